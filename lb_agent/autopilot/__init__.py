@@ -1,0 +1,1 @@
+"""Signals, concepts, the ledger and the decision what to run next."""

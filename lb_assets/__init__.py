@@ -1,0 +1,1 @@
+"""What is measured: file formats, assays, cohort statistics and the asset graph."""

@@ -1,0 +1,1 @@
+"""One package per signal family, each described by its FeatureBook contract."""

@@ -1,0 +1,1 @@
+"""Lengths, end motifs and regional profiles of cell-free DNA fragments."""

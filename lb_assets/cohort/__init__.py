@@ -1,0 +1,1 @@
+"""Sheets, study design and statistics across samples."""

@@ -1,0 +1,1 @@
+"""One module per file format: a path in, typed arrays or a frame out."""

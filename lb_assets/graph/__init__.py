@@ -1,0 +1,1 @@
+"""Dagster assets, checks and partitions over the stages of the workspace."""
