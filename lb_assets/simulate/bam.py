@@ -1,0 +1,169 @@
+"""Simulated fragments as an aligned Illumina run: a coordinate-sorted BAM of read pairs."""
+
+import struct
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lb_assets.formats.twobit import TwoBitFile
+from lb_assets.simulate import bgzf
+from lb_assets.simulate.fragments import MIN_MAPQ, SimulatedFragments
+from lb_assets.simulate.records import CORE, READ, UMI_LENGTH, encode_records
+
+MAX_PROPER_LENGTH = 290  # bwa fits its insert sizes to the main peak, and so calls longer pairs improper
+_PAIRED, _PROPER, _REVERSE, _MATE_REVERSE, _READ1, _READ2, _DUPLICATE = 1, 2, 16, 32, 64, 128, 1024
+_FLOW_CELL = (4, 2, 2, 16, 20_000, 100_000)  # lanes, surfaces, swaths, tiles, x, y
+_PROFILES = 16_384  # so many that the reads of one block seldom share their qualities
+_BATCH = 20_000
+
+
+@dataclass(frozen=True)
+class _Run:
+    """What the records of one file share."""
+
+    seed: int
+    name_prefix: NDArray[np.uint8]
+    last_tags: NDArray[np.uint8]
+    qualities: NDArray[np.uint8]
+    errors: NDArray[np.uint8]
+    mark_duplicates: bool
+    umi: str | None
+    level: int
+
+
+def write_bam(
+    path: Path,
+    reference: Path,
+    fragments: SimulatedFragments,
+    *,
+    sample: str,
+    seed: int,
+    read_length: int = 100,
+    mark_duplicates: bool = True,
+    umi: Literal["tag", "name"] | None = None,
+    read_group: str | None = None,
+    level: int = 6,
+    threads: int = 1,
+) -> None:
+    """Write two reads for each fragment. The file is the same for any number of threads.
+
+    A UMI goes in the RX tag or the eighth field of the name. The read group defaults to `sample`.
+    """
+    genome = TwoBitFile(reference)
+    if list(genome.lengths.items()) != list(
+        zip(fragments.contig_names, fragments.contig_lengths, strict=True)
+    ):
+        raise ValueError(f"The fragments were not drawn from {reference.name}.")
+    if not 20 <= read_length <= 255:
+        raise ValueError(f"read_length must be from 20 to 255, not {read_length}.")
+    rng = np.random.default_rng(seed)
+    read_group = read_group or sample
+    prefix = f"D{rng.integers(1000):05}:{rng.integers(1, 1000)}:H{rng.integers(16**5):05X}BCX"
+    texts = (np.frombuffer(text.encode(), np.uint8) for text in (prefix, f"RGZ{read_group}\0"))
+    run = _Run(seed, next(texts), next(texts), *_draw_profiles(read_length, rng), mark_duplicates, umi, level)
+    clusters = rng.choice(np.prod(_FLOW_CELL), len(fragments), replace=False)
+    bounds = np.searchsorted(fragments.contig, np.arange(len(genome.lengths) + 1))
+
+    with path.open("wb") as handle, ThreadPoolExecutor(threads) as pool:
+        handle.write(bgzf.compress(_header(genome.lengths, sample, read_group, mark_duplicates), level))
+        for name, rows in zip(genome.lengths, map(slice, bounds, bounds[1:]), strict=True):
+            pairs = fragments.select(rows)
+            positions = np.column_stack([pairs.start, np.maximum(pairs.end - read_length, pairs.start)])
+            order = np.argsort(positions.ravel(), kind="stable")
+            encode = partial(_encode_batch, run, genome.contig(name).packed, pairs, clusters[rows])
+            handle.writelines(pool.map(encode, (order[i : i + _BATCH] for i in range(0, len(order), _BATCH))))
+        handle.write(bgzf.END_OF_FILE)
+
+
+def _header(lengths: dict[str, int], sample: str, read_group: str, mark_duplicates: bool) -> bytes:
+    lines = [
+        "@HD\tVN:1.6\tSO:coordinate",
+        *(f"@SQ\tSN:{name}\tLN:{length}" for name, length in lengths.items()),
+        f"@RG\tID:{read_group}\tSM:{sample}\tLB:{sample}\tPL:ILLUMINA",
+        "@PG\tID:bwa\tPN:bwa",
+        *(["@PG\tID:samblaster\tPN:samblaster\tPP:bwa"] if mark_duplicates else []),
+        "@CO\tSimulated by Plasmagraph.\n",
+    ]
+    contigs = (_sized(f"{name}\0") + struct.pack("<i", length) for name, length in lengths.items())
+    return b"BAM\1" + _sized("\n".join(lines)) + struct.pack("<i", len(lengths)) + b"".join(contigs)
+
+
+def _sized(text: str) -> bytes:
+    return struct.pack("<i", len(text.encode())) + text.encode()
+
+
+def _draw_profiles(read_length: int, rng: np.random.Generator) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    """Unbinned base qualities by cycle, and the substitutions that they predict."""
+    shape = (_PROFILES, read_length)
+    dip_chance = rng.beta(1.2, 3.5, (_PROFILES, 1)) * np.linspace(0.8, 1.4, read_length)
+    dips = (rng.random(shape) < dip_chance) * rng.lognormal(0.9, 1.0, shape)
+    qualities = np.clip(40 - 5 * (np.arange(read_length) < 5) - np.ceil(dips), 8, 40).astype(np.uint8)
+    wrong = rng.random(shape) < (10 ** (np.arange(41) / -10))[qualities]
+    return qualities, wrong * rng.integers(1, 4, shape, np.uint8)
+
+
+def _encode_batch(
+    run: _Run, packed: NDArray[np.uint8], pairs: SimulatedFragments, clusters: NDArray, order: NDArray
+) -> bytes:
+    """BGZF blocks of the reads in `order`, where 2n is the forward read of pair n and 2n + 1 its mate."""
+    pairs, reverse = pairs.select(order // 2), order % 2 == 1
+    read_length = run.qualities.shape[1]
+    cores = _fixed_fields(pairs, reverse, read_length, run.mark_duplicates)
+    rng = np.random.default_rng([run.seed, pairs.contig[0], order[0]])
+
+    reads = np.empty(len(order), READ)
+    reads["position"], reads["reverse"] = cores["position"], reverse
+    reads["aligned"] = np.minimum(pairs.length, read_length)
+    reads["profile"] = rng.integers(0, _PROFILES, len(order))
+    chance_hit = rng.integers(19, 26, len(order)) * (rng.random(len(order)) < 0.5)
+    reads["second_best"] = np.where(
+        cores["mapq"] < MIN_MAPQ, reads["aligned"] - cores["mapq"] // 3, chance_hit
+    )
+    lane, surface, swath, tile, x, y = np.unravel_index(clusters[order // 2], _FLOW_CELL)
+    reads["lane"], reads["tile"] = lane + 1, 1101 + 1000 * surface + 100 * swath + tile
+    reads["x"], reads["y"] = x + 1000, y + 2000
+    reads["umi"] = (pairs.molecule * 0x9E3779B1 >> 16) % 4**UMI_LENGTH  # a hash, so copies share it
+
+    largest_record = 160 + 4 * read_length + len(run.last_tags)
+    out, ends = np.zeros(len(order) * largest_record, np.uint8), np.empty(len(order), np.int64)
+    encode_records(
+        out, ends, cores.view(np.uint8).reshape(len(order), -1), reads, packed, run.qualities, run.errors,
+        run.name_prefix, run.last_tags, run.umi == "name", run.umi == "tag",
+    )  # fmt: skip
+
+    blocks, begin = [], 0
+    while begin < ends[-1]:  # like htslib, end a block before a record that would not fit
+        end = ends[np.searchsorted(ends, begin + bgzf.BLOCK_SIZE, side="right") - 1]
+        blocks.append(bgzf.compress(out[begin:end].tobytes(), run.level))
+        begin = end
+    return b"".join(blocks)
+
+
+def _fixed_fields(
+    pairs: SimulatedFragments, reverse: NDArray[np.bool_], read_length: int, mark_duplicates: bool
+) -> NDArray[np.void]:
+    aligned = np.minimum(pairs.length, read_length)
+    is_read1 = reverse == pairs.read1_reverse
+    cores = np.zeros(len(pairs), CORE)
+    cores["contig"] = cores["mate_contig"] = pairs.contig
+    cores["position"] = np.where(reverse, pairs.end - aligned, pairs.start)
+    cores["mate_position"] = np.where(reverse, pairs.start, pairs.end - aligned)
+    cores["template_length"] = np.where(reverse, -pairs.length, pairs.length)
+    cores["mapq"] = np.where(is_read1, pairs.mapq1, pairs.mapq2)
+    cores["operations"], cores["read_length"] = 1 + (aligned < read_length), read_length
+    cores["flag"] = (
+        _PAIRED
+        | _PROPER * (pairs.length <= MAX_PROPER_LENGTH)
+        | np.where(reverse, _REVERSE, _MATE_REVERSE)
+        | np.where(is_read1, _READ1, _READ2)
+        | _DUPLICATE * (pairs.is_duplicate & mark_duplicates)
+    )
+    first, last = cores["position"], cores["position"] + aligned - 1
+    for shift, offset in ((26, 1), (23, 9), (20, 73), (17, 585), (14, 4681)):  # the smallest bin wins
+        cores["bin"] = np.where(first >> shift == last >> shift, offset + (first >> shift), cores["bin"])
+    return cores
