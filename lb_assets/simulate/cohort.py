@@ -1,0 +1,54 @@
+"""The cohort of `lb demo`."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from lb_assets.simulate.bam import write_bam
+from lb_assets.simulate.fragments import Plasma, draw_fragments, write_fragment_file
+from lb_assets.simulate.genome import simulate_genome
+
+DEMO_SAMPLES = tuple(f"S{number:02}" for number in range(1, 25))  # odd numbers have cancer
+BAM_SAMPLES = DEMO_SAMPLES[:4]
+UNMARKED_SAMPLE = "S04"
+CONTAMINATED_SAMPLE = "S10"
+_MEGABASES = {"chr1": 25, "chr2": 20, "chr3": 20, "chr4": 15, "chr5": 15, "chr6": 10, "chrX": 10, "chrY": 5}
+
+
+def simulate_demo(folder: Path, *, seed: int = 1) -> None:
+    """Write a reference, a sheet, and 12 cancers, each with a control of like age, sex and batch."""
+    folder.mkdir(parents=True, exist_ok=True)
+    reference = folder / "reference.2bit"
+    simulate_genome(reference, {name: size * 1_000_000 for name, size in _MEGABASES.items()}, seed=seed)
+    rng = np.random.default_rng(seed)
+    pair_count = len(DEMO_SAMPLES) // 2
+    tumour_fractions = rng.permutation(np.linspace(0.1, 0.3, pair_count))
+    ages = rng.integers(48, 76, pair_count)
+    sheet = []
+    for index, sample in enumerate(DEMO_SAMPLES):
+        pair, cancer = index // 2, index % 2 == 0
+        sex: Literal["female", "male"] = "male" if pair % 2 else "female"
+        plasma = Plasma(
+            fragments=int(rng.integers(56_000, 64_000)),
+            donor=int(rng.integers(1 << 31)),
+            tumour_fraction=tumour_fractions[pair] if cancer else 0.0,
+            gdna_fraction=0.3 if sample == CONTAMINATED_SAMPLE else 0.0,
+            sex=sex,
+            gc_bias=rng.uniform(0, 0.3),
+            duplicate_rate=0.05,
+            low_mapq_rate=0.06,
+        )
+        fragments = draw_fragments(reference, plasma, seed=seed)
+        if sample in BAM_SAMPLES:
+            path, marked = folder / f"{sample}.bam", sample != UNMARKED_SAMPLE
+            write_bam(
+                path, reference, fragments, sample=sample, seed=plasma.donor, mark_duplicates=marked, level=1
+            )
+        else:
+            write_fragment_file(folder / f"{sample}.frag.gz", fragments)
+        age = int(ages[pair] + rng.integers(-2, 3))
+        sheet.append((sample, "cancer" if cancer else "healthy", age, sex, "AB"[pair // 2 % 2]))
+    columns = ["sample_id", "group", "age", "sex", "batch"]
+    pl.DataFrame(sheet, schema=columns, orient="row").write_csv(folder / "samples.csv")
