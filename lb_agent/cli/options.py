@@ -1,0 +1,62 @@
+"""Command-line plumbing: dataset options derived from their model, and exit statuses."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from lb_assets.errors import InputError
+
+if TYPE_CHECKING:
+    from lb_assets.workspace.registry import Dataset
+
+PATH = click.Path(path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+workers_option = click.option("--workers", type=click.IntRange(1), help="Processors to use; all by default.")
+out_option = click.option("--out", type=PATH, help="The result folder; results/<dataset> by default.")
+
+
+class UnusableInput(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    """Exit status 2 for input that cannot be used, 1 for anything else, and no traceback for either."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise UnusableInput(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(str(error)) from error
+
+
+class DatasetCommand(click.Command):
+    """A command that takes a folder and every dataset option."""
+
+    @cached_property
+    def _dataset_params(self) -> list[click.Parameter]:
+        from lb_assets.workspace.options import Options
+
+        params: list[click.Parameter] = [click.Argument(["folder"], type=PATH)]
+        for name, field in Options.model_fields.items():
+            kind = get_args(field.annotation)[0]
+            metavar = {Path: "PATH", int: "N", str: "TEXT"}.get(kind, "A,B")
+            flag = f"--{name.replace('_', '-')}"
+            params.append(click.Option([flag], metavar=metavar, multiple=metavar == "A,B", help=field.description))
+        return [*params, click.Option(["--reset"], is_flag=True, help="Forget the remembered options first.")]
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        return [*self._dataset_params, *super().get_params(ctx)]
+
+
+def dataset_from_flags(folder: Path, *, out: Path | None = None, reset: bool = False, **flags: Any) -> "Dataset":
+    from lb_assets.workspace.options import parse_options
+    from lb_assets.workspace.registry import find_dataset
+
+    stated = {name: value for name, value in flags.items() if value not in (None, ())}
+    return find_dataset(folder, out=out, flags=parse_options(stated, base=Path.cwd(), source="Options"), reset=reset)

@@ -1,0 +1,102 @@
+"""The FeatureBook contract: the one description of an assay. Loading it imports no science library."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from lb_assets.formats.kinds import FileKind
+
+Measures = dict[str, int | float | None]
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Measure(_Frozen):
+    """One number for each sample: a column of `samples.tsv`. `style` is a Python format."""
+
+    name: str
+    title: str
+    definition: str
+    style: str = ".3f"
+    unit: str = ""
+    compared: bool = False
+    headline: bool = False
+
+    def show(self, value: float | None) -> str:
+        return "not assessed" if value is None else f"{value:{self.style}} {self.unit}".strip()
+
+
+class Artifact(_Frozen):
+    """An output that must exist and have rows, unless it `needs` something that the dataset lacks."""
+
+    kind: Literal["table", "matrix"]
+    name: str
+    needs: Literal["reference", "depth"] | None = None
+
+
+class QcCheck(_Frozen):
+    """A range that a measure should lie in. A sample outside it is flagged, never dropped."""
+
+    name: str
+    measure: str
+    low: float | None = None
+    high: float | None = None
+    meaning: str
+
+    def passes(self, measures: Mapping[str, Any]) -> bool | None:
+        """None when the measure was not assessed."""
+        value = measures.get(self.measure)
+        if value is None:
+            return None
+        return bool((self.low is None or value >= self.low) and (self.high is None or value <= self.high))
+
+
+class FeatureSpec(_Frozen):
+    """An assay. `package` holds its code, imported only when it runs:
+
+    - `sample.measure_sample`, for an assay that `reads_fragment_store`
+    - `cohort.collect`, which gives an `AssayOutput`
+    - `figures.draw_figures`
+    """
+
+    name: str
+    title: str
+    description: str
+    package: str
+    version: int
+    accepts: tuple[FileKind, ...]
+    reads_fragment_store: bool = False
+    measures: tuple[Measure, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    checks: tuple[QcCheck, ...] = ()
+    limits: tuple[str, ...] = ()
+    follow_ups: tuple[str, ...] = ()
+    keywords: tuple[str, ...] = ()
+    skill: str
+
+    def code(self, module: str) -> Any:
+        return import_module(f"{self.package}.{module}")
+
+    def measure(self, name: str) -> Measure:
+        return next(measure for measure in self.measures if measure.name == name)
+
+    def expectation(self, check: QcCheck) -> str:
+        """Such as "at least 10,000"."""
+        show = self.measure(check.measure).show
+        if check.low is not None and check.high is not None:
+            return f"{show(check.low)} to {show(check.high)}"
+        return f"at most {show(check.high)}" if check.low is None else f"at least {show(check.low)}"
+
+    def qc_flags(self, measures: Mapping[str, Any]) -> dict[str, str]:
+        """A sentence for each check that these measures fail."""
+        flags = {}
+        for check in self.checks:
+            if check.passes(measures) is False:
+                measure = self.measure(check.measure)
+                found = f"{measure.title} {measure.show(measures[check.measure])}"
+                flags[check.name] = f"{found} (expected {self.expectation(check)}): {check.meaning}"
+        return flags

@@ -1,0 +1,55 @@
+"""Where each read went, and what was done about duplicates, in words."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from lb_assets.formats.fragment_store import StoreIndex
+
+FATES = {
+    "secondary": "secondary alignment",
+    "supplementary": "supplementary alignment",
+    "qc_failed": "failed the sequencer's QC",
+    "duplicate": "duplicate",
+    "unpaired": "not paired (single-end or long reads)",
+    "unmapped": "read or mate unmapped",
+    "mate_on_other_contig": "mate on another contig",
+    "not_inward": "mates do not face each other",
+    "too_long": "over 1,000 bp",
+    "mate_missing": "mate missing from the file",
+    "not_nuclear": "mitochondrial, decoy or spike-in contig",
+    "low_mapq": "mapping quality under the threshold",
+    "used": "used",
+}
+
+DUPLICATE_NOTES = {
+    "by_ends": "Duplicates had never been marked, so fragments with the same ends and strand were counted once.",
+    "by_ends_and_umi": "Duplicates had never been marked, so fragments with the same ends, strand and UMI "
+    "were counted once.",
+    "kept_deep": "Duplicates had never been marked and were left in: the reads are a deep panel or amplicons "
+    "without UMIs, where distinct molecules often share both ends.",
+}
+NO_MAPQ_NOTE = "The fragment file has no mapping qualities, so none was filtered on."
+
+
+def record_fates(index: "StoreIndex", analysed: set[str], used_fragments: int) -> dict[str, int]:
+    """Reads (rows, for a fragment file) by the first filter that removed them. They sum to the input's."""
+    fates: Counter[str] = Counter()
+    for source in index.sources:
+        fates.update(source.removed)
+    per_fragment = index.sources[0].records_per_fragment
+    for chunk in index.chunks:
+        copies = chunk.copies if index.drops_copies else 0
+        fates["duplicate"] += per_fragment * copies
+        fates["low_mapq" if chunk.contig in analysed else "not_nuclear"] += per_fragment * (chunk.fragments - copies)
+    fates["used"] = per_fragment * used_fragments
+    fates["low_mapq"] -= fates["used"]
+    return {fate: fates[fate] for fate in FATES}
+
+
+def why_none_pass(fates: dict[str, int]) -> str:
+    total = sum(fates.values())
+    if not total:
+        return "it holds no reads"
+    largest = [f"{FATES[fate]}: {count:,}" for fate, count in Counter(fates).most_common(3) if count]
+    return f"all {total:,} records were filtered out ({'; '.join(largest)})"

@@ -1,0 +1,144 @@
+"""The FeatureBook contract of fragmentomics."""
+
+from lb_assets.assays.contract import Artifact, FeatureSpec, Measure, QcCheck
+from lb_assets.formats.kinds import READ_KINDS
+
+DEFAULT_MIN_MAPQ = 30
+
+FRAGMENTOMICS = FeatureSpec(
+    name="fragmentomics",
+    title="Fragmentomics",
+    description="Lengths, end motifs and regional short/long ratios of cell-free DNA fragments.",
+    package=__package__ or "",
+    version=1,
+    accepts=READ_KINDS,
+    reads_fragment_store=True,
+    measures=(
+        Measure(
+            name="fragments",
+            title="Fragments",
+            definition="Fragments on nuclear chromosomes that pass every filter",
+            style=",.0f",
+            headline=True,
+        ),
+        Measure(
+            name="median_length",
+            title="Median length",
+            definition="Median fragment length",
+            style=".4g",
+            unit="bp",
+            compared=True,
+            headline=True,
+        ),
+        Measure(
+            name="mode_length",
+            title="Modal length",
+            definition="The commonest length; the shortest of equally common ones",
+            style=".0f",
+            unit="bp",
+        ),
+        Measure(
+            name="short_fraction",
+            title="Short fraction",
+            definition="Share of fragments of 150 bp or less",
+            style=".1%",
+            compared=True,
+            headline=True,
+        ),
+        Measure(
+            name="long_fraction",
+            title="Long fraction",
+            definition="Share of fragments over 220 bp",
+            style=".1%",
+            compared=True,
+        ),
+        Measure(
+            name="trough_fraction",
+            title="Share between nucleosome peaks",
+            definition="Share of fragments of 251 to 290 or 421 to 480 bp, where plasma has few",
+            style=".1%",
+        ),
+        Measure(
+            name="periodicity",
+            title="10 bp periodicity",
+            definition="Relative amplitude of the 10.3 bp ripple in lengths from 80 to 150 bp",
+            compared=True,
+            headline=True,
+        ),
+        Measure(
+            name="mds",
+            title="Motif diversity (MDS)",
+            definition="Entropy of the 256 four-base end motifs over its maximum, from both ends",
+            style=".4f",
+            compared=True,
+            headline=True,
+        ),
+        Measure(name="gc_fraction", title="GC content", definition="G and C in all fragments", style=".1%"),
+        Measure(
+            name="usable_fraction",
+            title="Usable share",
+            definition="Share of the file's reads or rows that became counted fragments",
+            style=".0%",
+        ),
+        Measure(
+            name="duplicate_fraction",
+            title="Duplicate share",
+            definition="Share of reads removed as duplicates; not assessed for fragment files",
+            style=".0%",
+        ),
+        Measure(name="x_ratio", title="X depth", definition="Fragments per base on X over that on autosomes"),
+        Measure(name="y_ratio", title="Y depth", definition="Fragments per base on Y over that on autosomes"),
+    ),
+    artifacts=(
+        Artifact(kind="table", name="read_filters"),
+        Artifact(kind="matrix", name="length_histogram"),
+        Artifact(kind="matrix", name="length_profile"),
+        Artifact(kind="matrix", name="end_motifs", needs="reference"),
+        Artifact(kind="matrix", name="short_long_ratio", needs="depth"),
+        Artifact(kind="matrix", name="regional_profile", needs="depth"),
+    ),
+    checks=(
+        QcCheck(
+            name="enough_fragments",
+            measure="fragments",
+            low=10_000,
+            meaning="its measures are imprecise, and its MDS is biased downwards.",
+        ),
+        QcCheck(
+            name="peak_is_mononucleosomal",
+            measure="mode_length",
+            low=140,
+            high=185,
+            meaning="this is not the usual shape of plasma DNA.",
+        ),
+        QcCheck(
+            name="no_sheared_genomic_dna",
+            measure="trough_fraction",
+            high=0.06,
+            meaning="genomic DNA from lysed blood cells fills these lengths.",
+        ),
+        QcCheck(
+            name="most_reads_are_usable",
+            measure="usable_fraction",
+            low=0.5,
+            meaning="the table of read filters shows where the rest went.",
+        ),
+        QcCheck(
+            name="library_is_complex",
+            measure="duplicate_fraction",
+            high=0.5,
+            meaning="the library holds few distinct molecules for its depth.",
+        ),
+    ),
+    limits=(
+        "Fragment lengths and end motifs also depend on the blood tube, the delay before spinning, the "
+        "extraction and the library kit. Compare only samples that were processed alike.",
+        "Short fragments are not specific to cancer: pregnancy, transplants and inflammation raise them too. "
+        "None of these measures is a tumour fraction.",
+        "Regional ratios assume whole-genome sequencing and use no blacklist. Below about a million "
+        "fragments in a human sample, counting noise dominates them.",
+    ),
+    follow_ups=("region_detail",),
+    keywords=("fragment", "fragmentomics", "length", "size", "motif", "delfi", "mds", "periodicity"),
+    skill="fragmentomics",
+)

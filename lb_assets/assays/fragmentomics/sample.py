@@ -1,0 +1,91 @@
+"""All measures and tables of one sample, from its fragment store."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from lb_assets.assays.contract import Measures
+from lb_assets.assays.fragmentomics import accounting
+from lb_assets.assays.fragmentomics.contract import FRAGMENTOMICS
+from lb_assets.assays.fragmentomics.kernels import ALL_BASES, GC_BASES
+from lb_assets.assays.fragmentomics.lengths import length_measures
+from lb_assets.assays.fragmentomics.motifs import MOTIFS, end_motif_counts, motif_diversity
+from lb_assets.assays.fragmentomics.ratios import bin_ratios, window_ratios
+from lb_assets.assays.fragmentomics.tally import ContigTally, tally_store
+from lb_assets.assays.records import InputFile, SampleSummary
+from lb_assets.errors import InputError
+from lb_assets.formats.fragment_store import FragmentStore
+from lb_assets.formats.genome import SEX_CHROMOSOMES, build_from_extents, build_from_lengths
+from lb_assets.formats.reference import Reference
+from lb_assets.formats.table import write_tsv
+
+
+def measure_sample(store: FragmentStore, folder: Path, *, reference: Reference | None, min_mapq: int) -> SampleSummary:
+    """Write the sample's tables into `folder`, and return its summary."""
+    index = store.index
+    tally = tally_store(store, reference, min_mapq)
+    fates = accounting.record_fates(index, set(tally.contigs), int(tally.histogram.sum()))
+    if not fates["used"]:
+        names = ", ".join(source.name for source in index.sources)
+        raise InputError(f"{names} has no passing fragment: {accounting.why_none_pass(fates)}.")
+
+    motifs = end_motif_counts(tally.motifs)
+    bases = int(tally.sequence[ALL_BASES])
+    knows_duplicates = bool(index.lengths) and index.duplicates != "kept_deep"
+    measures = length_measures(tally.histogram) | {
+        "mds": motif_diversity(motifs) if motifs.any() else None,
+        "gc_fraction": int(tally.sequence[GC_BASES]) / bases if bases else None,
+        "usable_fraction": fates["used"] / sum(fates.values()),
+        "duplicate_fraction": fates["duplicate"] / sum(fates.values()) if knows_duplicates else None,
+        **_sex_chromosome_depths(tally.contigs),
+    }
+
+    bins = bin_ratios(tally.contigs)
+    tables = {
+        "read_filters": pl.DataFrame({"fate": list(fates), "records": list(fates.values())}),
+        "length_histogram": pl.DataFrame({"length": range(1, len(tally.histogram)), "count": tally.histogram[1:]}),
+        "short_long_100kb": bins,
+        "short_long_5mb": window_ratios(bins),
+    }
+    if motifs.any():
+        tables["end_motifs"] = pl.DataFrame({"motif": MOTIFS, "count": motifs, "frequency": motifs / motifs.sum()})
+    for name, table in tables.items():
+        write_tsv(folder / f"{name}.tsv", table)
+    np.save(folder / "fingerprint.npy", tally.fingerprint.molecules())
+
+    notes = [accounting.DUPLICATE_NOTES.get(index.duplicates)]
+    if not all(source.has_mapq for source in index.sources):
+        notes.append(accounting.NO_MAPQ_NOTE)
+    return SampleSummary.model_validate(
+        measures
+        | {
+            "genome_build": build_from_lengths(index.lengths) if index.lengths else build_from_extents(index.extents),
+            "min_mapq": min_mapq,
+            "duplicates": index.duplicates,
+            "inputs": [InputFile(name=s.name, size=s.size, checksum=s.checksum) for s in index.sources],
+            "not_assessed": {name: _why_missing(name, reference) for name in measures if measures[name] is None},
+            "qc_flags": FRAGMENTOMICS.qc_flags(measures),
+            "notes": [note for note in notes if note],
+        }
+    )
+
+
+def _sex_chromosome_depths(contigs: dict[str, ContigTally]) -> Measures:
+    """Not assessed for reads that were cut down to autosomes, where a lack of X and Y means nothing."""
+    autosomes = [tally for name, tally in contigs.items() if name not in SEX_CHROMOSOMES and tally.fragments]
+    if not autosomes or "chrX" not in contigs or not contigs["chrX"].fragments:
+        return {"x_ratio": None, "y_ratio": None}
+    density = sum(tally.fragments for tally in autosomes) / sum(tally.length for tally in autosomes)
+    return {
+        measure: contigs[name].fragments / contigs[name].length / density if name in contigs else None
+        for measure, name in (("x_ratio", "chrX"), ("y_ratio", "chrY"))
+    }
+
+
+def _why_missing(measure: str, reference: Reference | None) -> str:
+    if measure in ("mds", "gc_fraction"):
+        return "the reference is unknown under every fragment" if reference else "no reference was given"
+    if measure == "periodicity":
+        return "too few fragments of 80 to 150 bp"
+    return "duplicates are not known" if measure == "duplicate_fraction" else "no fragments on that chromosome"

@@ -1,0 +1,27 @@
+"""The figure of an assay's summary measures, derived from its contract."""
+
+from collections.abc import Iterator
+
+import polars as pl
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from lb_assets.assays.contract import FeatureSpec
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.plots import Drawing, draw_strips, new_figure
+
+
+def draw_measures(cohort: Cohort, spec: FeatureSpec) -> Iterator[Drawing]:
+    measures = [measure for measure in spec.measures if measure.compared and cohort.samples[measure.name].count()]
+    if not measures or len(cohort.samples) < 2:
+        return
+    groups = cohort.groups(cohort.sample_ids)
+    table = cohort.samples.select("sample_id", pl.Series("group", groups), *(measure.name for measure in measures))
+    figure, panels = new_figure(len(measures))
+    for axes, measure in zip(panels, measures, strict=True):
+        draw_strips(axes, table[measure.name].cast(pl.Float64).to_numpy(), groups, cohort.colours())
+        axes.set_title(measure.title + (f" ({measure.unit})" if measure.unit else ""))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        if measure.style.endswith("%"):
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+    caption = "One point for each sample; the bar is the mean."
+    yield Drawing(f"{spec.name}_measures", "Summary measures", caption, figure, table)

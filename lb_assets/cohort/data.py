@@ -1,0 +1,55 @@
+"""A measured cohort: what the statistics and figures work on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from lb_assets.cohort.design import Design
+from lb_assets.cohort.matrix import Matrix
+
+UNLABELLED = "no label"
+ALL_SAMPLES = "all samples"
+PALETTE = ("#2a6f97", "#c8553d", "#588157", "#8e6bbf", "#d9a404", "#3aa7a3", "#a05c7b", "#7a6a53")
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`samples` has the rows of `samples.tsv` that are `ok`. `sheet` has each sample's cells."""
+
+    samples: pl.DataFrame
+    sheet: Mapping[str, Mapping[str, str]]
+    design: Design
+    matrices: Mapping[str, Matrix]
+    tables: Mapping[str, pl.DataFrame]
+
+    @property
+    def sample_ids(self) -> list[str]:
+        return self.samples["sample_id"].to_list()
+
+    @property
+    def compared_matrices(self) -> list[Matrix]:
+        return [matrix for matrix in self.matrices.values() if matrix.info.compared]
+
+    def cells(self, column: str | None, samples: list[str]) -> list[str | None]:
+        return [self.sheet.get(sample, {}).get(column or "") for sample in samples]
+
+    def patients(self, samples: list[str]) -> list[str]:
+        """A key for each sample's person. A sample without a patient is a person of its own."""
+        cells = self.cells(self.design.patient, samples)
+        return [f"patient {cell}" if cell else f"sample {sample}" for sample, cell in zip(samples, cells, strict=True)]
+
+    def groups(self, samples: list[str]) -> list[str]:
+        """What figures call each sample's group."""
+        if not self.design.label:
+            return [ALL_SAMPLES] * len(samples)
+        labels = self.cells(self.design.label, samples)
+        return [self.design.group_of(label) or label or UNLABELLED for label in labels]
+
+    def colours(self) -> dict[str, str]:
+        """Controls are blue and cases red in every figure."""
+        present = set(self.groups(self.sample_ids))
+        compared = [self.design.control_name, self.design.case_name] if self.design.compares else []
+        ordered = compared + sorted(present - {*compared, UNLABELLED})
+        colours = {group: PALETTE[index % len(PALETTE)] for index, group in enumerate(ordered)}
+        return {group: colour for group, colour in (colours | {UNLABELLED: "#8a8a8a"}).items() if group in present}

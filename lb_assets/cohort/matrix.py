@@ -1,0 +1,38 @@
+"""A features-by-samples matrix. A missing value is NaN here and null on disk."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lb_assets.cohort.matrix_info import FEATURE_ID, MatrixInfo
+
+__all__ = ["Matrix", "MatrixInfo", "read_matrix", "write_matrix"]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    info: MatrixInfo
+    features: list[str]
+    samples: list[str]
+    values: NDArray[np.float64]
+
+    def of_samples(self, samples: list[str]) -> "Matrix":
+        """The columns of those `samples` that it has, in that order."""
+        position = {sample: column for column, sample in enumerate(self.samples)}
+        present = [sample for sample in samples if sample in position]
+        return Matrix(self.info, self.features, present, self.values[:, [position[sample] for sample in present]])
+
+
+def write_matrix(path: Path, matrix: Matrix) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    columns = {FEATURE_ID: matrix.features} | dict(zip(matrix.samples, matrix.values.T, strict=True))
+    pl.DataFrame(columns, nan_to_null=True).write_parquet(path)
+
+
+def read_matrix(path: Path, info: MatrixInfo) -> Matrix:
+    features, *columns = pl.read_parquet(path, glob=False).get_columns()
+    values = np.column_stack([column.to_numpy() for column in columns])
+    return Matrix(info, features.to_list(), [column.name for column in columns], values)

@@ -1,0 +1,97 @@
+"""The look of every figure, and the plots that any assay can use."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+STYLE = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "0.35",
+    "axes.titlesize": 9,
+    "legend.frameon": False,
+    "text.parse_math": False,
+}
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A figure with the table that it was drawn from."""
+
+    name: str
+    title: str
+    caption: str
+    figure: Figure
+    table: pl.DataFrame
+
+    def save(self, path: Path) -> None:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            self.figure.savefig(path, dpi=130, metadata={"Software": None})
+
+
+def figure_style() -> "mpl.rc_context":  # type: ignore[valid-type]
+    """Draw and save inside this context. It leaves a notebook's own settings as they were."""
+    return mpl.rc_context(STYLE)
+
+
+def new_figure(panels: int = 1, *, height: float = 2.9) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(8, height), layout="constrained")
+    return figure, list(figure.subplots(1, panels, squeeze=False)[0])
+
+
+def group_profiles(features: list[str], values: NDArray, groups: list[str]) -> pl.DataFrame:
+    """The median and the 10th and 90th percentile of each feature in each group."""
+    frames = []
+    for group in dict.fromkeys(groups):
+        members = values[:, np.array(groups) == group]
+        assessed = np.isfinite(members).any(axis=1)
+        quantiles = np.full((3, len(features)), np.nan)
+        if assessed.any():
+            quantiles[:, assessed] = np.nanquantile(members[assessed], [0.1, 0.5, 0.9], axis=1)
+        columns = dict(zip(("p10", "median", "p90"), quantiles, strict=True))
+        frames.append(pl.DataFrame({"group": group, "samples": members.shape[1], "feature_id": features, **columns}))
+    return pl.concat(frames)
+
+
+def draw_profiles(
+    axes: Axes, x: NDArray, profiles: pl.DataFrame, colours: dict[str, str], *, marked: bool = False, joined: bool = True
+) -> None:
+    handles = {}
+    for index, (group, colour) in enumerate(colours.items()):
+        rows = profiles.filter(pl.col("group") == group)
+        if rows.is_empty():
+            continue
+        at = x if joined else x + 0.5 * (index - (len(colours) - 1) / 2) / len(colours)
+        if joined:
+            axes.fill_between(at, rows["p10"], rows["p90"], color=colour, alpha=0.18, linewidth=0)
+        else:
+            axes.vlines(at, rows["p10"], rows["p90"], color=colour, alpha=0.3, linewidth=5)
+        style = ("o" if marked else "") + ("-" if joined else "")
+        (line,) = axes.plot(at, rows["median"], style, color=colour, linewidth=1.3, markersize=3.5)
+        handles[f"{short(group)} (n = {rows['samples'][0]})"] = line
+    axes.legend(handles.values(), handles, loc="lower right", bbox_to_anchor=(1, 0.98), ncols=4)
+
+
+def draw_strips(axes: Axes, values: NDArray, groups: list[str], colours: dict[str, str]) -> None:
+    """One point a sample, with each group's mean as a bar."""
+    for index, (group, colour) in enumerate(colours.items()):
+        members = values[(np.array(groups) == group) & np.isfinite(values)]
+        if len(members):
+            jitter = (np.arange(len(members)) * 0.618 + 0.5) % 1 - 0.5
+            axes.scatter(index + 0.4 * jitter, members, s=14, color=colour, alpha=0.75, linewidths=0)
+            axes.hlines(members.mean(), index - 0.3, index + 0.3, color="0.15", linewidth=1.2)
+    axes.set_xticks(range(len(colours)), [short(group) for group in colours], rotation=30, ha="right")
+    axes.set_xlim(-0.6, len(colours) - 0.4)
+
+
+def short(text: str, width: int = 24) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"

@@ -1,0 +1,266 @@
+"""Numba kernels that turn inflated BAM records into fragments. Every stored length is checked before use."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lb_assets.formats.fragments import LENGTH_SHIFT, MAX_FRAGMENT_LENGTH, START_SHIFT, STRAND_SHIFT
+from lb_assets.formats.native import helper, kernel, load_i32, load_u8, load_u16, load_u32, load_u64
+
+MAX_RECORD_BYTES = 64 << 20
+PROBE_BASES = 32
+
+# Why `pair_records` returned.
+NEEDS_DATA, OUTPUT_FULL, TABLE_FULL, BAD_RECORD, BEYOND_CONTIG = range(5)
+
+# Slots of the tally. The first are the filters, in the order in which they apply.
+FILTERS = (
+    "secondary", "supplementary", "qc_failed", "duplicate", "unpaired", "unmapped",
+    "mate_on_other_contig", "not_inward", "too_long", "mate_missing",
+)  # fmt: skip
+(
+    SECONDARY, SUPPLEMENTARY, QC_FAILED, DUPLICATE, UNPAIRED, UNMAPPED,
+    MATE_ON_OTHER_CONTIG, NOT_INWARD, TOO_LONG, MATE_MISSING,
+    RECORDS, WAITING, EMITTED, WITH_UMI, LAST_LOCUS, OUT_OF_ORDER, PROBES, TALLY_SLOTS,
+) = range(18)  # fmt: skip
+
+# A read that waits for its mate, in an open-addressing table. `name` is a hash, 0 in an empty slot.
+WAITING_READ = np.dtype(
+    [("name", "u8"), ("umi", "u8"), ("outer_end", "i8"), ("contig", "i4"), ("flag", "u2"), ("mapq", "u2")]
+)
+
+_REVERSE, _FIRST_MATE = 0x10, 0x40
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_NO_UMI = np.uint64(0)
+_MOLECULE_TAG = int.from_bytes(b"MI", "little")
+_UMI_TAGS = tuple(int.from_bytes(tag, "little") for tag in (b"RX", b"UB", b"OX"))
+_TAG_VALUE_BYTES = np.zeros(256, np.int64)
+_TAG_VALUE_BYTES[list(b"AcCsSiIfd")] = 1, 1, 1, 2, 2, 4, 4, 4, 8
+_IS_UMI_LETTER = np.isin(np.arange(256), list(b"ACGTN+-"))
+_COLON, _UNDERSCORE, _SLASH, _ONE, _TWO, _STRING, _HEX, _ARRAY = b":_/12ZHB"
+
+Bytes = NDArray[np.uint8]
+
+
+@kernel
+def pair_records(
+    data: Bytes,
+    offset: int,
+    contig_lengths: NDArray[np.int64],
+    read_umis: bool,
+    waiting: NDArray[np.void],
+    tally: NDArray[np.int64],
+    contigs: NDArray[np.int32],
+    keys: NDArray[np.int64],
+    umis: NDArray[np.uint64],
+    probes: NDArray[np.int64],
+) -> tuple[int, int]:
+    """Filter and pair whole records from `offset` on. Returns why it stopped, and at which offset.
+
+    `probes` receives the contig, the position and the offset of the bases of some cleanly aligned reads.
+    """
+    slot_mask = len(waiting) - 1
+    while offset + 4 <= len(data):
+        size = load_i32(data, offset)
+        end = offset + 4 + size
+        if size < 33 or size > MAX_RECORD_BYTES:
+            return BAD_RECORD, offset
+        if end > len(data):
+            break
+        if tally[EMITTED] == len(keys):
+            return OUTPUT_FULL, offset
+        if 2 * tally[WAITING] > slot_mask:
+            return TABLE_FULL, offset
+
+        contig, position = load_i32(data, offset + 4), load_i32(data, offset + 8)
+        mapq, operations = load_u8(data, offset + 13), load_u16(data, offset + 16)
+        flag, bases = load_u16(data, offset + 18), load_i32(data, offset + 20)
+        mate_contig, mate_position = load_i32(data, offset + 24), load_i32(data, offset + 28)
+        name = offset + 36
+        cigar = name + load_u8(data, offset + 12)
+        sequence = cigar + 4 * operations
+        tags = sequence + (bases + 1) // 2 + bases
+        if cigar == name or bases < 0 or tags > end or load_u8(data, cigar - 1) != 0:
+            return BAD_RECORD, offset
+        if min(contig, mate_contig, position) < -1 or max(contig, mate_contig) >= len(contig_lengths):
+            return BAD_RECORD, offset
+
+        placed = contig >= 0 and position >= 0 and operations > 0
+        fate = _filter_alone(flag, placed, contig == mate_contig, abs(position - mate_position))
+        if fate >= 0:
+            tally[fate] += 1
+            tally[RECORDS] += 1
+            offset = end
+            continue
+
+        span = _reference_span(data, cigar, operations, bases)
+        if span < 0:
+            return BAD_RECORD, offset
+        if position >= contig_lengths[contig]:
+            return BEYOND_CONTIG, offset
+        name_end = cigar - 1
+        suffix = load_u8(data, name_end - 1)
+        if name_end - name > 2 and load_u8(data, name_end - 2) == _SLASH and _ONE <= suffix <= _TWO:
+            name_end -= 2
+        umi = _NO_UMI
+        if read_umis:
+            umi_start, umi_end = _find_umi_tag(data, tags, end)
+            if umi_start < 0:
+                return BAD_RECORD, offset
+            if umi_start == umi_end:
+                umi_start, umi_end = _find_umi_in_name(data, name, name_end), name_end
+            if umi_start < umi_end:
+                umi = _hash(data, umi_start, umi_end)
+                tally[WITH_UMI] += 1
+        if tally[PROBES] < len(probes) and mapq >= 30 and operations == 1 and span == bases >= PROBE_BASES:
+            probe = tally[PROBES]
+            probes[probe, 0], probes[probe, 1], probes[probe, 2] = contig, position, sequence
+            tally[PROBES] += 1
+        locus = contig << 32 | position
+        tally[OUT_OF_ORDER] |= locus < tally[LAST_LOCUS]
+        tally[LAST_LOCUS] = locus
+        tally[RECORDS] += 1
+        offset = end
+
+        name_hash = _hash(data, name, name_end)
+        outer_end = position + span if flag & _REVERSE else position
+        slot = _home_slot(name_hash, slot_mask)
+        while waiting[slot].name:
+            mate = waiting[slot]
+            if mate.name == name_hash and mate.contig == contig and (mate.flag ^ flag) & _FIRST_MATE:
+                break
+            slot = (slot + 1) & slot_mask
+        mate = waiting[slot]
+        if not mate.name:
+            mate.name, mate.umi, mate.outer_end = name_hash, umi, outer_end
+            mate.contig, mate.flag, mate.mapq = contig, flag, mapq
+            tally[WAITING] += 1
+            continue
+
+        start, stop = (mate.outer_end, outer_end) if flag & _REVERSE else (outer_end, mate.outer_end)
+        if stop <= start or not (mate.flag ^ flag) & _REVERSE:
+            tally[NOT_INWARD] += 2
+        elif stop - start > MAX_FRAGMENT_LENGTH:
+            tally[TOO_LONG] += 2
+        else:
+            minus = ((flag if flag & _FIRST_MATE else np.int64(mate.flag)) & _REVERSE) >> 4
+            row = tally[EMITTED]
+            contigs[row] = contig
+            lower_mapq = min(mapq, np.int64(mate.mapq))
+            keys[row] = start << START_SHIFT | (stop - start) << LENGTH_SHIFT | minus << STRAND_SHIFT | lower_mapq
+            if read_umis:
+                umis[row] = umi * _MIXER + mate.umi if flag & _FIRST_MATE else mate.umi * _MIXER + umi
+            tally[EMITTED] += 1
+        _vacate(waiting, slot)
+        tally[WAITING] -= 1
+    return NEEDS_DATA, offset
+
+
+@kernel
+def place_reads(reads: NDArray[np.void], waiting: NDArray[np.void]) -> None:
+    """Put waiting reads into an empty table."""
+    slot_mask = len(waiting) - 1
+    for index in range(len(reads)):
+        slot = _home_slot(reads[index].name, slot_mask)
+        while waiting[slot].name:
+            slot = (slot + 1) & slot_mask
+        waiting[slot] = reads[index]
+
+
+@helper
+def _filter_alone(flag: int, placed: bool, same_contig: bool, mate_distance: int) -> int:
+    """The filter that removes a record whatever its mate holds, or -1."""
+    if flag & 0xF0D != 1 or not placed:
+        if flag & 0x100:
+            return SECONDARY
+        if flag & 0x800:
+            return SUPPLEMENTARY
+        if flag & 0x200:
+            return QC_FAILED
+        if flag & 0x400:
+            return DUPLICATE
+        return UNMAPPED if flag & 1 else UNPAIRED
+    if not same_contig:
+        return MATE_ON_OTHER_CONTIG
+    if not (flag ^ flag >> 1) & _REVERSE:
+        return NOT_INWARD
+    return TOO_LONG if mate_distance > MAX_FRAGMENT_LENGTH else -1
+
+
+@helper
+def _reference_span(data: Bytes, cigar: int, operations: int, bases: int) -> int:
+    """Reference bases that a CIGAR covers, or -1 if it contradicts the read."""
+    span = consumed = 0
+    for index in range(operations):
+        operation = load_u32(data, cigar + 4 * index)
+        code, length = operation & 15, operation >> 4
+        if code > 8:
+            return -1
+        span += length * (0b110001101 >> code & 1)  # M, D, N, =, X
+        consumed += length * (0b110010011 >> code & 1)  # M, I, S, =, X
+    return span if bases == 0 or consumed == bases else -1
+
+
+@helper
+def _hash(data: Bytes, start: int, end: int) -> np.uint64:
+    """A hash that is never 0. At least 8 bytes of the record precede any text that is hashed."""
+    state = np.uint64(end - start) * _MIXER
+    while start + 8 < end:
+        state = (state ^ load_u64(data, start)) * _MIXER
+        state ^= state >> np.uint64(32)
+        start += 8
+    if start < end:
+        state = (state ^ load_u64(data, end - 8) >> np.uint64(8 * (start + 8 - end))) * _MIXER
+    return max(state ^ state >> np.uint64(32), np.uint64(1))
+
+
+@helper
+def _home_slot(name_hash: np.uint64, slot_mask: int) -> int:
+    return np.int64(name_hash * _MIXER >> np.uint64(24)) & slot_mask  # type: ignore[return-value]
+
+
+@helper
+def _vacate(waiting: NDArray[np.void], slot: int) -> None:
+    """Empty a slot, and move later entries back so that each can still be found."""
+    slot_mask = len(waiting) - 1
+    later = (slot + 1) & slot_mask
+    while waiting[later].name:
+        if (later - _home_slot(waiting[later].name, slot_mask)) & slot_mask >= (later - slot) & slot_mask:
+            waiting[slot] = waiting[later]
+            slot = later
+        later = (later + 1) & slot_mask
+    waiting[slot].name = 0
+
+
+@helper
+def _find_umi_tag(data: Bytes, offset: int, end: int) -> tuple[int, int]:
+    """The bounds of the molecule ID or else the UMI: equal if there is none, -1 for damaged tags."""
+    found = (0, 0)
+    while offset + 4 <= end:
+        tag, value_type, value = load_u16(data, offset), load_u8(data, offset + 2), offset + 3
+        if value_type == _STRING or value_type == _HEX:  # noqa: SIM109 (faster than a tuple in numba)
+            offset = value
+            while offset < end and load_u8(data, offset):
+                offset += 1
+            if tag == _MOLECULE_TAG:
+                return value, offset
+            if found[0] == 0 and (tag == _UMI_TAGS[0] or tag == _UMI_TAGS[1] or tag == _UMI_TAGS[2]):
+                found = (value, offset)
+            offset += 1
+        elif value_type == _ARRAY and value + 5 <= end:
+            offset = value + 5 + _TAG_VALUE_BYTES[load_u8(data, value)] * load_u32(data, value + 1)
+        elif _TAG_VALUE_BYTES[value_type]:
+            offset = value + _TAG_VALUE_BYTES[value_type]
+        else:
+            return -1, -1
+    return found if offset == end else (-1, -1)
+
+
+@helper
+def _find_umi_in_name(data: Bytes, name: int, end: int) -> int:
+    """Where a last field of four or more bases starts, after `:` or `_`. Without one, `end`."""
+    start = end
+    while start > name and _IS_UMI_LETTER[load_u8(data, start - 1)]:
+        start -= 1
+    separator = load_u8(data, start - 1)
+    delimited = start > name and (separator == _COLON or separator == _UNDERSCORE)  # noqa: SIM109
+    return start if delimited and end - start >= 4 else end

@@ -1,0 +1,64 @@
+"""FASTA, plain or gzipped, read as a stream so that no index is written beside it."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lb_assets.errors import InputError
+from lb_assets.formats.native import kernel
+from lb_assets.formats.twobit import BASES, PackedContig, write_twobit
+
+_UNKNOWN = 4
+_CODES = np.full(256, _UNKNOWN, np.uint8)
+_CODES[list(BASES)] = _CODES[list(BASES.lower())] = range(4)
+
+
+def read_fasta(path: Path) -> Iterator[tuple[str, bytes]]:
+    import pysam
+
+    pysam.set_verbosity(0)
+    try:
+        with pysam.FastxFile(str(path.resolve()), persist=False) as records:
+            for record in records:
+                yield record.name or "", (record.sequence or "").encode()
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path.name} is a truncated or corrupt FASTA file.") from error
+
+
+def fasta_to_twobit(fasta: Path, twobit: Path) -> None:
+    """Every letter but A, C, G and T becomes a gap."""
+    names, outlines = [], []
+    with tempfile.TemporaryFile(dir=twobit.parent) as spool:
+        for name, letters in read_fasta(fasta):
+            packed = np.zeros((len(letters) + 3) // 4, np.uint8)
+            edges = np.empty(len(letters) + 1, np.int64)  # address space only: few pages are touched
+            edges = edges[: _pack(np.frombuffer(letters, np.uint8), packed, edges)].copy()
+            spool.write(packed.data)
+            names.append(name[:255])
+            outlines.append(PackedContig(len(letters), np.empty(0, np.uint8), edges[::2], edges[1::2]))
+        spool.seek(0)
+        contigs = (
+            replace(outline, packed=np.frombuffer(spool.read((outline.length + 3) // 4), np.uint8))
+            for outline in outlines
+        )
+        write_twobit(twobit, names, contigs)
+
+
+@kernel
+def _pack(letters: NDArray[np.uint8], packed: NDArray[np.uint8], gap_edges: NDArray[np.int64]) -> int:
+    edges = byte = 0
+    for position in range(len(letters)):
+        code = np.int64(_CODES[letters[position]])
+        if code >> 2 != edges & 1:
+            gap_edges[edges] = position
+            edges += 1
+        byte = (byte << 2 | code & 3) & 0xFF  # type: ignore[assignment]
+        packed[np.uint64(position >> 2)] = byte << 2 * (3 - (position & 3))
+    if edges & 1:
+        gap_edges[edges] = len(letters)
+        edges += 1
+    return edges

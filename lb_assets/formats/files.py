@@ -1,0 +1,62 @@
+"""File identity, checksums and atomic writes."""
+
+import gzip
+import hashlib
+import io
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+GZIP_MAGIC = b"\x1f\x8b"
+CHECKSUM_NAME = "XXH128"
+new_checksum = xxhash.xxh3_128
+
+
+def digest(*parts: Any) -> str:
+    """A short, stable key for JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+def file_identity(path: Path) -> str:
+    """A key that changes whenever the file does, even if its modification time is put back."""
+    status = path.stat()
+    return digest(path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as handle:
+        return hashlib.file_digest(handle, new_checksum).hexdigest()  # type: ignore[arg-type]
+
+
+def read_ends(path: Path, size: int) -> tuple[bytes, bytes]:
+    """The first and the last `size` bytes, as stored."""
+    with path.open("rb") as handle:
+        head = handle.read(size)
+        handle.seek(max(handle.seek(0, io.SEEK_END) - size, 0))
+        return head, handle.read()
+
+
+def open_decompressed(path: Path) -> io.BufferedIOBase:
+    return gzip.open(path) if read_ends(path, 2)[0] == GZIP_MAGIC else path.open("rb")
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A temporary name that becomes `path` only if the block ends without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")

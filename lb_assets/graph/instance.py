@@ -1,0 +1,31 @@
+"""The Dagster instance in `LB_HOME`. It holds history only, and can be deleted."""
+
+from pathlib import Path
+
+import dagster as dg
+from filelock import FileLock
+
+from lb_assets.formats.files import write_text
+from lb_assets.workspace.home import lb_home
+
+_SETTINGS = """\
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+"""
+
+
+def dagster_home() -> Path:
+    return lb_home() / "dagster"
+
+
+def open_instance() -> dg.DagsterInstance:
+    """Under a lock, since processes that create the tables at once all fail."""
+    home = dagster_home()
+    with FileLock(home / "setup.lock"):
+        if not (home / "dagster.yaml").exists():
+            write_text(home / "dagster.yaml", _SETTINGS)
+        instance = dg.DagsterInstance.from_config(str(home))
+        _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
+    return instance

@@ -1,0 +1,19 @@
+"""Small helpers for sentences."""
+
+from collections.abc import Iterable
+
+
+def listing(items: Iterable[object], limit: int = 6) -> str:
+    """ "a, b and c", or "a, b and 7 more"."""
+    words = [str(item) for item in items]
+    if len(words) > limit:
+        words = [*words[: limit - 1], f"{len(words) - limit + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def p_value(p: float) -> str:
+    return f"{p:.2g}" if p >= 0.001 else f"{max(p, 1e-300):.0e}".replace("e-0", "e-")

@@ -1,0 +1,64 @@
+"""The files of an input folder, without opening any."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from lb_assets.errors import InputError
+from lb_assets.formats.files import digest
+from lb_assets.workspace.options import Options
+from lb_assets.workspace.registry import is_result_folder
+
+MAX_FILES = 200_000
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Paths are relative to the folder. `skipped` gives the reason for what is not to be opened."""
+
+    files: dict[str, os.stat_result]
+    skipped: dict[str, str]
+    broken_links: list[str]
+
+
+def list_folder(folder: Path) -> Listing:
+    if not folder.is_dir():
+        raise InputError(f"The input folder {folder} is gone.")
+    listing = Listing({}, {}, [])
+    pending, visited = [folder], {folder.resolve()}
+    while pending:
+        current = pending.pop()
+        try:
+            paths = sorted(current.iterdir())
+        except OSError as error:
+            raise InputError(f"The folder {current} cannot be read: {error.strerror}.") from error
+        for path in paths:
+            name = path.relative_to(folder).as_posix()
+            if not name.isprintable():
+                listing.skipped[ascii(name)] = "its name is not printable text: rename it"
+            elif path.name.startswith((".", "~$")):
+                listing.skipped[name] = "hidden or temporary"
+            elif path.is_file():
+                listing.files[name] = path.stat()
+            elif not path.exists():
+                listing.broken_links.append(name)
+            elif not path.is_dir():
+                listing.skipped[name] = "not a regular file"
+            elif is_result_folder(path):
+                listing.skipped[name] = "a result folder"
+            elif path.resolve() in visited or folder.is_relative_to(path.resolve()):
+                listing.skipped[name] = "a link to a folder that is already listed"
+            else:
+                visited.add(path.resolve())
+                pending.append(path)
+        if len(listing.files) > MAX_FILES:
+            raise InputError(f"{folder} holds over {MAX_FILES:,} files. Point at the folder of one study.")
+    return listing
+
+
+def input_fingerprint(folder: Path, options: Options) -> str:
+    """Changes when any input file or option does."""
+    listing = list_folder(folder)
+    outside = {str(path): path.stat() for path in (options.reference, options.sheet) if path and path.exists()}
+    files = {name: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in (listing.files | outside).items()}
+    return digest(files, listing.broken_links, options.stated())

@@ -1,0 +1,74 @@
+"""A dataset's options: a flag, then the remembered value, then `lb.toml`, then inference."""
+
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from lb_assets.errors import InputError
+from lb_assets.wording import listing
+
+SETTINGS_FILE = "lb.toml"
+
+
+def _as_list(value: Any) -> Any:
+    """`a,b` and `["a", "b"]` are the same list."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [part.strip() for item in items for part in str(item).split(",") if part.strip()]
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+
+
+class Options(BaseModel):
+    """None is "not stated". The command line's flags and their help are derived from these fields."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    reference: Path | None = Field(None, description="The genome that the reads were aligned to, as FASTA or 2bit.")
+    sheet: Path | None = Field(None, description="The sample sheet.")
+    label: str | None = Field(None, description="The sheet column that holds the groups.")
+    case: Names | None = Field(None, description="The class or classes that are cases.")
+    control: Names | None = Field(None, description="The class or classes that are controls.")
+    patient: str | None = Field(None, description="The sheet column that names the person.")
+    batch: str | None = Field(None, description="The sheet column that names the batch.")
+    covariates: Names | None = Field(None, description="Further sheet columns to adjust for.")
+    subset: Names | None = Field(None, description="Analyse only the samples with COLUMN=VALUE.")
+    exclude: Names | None = Field(None, description="Leave out samples, file patterns or COLUMN=VALUE.")
+    min_mapq: int | None = Field(None, ge=0, le=255, description="The least MAPQ of both mates; 30 by default.")
+    cache: Path | None = Field(None, description="The folder for fragment stores; in LB_HOME by default.")
+
+    def stated(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def over(self, weaker: "Options") -> "Options":
+        return Options.model_validate(weaker.stated() | self.stated())
+
+
+def parse_options(values: Mapping[str, Any], *, base: Path, source: str) -> Options:
+    """Validate options, and make their paths absolute against `base`."""
+    values = {key.replace("-", "_"): value for key, value in values.items()}
+    for key in values.keys() - Options.model_fields.keys():
+        near = get_close_matches(key, Options.model_fields) or Options.model_fields
+        raise InputError(f"{source}: {key!r} is not an option. Did you mean one of: {listing(near, 20)}?")
+    try:
+        options = Options.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"{source}: {fault['loc'][0]}: {fault['msg']}.") from error
+    paths = {key: (base / value.expanduser()).resolve() for key, value in options if isinstance(value, Path)}
+    return options.model_copy(update=paths)
+
+
+def folder_options(folder: Path) -> Options:
+    path = folder / SETTINGS_FILE
+    if not path.is_file():
+        return Options.model_validate({})
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    return parse_options(values, base=folder, source=str(path))

@@ -1,0 +1,114 @@
+"""Datasets: an input folder, its result folder and its remembered options, under one ID."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import BaseModel, ValidationError
+
+from lb_assets.errors import InputError
+from lb_assets.formats.files import digest, write_text
+from lb_assets.workspace.home import lb_home
+from lb_assets.workspace.options import Options, folder_options
+
+WORK_FOLDER = ".work"
+_MARKER = f"{WORK_FOLDER}/dataset.json"
+_DATASET_ID = re.compile(r"[a-z0-9_]+(-[a-z0-9_]+)*")
+_PUBLISHED_NAMES = ("report.html", "report.md", "samples.tsv", "summary.json", "tables", "matrices", "figures")
+
+
+class Dataset(BaseModel):
+    format_version: int = 1
+    id: str
+    folder: Path
+    out: Path
+    remembered: Options
+
+    @property
+    def work(self) -> Path:
+        return self.out / WORK_FOLDER
+
+    def options(self) -> Options:
+        return self.remembered.over(folder_options(self.folder))
+
+    def save(self) -> None:
+        for path in (self.out / _MARKER, _registry_file(self.id)):
+            write_text(path, self.model_dump_json(indent=2, exclude_none=True))
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Be the one writer of the result folder. Re-entrant, and freed if the process dies."""
+        _require_own_folder(self)
+        with FileLock(self.work / "lock", is_singleton=True):
+            if not (self.out / _MARKER).exists():
+                write_text(self.out / _MARKER, self.model_dump_json(indent=2, exclude_none=True))
+            yield
+
+
+def find_dataset(folder: Path, *, out: Path | None = None, flags: Options | None = None, reset: bool = False) -> Dataset:
+    """The dataset of `folder` as it would be with these flags. Nothing is written."""
+    folder = folder.expanduser().resolve()
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder." + (" For one file, use lb fragments." if folder.exists() else ""))
+    name = re.sub(r"[^a-z0-9_]+", "-", folder.name.lower())[:40].strip("-") or "dataset"
+    dataset_id = f"{name}-{digest(folder)[:6]}"
+    known = _read(_registry_file(dataset_id))
+    out = out.expanduser().resolve() if out else known.out if known else _default_out(folder, dataset_id)
+    known = known or _read(out / _MARKER)
+    remembered = known.remembered if known and known.id == dataset_id and not reset else Options.model_validate({})
+    return Dataset(id=dataset_id, folder=folder, out=out, remembered=flags.over(remembered) if flags else remembered)
+
+
+def register(dataset: Dataset) -> None:
+    cache = dataset.options().cache
+    for option, path in (("--out", dataset.out), ("--cache", cache)):
+        if path and path.is_relative_to(dataset.folder):
+            raise InputError(f"{option} {path} is inside the input folder, which is never written to.")
+    with dataset.lock():
+        dataset.save()
+
+
+def load_dataset(dataset_id: str) -> Dataset:
+    if not _DATASET_ID.fullmatch(dataset_id) or not (dataset := _read(_registry_file(dataset_id))):
+        raise InputError(f"No dataset {dataset_id!r} is registered in {lb_home()}. Run lb add FOLDER first.")
+    return dataset
+
+
+def registered_ids() -> list[str]:
+    return sorted(path.stem for path in (lb_home() / "datasets").glob("[!.]*.json"))
+
+
+def is_result_folder(folder: Path) -> bool:
+    return (folder / _MARKER).exists()
+
+
+def _require_own_folder(dataset: Dataset) -> None:
+    owner = _read(dataset.out / _MARKER)
+    if owner and owner.id != dataset.id:
+        raise InputError(f"{dataset.out} holds the results of another dataset, {owner.folder}. Choose another --out.")
+    if dataset.out.exists() and not dataset.out.is_dir():
+        raise InputError(f"--out {dataset.out} is a file, not a folder.")
+    if not dataset.work.exists():
+        for name in (name for name in _PUBLISHED_NAMES if (dataset.out / name).exists()):
+            raise InputError(f"{dataset.out} already holds {name}, which would be overwritten. Choose another --out.")
+
+
+def _default_out(folder: Path, dataset_id: str) -> Path:
+    """Beside the input folder when the command is run from inside it."""
+    base = folder.parent if Path.cwd().is_relative_to(folder) else Path.cwd()
+    return base / "results" / dataset_id
+
+
+def _registry_file(dataset_id: str) -> Path:
+    return lb_home() / "datasets" / f"{dataset_id}.json"
+
+
+def _read(path: Path) -> Dataset | None:
+    try:
+        return Dataset.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged. Delete it, and state the dataset's options again.") from error

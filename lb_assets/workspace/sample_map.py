@@ -1,0 +1,103 @@
+"""Map the scan over samples on worker processes. A crash costs the one sample that caused it."""
+
+import os
+import signal
+import tempfile
+import threading
+import time
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from pathlib import Path
+
+import loky
+from loky.process_executor import BrokenProcessPool
+
+from lb_assets.wording import counted, listing
+from lb_assets.workspace.cache import SampleTask
+from lb_assets.workspace.processors import MAX_THREADS, usable_processors
+from lb_assets.workspace.progress import byte_progress
+
+_SINGLE_THREADED = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
+
+
+@dataclass
+class _Worker:
+    """One process with a pool of its own: a shared pool would fail every sample when one crashes."""
+
+    progress_file: Path
+    pool: loky.ProcessPoolExecutor | None = None
+
+    def submit(self, task: SampleTask, threads: int) -> Future[None]:
+        self.progress_file.write_bytes(bytes(8))
+        self.pool = self.pool or loky.ProcessPoolExecutor(
+            1, initializer=_follow_parent, initargs=(os.getpid(),), env=_SINGLE_THREADED
+        )
+        return self.pool.submit(_scan, task, threads, self.progress_file)
+
+    def stop(self) -> None:
+        if self.pool:
+            self.pool.shutdown(kill_workers=True)
+        self.pool = None
+
+
+def scan_samples(tasks: list[SampleTask], workers: int | None) -> dict[str, str]:
+    """Run the tasks. Returns the failures that another run may not repeat, such as a crash or a full disk."""
+    cpus = workers or usable_processors()
+    queue = sorted(tasks, key=lambda task: task.size)
+    running: dict[Future[None], tuple[_Worker, SampleTask]] = {}
+    failures, finished_bytes = {}, 0
+    title = f"Scanning {counted(len(tasks), 'sample')}"
+    with tempfile.TemporaryDirectory() as scratch, byte_progress(sum(task.size for task in tasks), title) as bar:
+        idle = [_Worker(Path(scratch) / str(index)) for index in range(min(cpus, len(tasks)))]
+        everyone, threads = list(idle), min(cpus // max(len(idle), 1), MAX_THREADS)
+        try:
+            while queue or running:
+                while queue and idle:
+                    worker, task = idle.pop(), queue.pop()
+                    running[worker.submit(task, threads)] = worker, task
+                for future in wait(running, timeout=0.3, return_when=FIRST_COMPLETED).done:
+                    worker, task = running.pop(future)
+                    if error := future.exception():
+                        failures[task.sample_id] = _explain(task, error)
+                        worker.stop()
+                    finished_bytes += task.size
+                    idle.append(worker)
+                read = sum(int.from_bytes(worker.progress_file.read_bytes()) for worker, _ in running.values())
+                bar.update(finished_bytes + read - bar.n)
+        finally:
+            for worker in everyone:
+                worker.stop()
+    return failures
+
+
+def _explain(task: SampleTask, error: BaseException) -> str:
+    names = listing(path.name for path, _ in task.reads)
+    if isinstance(error, BrokenProcessPool):
+        return f"The process that read {names} died, perhaps for lack of memory. Run again to retry it."
+    return f"{names} could not be scanned ({type(error).__name__}: {error}). Run again to retry it."
+
+
+def _scan(task: SampleTask, threads: int, progress_file: Path) -> None:
+    from lb_assets.workspace.sample_scan import run_sample_task
+
+    read = 0
+    with progress_file.open("r+b", buffering=0) as shared:
+
+        def report(size: int) -> None:
+            nonlocal read
+            read += size
+            os.pwrite(shared.fileno(), read.to_bytes(8), 0)
+
+        run_sample_task(task, threads, report)
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end with it if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.3)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,158 @@
+"""A stage is the work behind one asset. It keeps its outputs in the result folder, keyed by their inputs."""
+
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from lb_assets.errors import InputError
+from lb_assets.formats.files import digest, file_checksum, write_text
+from lb_assets.workspace.registry import Dataset
+
+_RECORD_FILE = "stage.json"
+
+
+class StaleInput(InputError):
+    """An upstream asset is missing, out of date or blocked."""
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    description: str
+    blocking: bool = False
+
+
+class CheckOutcome(BaseModel):
+    """`details` name the offending samples or files."""
+
+    passed: bool
+    details: list[str] = []
+
+
+class Outcome(BaseModel):
+    """`facts` and `previews` (PNG files of the stage) become asset metadata. `retry` forbids reuse."""
+
+    status: Literal["ok", "absent", "failed"] = "ok"
+    facts: dict[str, Any] = {}
+    previews: list[str] = []
+    checks: dict[str, CheckOutcome] = {}
+    retry: bool = False
+
+
+class StageRecord(Outcome):
+    """`key` covers the content of `files`, so equal results have equal keys."""
+
+    inputs: dict[str, str]
+    files: dict[str, int]
+    key: str
+
+
+@dataclass(frozen=True)
+class StageRun:
+    dataset: Dataset
+    folder: Path
+    workers: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """`compute` may read any ancestor. `watches` gives a key for what it reads outside the graph."""
+
+    name: str
+    description: str
+    compute: Callable[[StageRun], Outcome]
+    upstream: tuple["Stage", ...] = ()
+    checks: tuple[Check, ...] = ()
+    watches: Callable[[Dataset], str] | None = None
+    then: Callable[[Dataset, list["Stage"]], None] | None = field(default=None, repr=False)
+
+    def ancestors(self) -> list["Stage"]:
+        """Upstream stages, each after its own."""
+        return list(dict.fromkeys(stage for parent in self.upstream for stage in [*parent.ancestors(), parent]))
+
+    def blockers(self, outcome: Outcome) -> list[str]:
+        """What its failed blocking checks say."""
+        failed = [check for check in self.checks if check.blocking and not outcome.checks[check.name].passed]
+        return [line for check in failed for line in outcome.checks[check.name].details or [check.description]]
+
+
+def stage_folder(dataset: Dataset, name: str) -> Path:
+    return dataset.work / "stages" / name
+
+
+def read_record(dataset: Dataset, name: str) -> StageRecord | None:
+    """None if the stage never finished, or has lost a file since."""
+    folder = stage_folder(dataset, name)
+    try:
+        record = StageRecord.model_validate_json((folder / _RECORD_FILE).read_bytes())
+        return record if all((folder / file).stat().st_size == size for file, size in record.files.items()) else None
+    except (FileNotFoundError, ValidationError):
+        return None
+
+
+def run_stage(stage: Stage, dataset: Dataset, *, workers: int | None = None) -> tuple[StageRecord, bool]:
+    """Bring one stage up to date. Returns its record, and whether that was reused."""
+    with dataset.lock():
+        inputs = _inputs(stage, dataset, require_current(stage.ancestors(), dataset))
+        record = read_record(dataset, stage.name)
+        reused = record is not None and record.inputs == inputs and not record.retry
+        if not reused or record is None:
+            record = _compute(stage, dataset, inputs, workers)
+        if stage.then:
+            stage.then(dataset, [*stage.ancestors(), stage])
+        return record, reused
+
+
+def require_current(stages: list[Stage], dataset: Dataset) -> dict[str, str]:
+    """The stages' keys. Dagster's blocking checks hold only within a run, so this holds them across runs."""
+    keys: dict[str, str] = {}
+    for stage in stages:
+        record = read_record(dataset, stage.name)
+        if record is None or record.inputs != _inputs(stage, dataset, keys):
+            raise StaleInput(
+                f"{stage.name} is missing or out of date: files or options have changed since it was computed. "
+                "Run the whole dataset again."
+            )
+        if blockers := stage.blockers(record):
+            raise StaleInput("\n".join(blockers))
+        keys[stage.name] = record.key
+    return keys
+
+
+def _inputs(stage: Stage, dataset: Dataset, keys: dict[str, str]) -> dict[str, str]:
+    function = getattr(stage.compute, "func", stage.compute)
+    return {ancestor.name: keys[ancestor.name] for ancestor in stage.ancestors()} | {
+        "code": _code_key(function.__module__.partition(".")[0]),
+        "watched": stage.watches(dataset) if stage.watches else "",
+    }
+
+
+def _compute(stage: Stage, dataset: Dataset, inputs: dict[str, str], workers: int | None) -> StageRecord:
+    """The record is written last, so a killed stage is one that never ran."""
+    folder = stage_folder(dataset, stage.name)
+    (folder / _RECORD_FILE).unlink(missing_ok=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    outcome = stage.compute(StageRun(dataset, folder, workers))
+    paths = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
+    record = StageRecord(
+        **dict(outcome),
+        inputs=inputs,
+        files={name: path.stat().st_size for name, path in paths.items()},
+        key=digest({name: file_checksum(path) for name, path in paths.items()}),
+    )
+    write_text(folder / _RECORD_FILE, record.model_dump_json())
+    return record
+
+
+@cache
+def _code_key(package: str) -> str:
+    """Changed code recomputes the cohort stages, which are cheap. Scans have their own version."""
+    root = Path(sys.modules[package].__path__[0])
+    return digest([file_checksum(path) for path in sorted(root.rglob("*")) if path.suffix in (".py", ".jinja")])

@@ -1,0 +1,1 @@
+"""The stages from the data state to the figures. Science libraries load only when one computes."""

@@ -1,0 +1,105 @@
+"""One stage for each assay, derived from its contract."""
+
+from functools import partial
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from lb_assets.assays.contract import FeatureSpec, Measures
+from lb_assets.assays.records import AssayInput, AssayOutput, InputFile
+from lb_assets.assays.registry import list_feature_specs
+from lb_assets.cohort.matrix_info import MatrixInfo
+from lb_assets.errors import InputError
+from lb_assets.workspace.outputs import load_record, save_record, save_table
+from lb_assets.workspace.stage import Check, CheckOutcome, Outcome, Stage, StageRun
+from lb_assets.workspace.stages.inputs import load_state
+from lb_assets.workspace.stages.scans import SAMPLE_SCANS, Scans, require_cached
+
+ARTIFACT_CHECK = Check("contract_is_met", "The assay ran, and every artifact of its contract has rows.")
+
+
+class AssayResult(BaseModel):
+    """Empty for an assay that is absent. `failure` says why one that applies gave nothing."""
+
+    measures: dict[str, Measures] = {}
+    matrices: list[MatrixInfo] = []
+    inputs: list[InputFile] = []
+    notes: list[str] = []
+    methods: str = ""
+    failure: str = ""
+
+
+def missing_artifacts(spec: FeatureSpec, rows: dict[str, int], *, has_reference: bool) -> list[str]:
+    """`rows` has the size of each table and matrix that was made."""
+    owed = [item for item in spec.artifacts if item.needs is None or (item.needs == "reference" and has_reference)]
+    return [f"The {item.kind} {item.name} is missing or empty." for item in owed if not rows.get(item.name)]
+
+
+def _run_assay(spec: FeatureSpec, run: StageRun) -> Outcome:
+    state = load_state(run.dataset)
+    tasks = [task for task in load_record(run.dataset, "sample_scans", Scans).tasks if spec.name in task.assays]
+    if spec.name not in state.signal_families or (spec.reads_fragment_store and not tasks):
+        save_record(run.folder, AssayResult())
+        return Outcome(status="absent", checks=_checks(spec, {}, []))
+    require_cached(tasks, run.workers)
+    given = AssayInput(
+        sample_folders={task.sample_id: task.folder(spec.name) for task in tasks},
+        reference=state.reference,
+    )
+    try:
+        output: AssayOutput = spec.code("cohort").collect(given)
+    except InputError as error:
+        save_record(run.folder, AssayResult(failure=str(error)))
+        return Outcome(status="failed", checks=_checks(spec, {}, [str(error)]))
+    _save(spec, output, run.folder)
+    rows = {name: len(table) for name, table in output.tables.items()}
+    rows |= {matrix.info.name: len(matrix.features) for matrix in output.matrices}
+    headline = [measure.name for measure in spec.measures if measure.headline]
+    return Outcome(
+        facts={
+            "samples": len(output.measures),
+            "measures": [
+                {"sample_id": sample} | {name: measures[name] for name in headline}
+                for sample, measures in output.measures.items()
+            ],
+            "artifacts": [{"name": name, "rows": count} for name, count in rows.items()],
+        },
+        checks=_checks(spec, output.measures, missing_artifacts(spec, rows, has_reference=bool(state.reference))),
+    )
+
+
+def _save(spec: FeatureSpec, output: AssayOutput, folder: Path) -> None:
+    from lb_assets.cohort.matrix import write_matrix
+
+    for name, table in output.tables.items():
+        save_table(folder, name, table)
+    for matrix in output.matrices:
+        write_matrix(folder / "matrices" / f"{matrix.info.name}.parquet", matrix)
+    result = AssayResult(
+        measures=output.measures,
+        matrices=[matrix.info.model_copy(update={"assay": spec.name}) for matrix in output.matrices],
+        inputs=output.inputs,
+        notes=output.notes,
+        methods=output.methods,
+    )
+    save_record(folder, result)
+
+
+def _checks(spec: FeatureSpec, measures: dict[str, Measures], breaches: list[str]) -> dict[str, CheckOutcome]:
+    flags = {sample: spec.qc_flags(values) for sample, values in measures.items()}
+    outcomes = {ARTIFACT_CHECK.name: CheckOutcome(passed=not breaches, details=breaches)}
+    for check in spec.checks:
+        details = [f"{sample}: {found[check.name]}" for sample, found in flags.items() if check.name in found]
+        outcomes[check.name] = CheckOutcome(passed=not details, details=details)
+    return outcomes
+
+
+def _assay_stage(spec: FeatureSpec) -> Stage:
+    sample_checks = (
+        Check(check.name, f"{spec.measure(check.measure).title} is {spec.expectation(check)} in every sample.")
+        for check in spec.checks
+    )
+    return Stage(spec.name, spec.description, partial(_run_assay, spec), (SAMPLE_SCANS,), (ARTIFACT_CHECK, *sample_checks))
+
+
+ASSAY_STAGES = tuple(map(_assay_stage, list_feature_specs()))

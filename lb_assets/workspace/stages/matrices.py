@@ -1,0 +1,120 @@
+"""The stage that joins every assay into one cohort, and the way to load that cohort."""
+
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from lb_assets.assays.registry import FEATURE_BOOK
+from lb_assets.cohort.design import Design
+from lb_assets.cohort.matrix_info import MatrixInfo
+from lb_assets.workspace.outputs import load_record, load_tables, save_record, save_table
+from lb_assets.workspace.registry import Dataset
+from lb_assets.workspace.stage import Check, CheckOutcome, Outcome, Stage, StageRun, read_record, stage_folder
+from lb_assets.workspace.stages.assays import ASSAY_STAGES, AssayResult
+from lb_assets.workspace.stages.inputs import load_state
+from lb_assets.workspace.stages.scans import Scans
+from lb_assets.workspace.state import Sample
+
+if TYPE_CHECKING:
+    from lb_assets.cohort.data import Cohort
+
+
+class CohortIndex(BaseModel):
+    """All that conclusions rest on. The stage's key is therefore the key of the evidence."""
+
+    design: Design
+    sheet: dict[str, dict[str, str]]
+    matrices: dict[str, list[MatrixInfo]]
+    assay_keys: dict[str, str]
+
+
+def load_assay_results(dataset: Dataset) -> dict[str, AssayResult]:
+    return {name: load_record(dataset, name, AssayResult) for name in FEATURE_BOOK}
+
+
+def load_cohort(dataset: Dataset) -> "Cohort":
+    import polars as pl
+
+    from lb_assets.cohort.data import Cohort
+    from lb_assets.cohort.matrix import read_matrix
+
+    index = load_record(dataset, "matrices", CohortIndex)
+    matrices, tables = {}, {}
+    for stage, infos in index.matrices.items():
+        folder = stage_folder(dataset, stage)
+        matrices |= {info.name: read_matrix(folder / "matrices" / f"{info.name}.parquet", info) for info in infos}
+        tables |= load_tables(folder)
+    return Cohort(tables["samples"].filter(pl.col("status") == "ok"), index.sheet, index.design, matrices, tables)
+
+
+def _join(run: StageRun) -> Outcome:
+    import polars as pl
+
+    state = load_state(run.dataset)
+    results = load_assay_results(run.dataset)
+    failures = load_record(run.dataset, "sample_scans", Scans).failures
+    rows = [_sample_row(sample, state.design, results, failures) for sample in state.samples]
+    schema: dict[str, Any] = dict.fromkeys(("sample_id", "label", "status", "reason"), pl.String)
+    for name in state.signal_families:
+        schema |= {m.name: pl.Int64 if m.style.endswith(".0f") else pl.Float64 for m in FEATURE_BOOK[name].measures}
+    save_table(run.folder, "samples", pl.DataFrame(rows, schema | {"qc_flags": pl.String}), within=".")
+
+    measured = {row["sample_id"] for row in rows if row["status"] == "ok"}
+    index = CohortIndex(
+        design=state.design,
+        sheet={sample.sample_id: sample.cells for sample in state.samples if sample.sample_id in measured},
+        matrices={"matrices": _save_measure_matrices(run, results)} | {name: r.matrices for name, r in results.items()},
+        assay_keys={name: record.key for name in results if (record := read_record(run.dataset, name))},
+    )
+    save_record(run.folder, index)
+    faults = [] if measured else ["No assay gave a result.", *(r.failure for r in results.values() if r.failure)]
+    listed = [{"matrix": info.name, "holds": info.title} for infos in index.matrices.values() for info in infos]
+    return Outcome(
+        facts={"samples": len(measured), "matrices": listed},
+        checks={"some_sample_was_measured": CheckOutcome(passed=not faults, details=faults)},
+    )
+
+
+def _sample_row(sample: Sample, design: Design, results: dict[str, AssayResult], failures: dict[str, str]) -> dict[str, Any]:
+    row: dict[str, Any] = {
+        "sample_id": sample.sample_id,
+        "label": sample.cells.get(design.label or ""),
+        "status": "excluded" if sample.status == "excluded" else "failed",
+        "reason": failures.get(sample.sample_id) or sample.reason,
+    }
+    flags: list[str] = []
+    for name, result in results.items():
+        if (measures := result.measures.get(sample.sample_id)) is not None:
+            row |= measures | {"status": "ok"}
+            flags += FEATURE_BOOK[name].qc_flags(measures)
+    if row["status"] == "failed" and not row["reason"]:
+        row["reason"] = " ".join(result.failure for result in results.values() if result.failure)
+    return row | {"qc_flags": ",".join(flags)}
+
+
+def _save_measure_matrices(run: StageRun, results: dict[str, AssayResult]) -> list[MatrixInfo]:
+    """Each assay's summary measures form a matrix too, so that one code compares everything."""
+    import numpy as np
+
+    from lb_assets.cohort.matrix import Matrix, write_matrix
+
+    infos = []
+    for name, result in results.items():
+        spec, samples = FEATURE_BOOK[name], result.measures.values()
+        compared = [m.name for m in spec.measures if m.compared and any(row[m.name] is not None for row in samples)]
+        if compared:
+            title = f"{spec.title} summary"
+            infos.append(MatrixInfo(name=f"{name}_measures", title=title, noun="measures", assay=name, counted=True, of_measures=True))
+            values = np.array([[row[measure] for row in samples] for measure in compared], float)
+            matrix = Matrix(infos[-1], compared, list(result.measures), values)
+            write_matrix(run.folder / "matrices" / f"{infos[-1].name}.parquet", matrix)
+    return infos
+
+
+MATRICES = Stage(
+    "matrices",
+    "The sample table and every features-by-samples matrix of the cohort.",
+    _join,
+    upstream=ASSAY_STAGES,
+    checks=(Check("some_sample_was_measured", "At least one assay measured a sample.", blocking=True),),
+)
