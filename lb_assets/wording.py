@@ -17,3 +17,10 @@ def counted(number: int, noun: str) -> str:
 
 def p_value(p: float) -> str:
     return f"{p:.2g}" if p >= 0.001 else f"{max(p, 1e-300):.0e}".replace("e-0", "e-")
+
+
+def region_title(region: str) -> str:
+    """`chr1:5-10 Mb` for `chr1:5000000-10000000`. A region off the grid of 100 kb stays as it is."""
+    contig, _, span = region.rpartition(":")
+    start, end = map(int, span.split("-"))
+    return region if start % 100_000 or end % 100_000 else f"{contig}:{start / 1e6:g}-{end / 1e6:g} Mb"

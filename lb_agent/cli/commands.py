@@ -3,12 +3,24 @@
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from lb_agent.cli.options import EXISTING_FILE, PATH, Commands, DatasetCommand, dataset_from_flags, out_option, workers_option
+from lb_agent.cli.options import (
+    EXISTING_FILE,
+    PATH,
+    Commands,
+    DatasetCommand,
+    UnusableInput,
+    dataset_from_flags,
+    out_option,
+    workers_option,
+)
 from lb_assets import __version__
+
+if TYPE_CHECKING:
+    from lb_assets.workspace.registry import Dataset
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -21,10 +33,16 @@ def main() -> None:
 @click.argument("file", type=EXISTING_FILE)
 @click.option("--out", type=PATH, required=True, help="The folder for summary.json, the tables and the store.")
 @click.option("--reference", type=EXISTING_FILE, help="The genome that the reads were aligned to, as FASTA or 2bit.")
-@click.option("--min-mapq", type=click.IntRange(0, 255), help="The least MAPQ of both mates; 30 by default.")
+@click.option(
+    "--min-mapq",
+    type=click.IntRange(0, 255),
+    help="The least MAPQ of both mates; by default 30, and 20 for end motifs.",
+)
 @click.option("--cache", type=PATH, help="Where a FASTA is kept in packed form; in LB_HOME by default.")
 @workers_option
-def fragments(file: Path, out: Path, reference: Path | None, min_mapq: int | None, cache: Path | None, workers: int | None) -> None:
+def fragments(
+    file: Path, out: Path, reference: Path | None, min_mapq: int | None, cache: Path | None, workers: int | None
+) -> None:
     """Measure one BAM, CRAM, SAM or fragment file, without Dagster."""
     # The matrices here are tiny, and idle library threads would cost more than they save.
     for variable in ("OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
@@ -34,5 +52,82 @@ def fragments(file: Path, out: Path, reference: Path | None, min_mapq: int | Non
     from lb_assets.workspace.sample_scan import measure_file
 
     with byte_progress(file.stat().st_size, file.name) as bar:
-        summary = measure_file(file, out, reference=reference, min_mapq=min_mapq, cache=cache, workers=workers, on_progress=bar.update)
+        summary = measure_file(
+            file, out, reference=reference, min_mapq=min_mapq, cache=cache, workers=workers, on_progress=bar.update
+        )
     show_sample(summary, out)
+
+
+@main.command(cls=DatasetCommand)
+@out_option
+@workers_option
+def run(workers: int | None, **flags: Any) -> None:
+    """Analyse a folder, follow up the findings and write the report."""
+    _run(dataset_from_flags(**flags), workers)
+
+
+@main.command()
+@click.option("--out", type=PATH, default=Path("results/demo"), show_default=True, help="The result folder.")
+@workers_option
+def demo(out: Path, workers: int | None) -> None:
+    """Simulate a small cohort and run it."""
+    from lb_assets.workspace.registry import find_dataset, require_own_folder
+
+    folder = out / "demo-cohort"
+    if not folder.exists():
+        require_own_folder(out, None)
+        click.echo(f"Simulating 24 samples in {folder}")
+        from lb_assets.simulate.cohort import simulate_demo
+
+        simulate_demo(unfinished := out / ".demo-cohort")
+        unfinished.rename(folder)
+    _run(find_dataset(folder, out=out), workers)
+
+
+@main.command(cls=DatasetCommand)
+@click.option("--json", "as_json", is_flag=True, help="Print the data state and the plan as JSON.")
+def scan(as_json: bool, **flags: Any) -> None:
+    """Show what a folder holds and what would be run. Computes nothing."""
+    from lb_agent.api import ProjectProfile, plan_assistant_tasks
+    from lb_agent.cli.display import show_scan
+    from lb_assets.workspace.survey import survey_folder
+
+    dataset = dataset_from_flags(**flags)
+    profile = ProjectProfile(dataset=dataset, data_state=survey_folder(dataset.folder, dataset.options()))
+    show_scan(profile, plan_assistant_tasks(profile), as_json=as_json)
+    if profile.data_state.blockers:
+        sys.exit(UnusableInput.exit_code)
+
+
+@main.command(cls=DatasetCommand)
+@out_option
+def add(**flags: Any) -> None:
+    """Register a folder for the sensor, the Dagster UI and dagster asset materialize."""
+    from lb_agent.cli.display import show_added, show_dataset
+    from lb_assets.graph.instance import add_dataset, dagster_home, open_instance
+    from lb_assets.workspace.registry import register
+
+    dataset = dataset_from_flags(**flags)
+    show_dataset(dataset)
+    register(dataset)
+    with open_instance() as instance:
+        add_dataset(instance, dataset.id)
+    show_added(dataset, dagster_home())
+
+
+@main.command()
+@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
+def ui(port: int) -> None:
+    """Start the Dagster UI and daemon, with the sensors and the schedule on."""
+    from lb_agent.drivers.ui import serve
+
+    serve(port, lambda address: click.echo(f"The Dagster UI is at {address}. Ctrl-C stops it."))
+
+
+def _run(dataset: "Dataset", workers: int | None) -> None:
+    from lb_agent.cli.display import show_dataset, show_step, show_summary
+
+    show_dataset(dataset)
+    from lb_agent.headless import run_dataset
+
+    show_summary(run_dataset(dataset, workers=workers, on_step=show_step), dataset.out)

@@ -1,18 +1,102 @@
 """What the commands print."""
 
+import json
+import shlex
+from collections import Counter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from lb_assets.assays.records import SUMMARY_FILE, SampleSummary
 from lb_assets.assays.registry import FEATURE_BOOK
+from lb_assets.wording import counted
+from lb_assets.workspace.options import option_text
+
+if TYPE_CHECKING:
+    from lb_agent.api import ProjectProfile
+    from lb_agent.autopilot.decide import Decision
+    from lb_agent.autopilot.records import Plan
+    from lb_agent.report.summary import Summary
+    from lb_assets.workspace.registry import Dataset
+
+_LINES_SHOWN = 20
 
 
 def show_sample(summary: SampleSummary, out: Path) -> None:
     for measure in FEATURE_BOOK["fragmentomics"].measures:
         if measure.headline:
             why = summary.not_assessed.get(measure.name)
-            click.echo(f"{measure.title:<24}{measure.show(summary.measures[measure.name])}" + (f": {why}" if why else ""))
+            click.echo(
+                f"{measure.title:<24}{measure.show(summary.measures[measure.name])}" + (f": {why}" if why else "")
+            )
     for line in [*summary.notes, *summary.qc_flags.values()]:
         click.echo(f"Note: {line}")
     click.echo(f"Written: {out / SUMMARY_FILE}")
+
+
+def show_dataset(dataset: "Dataset") -> None:
+    options = (
+        f"--{name.replace('_', '-')} {shlex.quote(option_text(value))}"
+        for name, value in dataset.options().stated().items()
+    )
+    click.echo(f"Dataset  {dataset.id} ({dataset.folder})")
+    click.echo(f"Options  {' '.join(options) or 'none'}")
+
+
+def show_added(dataset: "Dataset", dagster_home: Path) -> None:
+    click.echo(f"Results  {dataset.out}\n\nlb ui will analyse it. To do so from a shell:\n")
+    click.echo(f"  export DAGSTER_HOME={shlex.quote(str(dagster_home))}")
+    click.echo(f"  dagster asset materialize -m lb_agent.definitions --select group:dataset --partition {dataset.id}")
+
+
+def show_step(decision: "Decision") -> None:
+    steps = {
+        "analyse": "Analysing",
+        "follow_up": f"Running {counted(len(decision.follow_ups), 'follow-up')}",
+        "report": "Updating the report",
+    }
+    click.echo(steps.get(decision.action) or f"Waiting: {decision.reason}")
+
+
+def show_summary(summary: "Summary", out: Path) -> None:
+    click.echo(f"\n{summary.headline}\n")
+    for finding in summary.findings[:_LINES_SHOWN]:
+        click.echo(f"- {finding.text}")
+    for sample, reason in summary.failed_samples.items():
+        click.echo(f"Failed   {sample}: {reason}")
+    for step in (step for step in summary.next_steps if not step.startswith("Sample ")):
+        click.echo(f"Next     {step}")
+    click.echo(f"Stopped  {(summary.stop_reason or '').replace('_', ' ')}\nReport   {out / 'report.html'}")
+
+
+def show_scan(profile: "ProjectProfile", plan: "Plan", *, as_json: bool) -> None:
+    state = profile.data_state
+    if as_json:
+        tasks = plan.model_dump(mode="json", include={"tasks", "missing", "stop_reason"})
+        click.echo(
+            json.dumps({"dataset": profile.dataset.id} | state.model_dump(mode="json") | {"plan": tasks}, indent=2)
+        )
+        return
+    show_dataset(profile.dataset)
+    design, statuses = state.design, Counter(sample.status for sample in state.samples)
+    sheet = (
+        f"{state.sheet.path.name}, which covers {state.sheet.coverage:.0%} of the samples" if state.sheet else "none"
+    )
+    groups = (
+        f"{design.case_name} against {design.control_name}, in column {design.label}" if design.compares else "none"
+    )
+    lines = [
+        ("Signals", ", ".join(state.signal_families) or "none"),
+        ("Samples", ", ".join(f"{count} {status}" for status, count in statuses.items()) or "none"),
+        ("Genome", f"{state.genome_build or 'build unknown'}; reference: {state.reference or 'none'}"),
+        ("Sheet", sheet),
+        ("Groups", groups),
+        *((file.status.title(), f"{file.path}: {file.reason}") for file in state.files),
+        *(("Note", warning) for warning in state.warnings),
+        *(("Plan", task.title) for task in plan.tasks),
+        *(("Blocker" if line in state.blockers else "Missing", line) for line in plan.missing),
+        *(("Next", action) for action in state.next_actions),
+    ]
+    for label, text in lines:
+        click.echo(f"{label:<9}{text}")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from lb_assets.errors import InputError
+from lb_assets.errors import InputError, RunFailed
 
 if TYPE_CHECKING:
     from lb_assets.workspace.registry import Dataset
@@ -31,7 +31,7 @@ class Commands(click.Group):
             raise UnusableInput(str(error)) from error
         except BrokenPipeError:
             raise
-        except OSError as error:
+        except (OSError, RunFailed) as error:
             raise click.ClickException(str(error)) from error
 
 

@@ -70,6 +70,7 @@ class FeatureSpec(_Frozen):
     version: int
     accepts: tuple[FileKind, ...]
     reads_fragment_store: bool = False
+    depth_measure: str | None = None
     measures: tuple[Measure, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
     checks: tuple[QcCheck, ...] = ()

@@ -30,6 +30,7 @@ class SampleSummary(BaseModel):
     format_version: int = 1
     genome_build: str | None
     min_mapq: int
+    motif_min_mapq: int
     duplicates: str
     inputs: list[InputFile]
     not_assessed: dict[str, str]
@@ -43,10 +44,12 @@ class SampleSummary(BaseModel):
 
 @dataclass(frozen=True)
 class AssayInput:
-    """`sample_folders` hold what `measure_sample` wrote."""
+    """`sample_folders` hold what `measure_sample` wrote. `tables` map each file's columns to samples."""
 
     sample_folders: dict[str, Path]
+    tables: dict[Path, dict[str, str]]
     reference: Path | None
+    taken_names: set[str]
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """The FeatureBook: every assay's contract."""
 
 from lb_assets.assays.contract import FeatureSpec
+from lb_assets.assays.feature_table.contract import FEATURE_TABLE
 from lb_assets.assays.fragmentomics.contract import FRAGMENTOMICS
 
-FEATURE_BOOK: dict[str, FeatureSpec] = {spec.name: spec for spec in (FRAGMENTOMICS,)}
+FEATURE_BOOK: dict[str, FeatureSpec] = {spec.name: spec for spec in (FRAGMENTOMICS, FEATURE_TABLE)}
 
 
 def list_feature_specs() -> list[FeatureSpec]:

@@ -1,7 +1,8 @@
 """A measured cohort: what the statistics and figures work on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import polars as pl
 
@@ -15,13 +16,17 @@ PALETTE = ("#2a6f97", "#c8553d", "#588157", "#8e6bbf", "#d9a404", "#3aa7a3", "#a
 
 @dataclass(frozen=True)
 class Cohort:
-    """`samples` has the rows of `samples.tsv` that are `ok`. `sheet` has each sample's cells."""
+    """`samples` has the rows of `samples.tsv` that are `ok`. `sheet` has each sample's cells.
+
+    `matrices` are on the scale that is tested. `stores` gives each sample's fragment store and least MAPQ.
+    """
 
     samples: pl.DataFrame
     sheet: Mapping[str, Mapping[str, str]]
     design: Design
     matrices: Mapping[str, Matrix]
     tables: Mapping[str, pl.DataFrame]
+    stores: Callable[[], Mapping[str, tuple[Path, int]]] = dict
 
     @property
     def sample_ids(self) -> list[str]:

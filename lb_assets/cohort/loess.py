@@ -18,7 +18,7 @@ def loess(x: NDArray, y: NDArray, at: NDArray, *, span: float = 0.75) -> NDArray
     level_of = np.rint((x - x.min()) / np.ptp(x) * (_LEVELS - 1)).astype(np.int64)
     sizes = np.bincount(level_of, minlength=_LEVELS)
     means = np.column_stack([np.bincount(level_of, column, _LEVELS) for column in y.T]) / np.maximum(sizes, 1)[:, None]
-    grid = np.linspace(*np.quantile(x, [0.005, 0.995]), _GRID_POINTS)
+    grid = np.linspace(np.quantile(x, 0.005), np.quantile(x, 0.995), _GRID_POINTS)
     fits = []
     for point in grid:
         distances = np.abs(levels - point)

@@ -18,12 +18,7 @@ class Matrix:
     features: list[str]
     samples: list[str]
     values: NDArray[np.float64]
-
-    def of_samples(self, samples: list[str]) -> "Matrix":
-        """The columns of those `samples` that it has, in that order."""
-        position = {sample: column for column, sample in enumerate(self.samples)}
-        present = [sample for sample in samples if sample in position]
-        return Matrix(self.info, self.features, present, self.values[:, [position[sample] for sample in present]])
+    depths: NDArray[np.float64] | None = None
 
 
 def write_matrix(path: Path, matrix: Matrix) -> None:

@@ -1,8 +1,10 @@
 """The look of every figure, and the plots that any assay can use."""
 
 import warnings
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -11,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -38,7 +40,7 @@ class Drawing:
             self.figure.savefig(path, dpi=130, metadata={"Software": None})
 
 
-def figure_style() -> "mpl.rc_context":  # type: ignore[valid-type]
+def figure_style() -> AbstractContextManager[None]:
     """Draw and save inside this context. It leaves a notebook's own settings as they were."""
     return mpl.rc_context(STYLE)
 
@@ -63,7 +65,13 @@ def group_profiles(features: list[str], values: NDArray, groups: list[str]) -> p
 
 
 def draw_profiles(
-    axes: Axes, x: NDArray, profiles: pl.DataFrame, colours: dict[str, str], *, marked: bool = False, joined: bool = True
+    axes: Axes,
+    x: NDArray,
+    profiles: pl.DataFrame,
+    colours: dict[str, str],
+    *,
+    marked: bool = False,
+    joined: bool = True,
 ) -> None:
     handles = {}
     for index, (group, colour) in enumerate(colours.items()):
@@ -78,7 +86,7 @@ def draw_profiles(
         style = ("o" if marked else "") + ("-" if joined else "")
         (line,) = axes.plot(at, rows["median"], style, color=colour, linewidth=1.3, markersize=3.5)
         handles[f"{short(group)} (n = {rows['samples'][0]})"] = line
-    axes.legend(handles.values(), handles, loc="lower right", bbox_to_anchor=(1, 0.98), ncols=4)
+    _legend(axes, handles)
 
 
 def draw_strips(axes: Axes, values: NDArray, groups: list[str], colours: dict[str, str]) -> None:
@@ -91,6 +99,18 @@ def draw_strips(axes: Axes, values: NDArray, groups: list[str], colours: dict[st
             axes.hlines(members.mean(), index - 0.3, index + 0.3, color="0.15", linewidth=1.2)
     axes.set_xticks(range(len(colours)), [short(group) for group in colours], rotation=30, ha="right")
     axes.set_xlim(-0.6, len(colours) - 0.4)
+
+
+def draw_groups(axes: Axes, x: NDArray, y: NDArray, groups: list[str], colours: dict[str, str]) -> None:
+    members = {group: np.array(groups) == group for group in colours if group in groups}
+    points = [
+        axes.scatter(x[own], y[own], s=18, color=colours[g], alpha=0.8, linewidths=0) for g, own in members.items()
+    ]
+    _legend(axes, dict(zip((f"{short(g)} (n = {own.sum()})" for g, own in members.items()), points, strict=True)))
+
+
+def _legend(axes: Axes, handles: dict[str, Any]) -> None:
+    axes.legend(handles.values(), handles, loc="lower right", bbox_to_anchor=(1, 0.98), ncols=4)
 
 
 def short(text: str, width: int = 24) -> str:

@@ -29,7 +29,8 @@ class SheetMatch:
         """Each sample's cells without the missing ones, and the columns in which its rows disagree."""
         spellings = {column: _usual_spellings(self.table.column(column)) for column in self.columns}
         cells: dict[str, dict[str, str]] = defaultdict(dict)
-        first_line, conflicts = {}, {}
+        first_line: dict[str, int] = {}
+        conflicts = {}
         for line, values in zip(self.table.lines, self.table.rows, strict=True):
             row = dict(zip(self.table.columns, values, strict=True))
             if not (sample := row[self.id_column]):
@@ -74,7 +75,9 @@ def match_sheet(table: TextTable, names: Mapping[str, Sequence[str]]) -> SheetMa
         for column in table.columns
         if _ID_COLUMN.fullmatch(squash(column)) and not _SAMPLE_TYPES & set(map(squash, table.column(column)))
     ]
-    id_column = min(id_columns, key=lambda c: not squash(c).startswith("sample")) if named_files and id_columns else key_column
+    id_column = (
+        min(id_columns, key=lambda c: not squash(c).startswith("sample")) if named_files and id_columns else key_column
+    )
     ids = table.column(id_column)
     sample_of = {data: ids[row] for data, row in matches[key_column].items() if ids[row]}
     return SheetMatch(table, id_column, key_column, sample_of, named_files)

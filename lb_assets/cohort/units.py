@@ -54,7 +54,9 @@ def comparison_units(cohort: Cohort, samples: list[str] | None = None) -> Units:
     cases: dict[str, list[str]] = defaultdict(list)
     controls: dict[str, list[str]] = defaultdict(list)
     left_out = {}
-    for sample, person, label in zip(samples, cohort.patients(samples), cohort.cells(design.label, samples), strict=True):
+    for sample, person, label in zip(
+        samples, cohort.patients(samples), cohort.cells(design.label, samples), strict=True
+    ):
         if design.group_of(label):
             (cases if label in design.case else controls)[person].append(sample)
         else:

@@ -81,7 +81,10 @@ def _require_complete(path: Path, kind: FileKind) -> None:
 
 @contextmanager
 def _open_bam(path: Path, threads: int, on_read: bgzf.OnBytes) -> Iterator[Iterator[bytes]]:
-    with path.open("rb") as stream, closing(bgzf.inflate(stream, path.name, threads=threads, on_read=on_read)) as chunks:
+    with (
+        path.open("rb") as stream,
+        closing(bgzf.inflate(stream, path.name, threads=threads, on_read=on_read)) as chunks,
+    ):
         yield chunks
 
 
@@ -93,7 +96,7 @@ def _decode(path: Path, kind: FileKind, threads: int, read_umis: bool) -> Iterat
         arguments += ["--input-fmt-option", f"required_fields={_CRAM_FIELDS | _CRAM_TAGS * read_umis}"]
     offline = os.environ | {"REF_PATH": os.devnull, "REF_CACHE": os.devnull}
     reader, writer = os.pipe()
-    command = [sys.executable, "-P", "-c", _DECODE_TO_BAM, *arguments, "-o", f"/dev/fd/{writer}", path.resolve()]
+    command = [sys.executable, "-P", "-c", _DECODE_TO_BAM, *arguments, "-o", f"/dev/fd/{writer}", str(path.resolve())]
     with tempfile.TemporaryFile("w+", errors="replace") as log, os.fdopen(reader, "rb") as stream:
         child = subprocess.Popen(command, pass_fds=[writer], stdin=subprocess.DEVNULL, stderr=log, env=offline)
         os.close(writer)

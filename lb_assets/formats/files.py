@@ -30,7 +30,14 @@ def file_identity(path: Path) -> str:
 
 def file_checksum(path: Path) -> str:
     with path.open("rb") as handle:
-        return hashlib.file_digest(handle, new_checksum).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(handle, new_checksum).hexdigest()
+
+
+def cached_checksum(path: Path, cache: Path) -> str:
+    record = cache / "checksums" / file_identity(path)
+    if not record.exists():
+        write_text(record, file_checksum(path))
+    return record.read_text()
 
 
 def read_ends(path: Path, size: int) -> tuple[bytes, bytes]:

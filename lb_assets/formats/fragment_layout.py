@@ -1,5 +1,6 @@
 """Tell a fragment file from other BED-like text, and work out its columns from its first rows."""
 
+import itertools
 import re
 import statistics
 from collections import Counter
@@ -66,7 +67,7 @@ def resembles_regions(layout: FragmentLayout, file_name: str) -> bool:
     if _NAMES_REGIONS.search(file_name):
         return True
     intervals = sorted((row[0], int(row[1]), int(row[2])) for row in layout.rows)
-    overlap = any(left[0] == right[0] and left[2] > right[1] for left, right in zip(intervals, intervals[1:], strict=False))
+    overlap = any(left[0] == right[0] and left[2] > right[1] for left, right in itertools.pairwise(intervals))
     nucleosomal = sum(140 <= end - start <= 200 for _, start, end in intervals) / len(intervals)
     return len(intervals) < 10 or not (nucleosomal >= 0.45 or (overlap and nucleosomal >= 0.25))
 

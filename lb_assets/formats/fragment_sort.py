@@ -1,5 +1,6 @@
 """Sort fragments through a scratch file, so that memory does not grow with their number."""
 
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterator
@@ -64,7 +65,7 @@ class FragmentSorter:
         shift = START_SHIFT + WINDOW_SHIFT
         splits = np.sort(np.concatenate([run.marks for run in runs]))[step::step] >> shift << shift
         bounds = sorted({0, *splits.tolist(), 1 << 62})
-        for low, high in zip(bounds, bounds[1:], strict=False):
+        for low, high in itertools.pairwise(bounds):
             parts = [
                 self._read(run, low, high, with_umis) for run in runs if run.marks[0] < high and run.last_key >= low
             ]

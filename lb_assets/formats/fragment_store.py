@@ -86,7 +86,9 @@ class FragmentStore:
             for chunk in self.index.chunks:
                 if chunk.contig == contig and chunk.first_start < end and chunk.last_end > start:
                     words = np.frombuffer(self._read(handle, chunk.offset, chunk.size, chunk.crc), np.uint32)
-                    columns = [np.empty(chunk.fragments, kind) for kind in (np.int64, np.int32, np.bool_, np.uint8)]
+                    columns: list[NDArray] = [
+                        np.empty(chunk.fragments, kind) for kind in (np.int64, np.int32, np.bool_, np.uint8)
+                    ]
                     count = _unpack(words, min_mapq, self.index.drops_copies, *columns)
                     yield Fragments(*(column[:count] for column in columns))
 
@@ -157,5 +159,5 @@ def _unpack(
             escaped += 1
         start += gap  # type: ignore[assignment]
         starts[kept], lengths[kept], minus[kept], mapqs[kept] = start, length, word >> 8 & 1, word & 0xFF
-        kept += (word & 0xFF >= min_mapq) & ~(drop_copies & (word >> 9 & 1 == 1))  # type: ignore[assignment]
+        kept += (word & 0xFF >= min_mapq) & ~(drop_copies & (word >> 9 & 1 == 1))
     return kept

@@ -26,9 +26,7 @@ _CHROMOSOME_LENGTHS = {
     ),
 }
 # fmt: on
-BUILDS = {
-    build: dict(zip(HUMAN_CHROMOSOMES, lengths, strict=True)) for build, lengths in _CHROMOSOME_LENGTHS.items()
-}
+BUILDS = {build: dict(zip(HUMAN_CHROMOSOMES, lengths, strict=True)) for build, lengths in _CHROMOSOME_LENGTHS.items()}
 
 _CHROMOSOME = re.compile(r"(?:chr)?(\d{1,2}[ABLR]?|[WZY]|[IVX]{1,5})", re.IGNORECASE)
 _HUMAN_REFSEQ = re.compile(r"NC_0000(0[1-9]|1\d|2[0-4])\.\d+")

@@ -49,7 +49,8 @@ def _read_lanes(
     may_be_sorted: bool,
 ) -> tuple[FragmentSorter, list[SourceAccount]]:
     scratch.seek(0)
-    sorter, sources = FragmentSorter(scratch), []
+    sorter = FragmentSorter(scratch)
+    sources: list[SourceAccount] = []
     headers = {path: read_header(path, kind) for path, kind in files if kind in ALIGNMENT_KINDS}
     lengths: dict[str, int] = {}
     for path, header in headers.items():

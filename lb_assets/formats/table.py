@@ -16,10 +16,11 @@ from lb_assets.formats.files import open_decompressed, read_ends
 if TYPE_CHECKING:
     import polars as pl
 
-MAX_TEXT_TABLE_BYTES = 64 << 20
+MAX_TEXT_TABLE_BYTES = 256 << 20
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "missing", "unknown", "-", "."})
 _SEPARATORS = "\t;,|"
 _LINES_TO_JUDGE = 50
+_FIRST_ROWS_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,9 @@ class TextTable:
         return [row[index] for row in self.rows]
 
 
-def read_text_table(path: Path) -> TextTable:
+def read_text_table(path: Path, *, first_rows: bool = False) -> TextTable:
     """A CSV, TSV or the first worksheet of a workbook. Titles, notes, empty rows and columns are dropped."""
-    cells = _worksheet_rows(path) if read_ends(path, 2)[0] == b"PK" else _text_rows(path)
+    cells = _worksheet_rows(path) if read_ends(path, 2)[0] == b"PK" else _text_rows(path, first_rows)
     rows = [(line, [cell.strip() for cell in row]) for line, row in enumerate(cells, 1)]
     rows = [(line, row) for line, row in rows if any(row)]
     if len(rows) < 2:
@@ -93,10 +94,12 @@ def write_tsv(path: Path, frame: "pl.DataFrame") -> None:
     safe.with_columns(pl.col(pl.String).replace("", None)).write_csv(path, separator="\t")
 
 
-def _text_rows(path: Path) -> list[list[str]]:
+def _text_rows(path: Path, first_rows: bool) -> list[list[str]]:
     try:
         with open_decompressed(path) as stream:
-            data = stream.read(MAX_TEXT_TABLE_BYTES + 1)
+            data = stream.read(_FIRST_ROWS_BYTES if first_rows else MAX_TEXT_TABLE_BYTES + 1)
+        if first_rows and len(data) == _FIRST_ROWS_BYTES and b"\0" not in data:
+            data = data[: max(data.rfind(b"\n"), data.rfind(b"\r"))]
         if len(data) > MAX_TEXT_TABLE_BYTES:
             raise InputError(f"{path.name} is over the limit of {MAX_TEXT_TABLE_BYTES >> 20} MB for a table.")
         text = re.sub(r"\Asep=.\s*?$", "", decode_text(data, path.name), flags=re.MULTILINE)

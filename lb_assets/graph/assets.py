@@ -14,6 +14,7 @@ from lb_assets.workspace.registry import load_dataset
 from lb_assets.workspace.stage import Stage, run_stage, stage_folder
 
 DATASET_GROUP = "dataset"
+INPUTS_METADATA = "inputs_key"
 INPUT_ERROR = "input_error"
 
 
@@ -21,7 +22,9 @@ def stage_asset(stage: Stage) -> dg.AssetsDefinition:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dg.PreviewWarning)  # checks for each partition are in preview
         checks = [
-            dg.AssetCheckSpec(c.name, asset=stage.name, description=c.description, blocking=c.blocking, partitions_def=DATASETS)
+            dg.AssetCheckSpec(
+                c.name, asset=stage.name, description=c.description, blocking=c.blocking, partitions_def=DATASETS
+            )
             for c in stage.checks
         ]
 
@@ -39,7 +42,9 @@ def stage_asset(stage: Stage) -> dg.AssetsDefinition:
             record, reused = run_stage(stage, dataset, workers=compute.workers)
         previews = [stage_folder(dataset, stage.name) / name for name in record.previews]
         return dg.MaterializeResult(
-            metadata=asset_metadata({"status": record.status, "reused": reused} | record.facts, previews),
+            metadata=asset_metadata(
+                {"status": record.status, "reused": reused, INPUTS_METADATA: record.origin} | record.facts, previews
+            ),
             check_results=list(check_results(stage, record)),
             data_version=dg.DataVersion(record.key),
         )

@@ -6,13 +6,26 @@ import dagster as dg
 from filelock import FileLock
 
 from lb_assets.formats.files import write_text
+from lb_assets.graph.partitions import DATASETS
+from lb_assets.graph.resources import DATASET_TAG
 from lb_assets.workspace.home import lb_home
 
-_SETTINGS = """\
+_SETTINGS = f"""\
 telemetry:
   enabled: false
 nux:
   enabled: false
+concurrency:
+  runs:
+    max_concurrent_runs: 2
+    tag_concurrency_limits:
+      - key: {DATASET_TAG}
+        value:
+          applyLimitPerUniqueValue: true
+        limit: 1
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
 """
 
 
@@ -29,3 +42,7 @@ def open_instance() -> dg.DagsterInstance:
         instance = dg.DagsterInstance.from_config(str(home))
         _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
     return instance
+
+
+def add_dataset(instance: dg.DagsterInstance, dataset_id: str) -> None:
+    instance.add_dynamic_partitions(DATASETS.name or "", [dataset_id])

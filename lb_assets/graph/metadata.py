@@ -10,6 +10,7 @@ import dagster as dg
 from lb_assets.workspace.stage import Stage, StageRecord
 
 MAX_TABLE_ROWS = 100
+_DETAILS_IN_DESCRIPTION = 12
 MAX_PREVIEW_BYTES = 120_000  # a larger picture is linked only: the event log keeps every copy
 
 
@@ -31,7 +32,7 @@ def check_results(stage: Stage, record: StageRecord) -> Iterator[dg.AssetCheckRe
             check_name=check.name,
             passed=outcome.passed,
             severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
-            description=outcome.details[0] if outcome.details else None,
+            description="\n".join(outcome.details[:_DETAILS_IN_DESCRIPTION]) or None,
             metadata=asset_metadata({"details": [{"detail": line} for line in outcome.details]}, []),
         )
 

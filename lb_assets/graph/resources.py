@@ -1,10 +1,22 @@
 """What a run is given besides its partition."""
 
+from collections.abc import Generator
+from contextlib import contextmanager, nullcontext
+
 import dagster as dg
 from pydantic import Field
 
+from lb_assets.graph.liveness import staying_alive
+
+DATASET_TAG = "plasmagraph/dataset"
+
 
 class Compute(dg.ConfigurableResource):
-    """The processors that a run may use. It never changes a result, so it is not remembered."""
+    """The process of a run: the processors that it may use, and the sign that it is alive."""
 
-    workers: int | None = Field(None, description="Processors for the scans; all by default.")
+    workers: int | None = Field(default=None, description="Processors for the scans; all by default.")
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Generator["Compute"]:
+        with staying_alive(context.instance, context.run.run_id) if context.instance and context.run else nullcontext():
+            yield self

@@ -55,9 +55,7 @@ def write_bam(
     A UMI goes in the RX tag or the eighth field of the name. The read group defaults to `sample`.
     """
     genome = TwoBitFile(reference)
-    if list(genome.lengths.items()) != list(
-        zip(fragments.contig_names, fragments.contig_lengths, strict=True)
-    ):
+    if list(genome.lengths.items()) != list(zip(fragments.contig_names, fragments.contig_lengths, strict=True)):
         raise ValueError(f"The fragments were not drawn from {reference.name}.")
     if not 20 <= read_length <= 255:
         raise ValueError(f"read_length must be from 20 to 255, not {read_length}.")
@@ -121,9 +119,7 @@ def _encode_batch(
     reads["aligned"] = np.minimum(pairs.length, read_length)
     reads["profile"] = rng.integers(0, _PROFILES, len(order))
     chance_hit = rng.integers(19, 26, len(order)) * (rng.random(len(order)) < 0.5)
-    reads["second_best"] = np.where(
-        cores["mapq"] < MIN_MAPQ, reads["aligned"] - cores["mapq"] // 3, chance_hit
-    )
+    reads["second_best"] = np.where(cores["mapq"] < MIN_MAPQ, reads["aligned"] - cores["mapq"] // 3, chance_hit)
     lane, surface, swath, tile, x, y = np.unravel_index(clusters[order // 2], _FLOW_CELL)
     reads["lane"], reads["tile"] = lane + 1, 1101 + 1000 * surface + 100 * swath + tile
     reads["x"], reads["y"] = x + 1000, y + 2000

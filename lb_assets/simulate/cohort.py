@@ -43,9 +43,7 @@ def simulate_demo(folder: Path, *, seed: int = 1) -> None:
         fragments = draw_fragments(reference, plasma, seed=seed)
         if sample in BAM_SAMPLES:
             path, marked = folder / f"{sample}.bam", sample != UNMARKED_SAMPLE
-            write_bam(
-                path, reference, fragments, sample=sample, seed=plasma.donor, mark_duplicates=marked, level=1
-            )
+            write_bam(path, reference, fragments, sample=sample, seed=plasma.donor, mark_duplicates=marked, level=1)
         else:
             write_fragment_file(folder / f"{sample}.frag.gz", fragments)
         age = int(ages[pair] + rng.integers(-2, 3))

@@ -56,9 +56,7 @@ class SimulatedFragments:
         return (self.mapq >= MIN_MAPQ) & ~self.is_duplicate
 
     def select(self, rows: NDArray | slice) -> "SimulatedFragments":
-        columns: dict = {
-            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
-        }
+        columns: dict = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return replace(self, **columns)
 
 
@@ -113,17 +111,13 @@ def write_fragment_file(
             handle.write(bgzf.END_OF_FILE)
 
 
-def _distinct_molecules(
-    genome: TwoBitFile, plasma: Plasma, count: int, rng: np.random.Generator
-) -> NDArray[np.int64]:
+def _distinct_molecules(genome: TwoBitFile, plasma: Plasma, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
     """Sorted keys of contig, start (31 bits), length (10 bits) and strand. Collisions are drawn again."""
     tiles = tile_genome(genome)
     keys = np.empty(0, np.int64)
     for _ in range(_MAX_REDRAWS):
         contig, start, length = place_molecules(genome, tiles, plasma, count - len(keys), rng)
-        keys = np.sort(
-            np.append(keys, contig << 42 | start << 11 | length << 1 | rng.integers(0, 2, len(start)))
-        )
+        keys = np.sort(np.append(keys, contig << 42 | start << 11 | length << 1 | rng.integers(0, 2, len(start))))
         keys = keys[np.diff(keys, prepend=-1) > 0]
         if len(keys) == count:
             return keys

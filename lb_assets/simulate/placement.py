@@ -44,9 +44,7 @@ def place_molecules(
         rows = np.flatnonzero(contig == index)
         slope = plasma.gc_bias * _GC_SLOPES[short[rows]]
         packed = genome.contig(name).packed
-        start[rows] = _draw_starts(
-            packed, tiles[tile[rows]], length[rows], source[rows], slope, acceptance, rng
-        )
+        start[rows] = _draw_starts(packed, tiles[tile[rows]], length[rows], source[rows], slope, acceptance, rng)
     return contig, start, length
 
 
@@ -62,9 +60,7 @@ def _tile_contig(index: int, contig: PackedContig) -> NDArray[np.void]:
     return tiles
 
 
-def _tile_depths(
-    lengths: dict[str, int], tiles: NDArray[np.void], plasma: model.Plasma
-) -> NDArray[np.float64]:
+def _tile_depths(lengths: dict[str, int], tiles: NDArray[np.void], plasma: model.Plasma) -> NDArray[np.float64]:
     """Relative numbers of molecules, indexed by source, shortness and tile."""
     dosage = np.array([model.relative_depth(name, plasma.sex) for name in lengths])[tiles["contig"]]
     gc_effect = np.exp(plasma.gc_bias * _GC_SLOPES[:, None] * tiles["gc"])

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from lb_assets.assays.fragmentomics.contract import DEFAULT_MIN_MAPQ
 from lb_assets.assays.records import SUMMARY_FILE
 from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.formats.files import digest, file_identity
@@ -24,7 +23,7 @@ class SampleTask(BaseModel):
     reads: list[tuple[Path, FileKind]]
     size: int
     reference: Path | None
-    min_mapq: int
+    min_mapq: int | None
     assays: list[str]
     cache: Path
     reads_key: str
@@ -45,19 +44,22 @@ class SampleTask(BaseModel):
     def is_measured(self) -> bool:
         return all((self.folder(assay) / SUMMARY_FILE).exists() for assay in self.assays)
 
+    @property
+    def is_complete(self) -> bool:
+        return self.is_measured and self.store.exists()
+
 
 def sample_task(state: DataState, sample: Sample) -> SampleTask:
     options = Options.model_validate(state.options)
     reads = [(state.folder / name, kind) for name, kind in sample.reads.items()]
-    min_mapq = DEFAULT_MIN_MAPQ if options.min_mapq is None else options.min_mapq
     return SampleTask(
         sample_id=sample.sample_id,
         reads=reads,
         size=sum(path.stat().st_size for path, _ in reads),
         reference=state.reference,
-        min_mapq=min_mapq,
+        min_mapq=options.min_mapq,
         assays=[name for name in state.signal_families if FEATURE_BOOK[name].reads_fragment_store],
         cache=cache_folder(options.cache),
         reads_key=digest(SCAN_VERSION, [(path.name, file_identity(path)) for path, _ in reads]),
-        parameters_key=digest(state.reference and file_identity(state.reference), min_mapq),
+        parameters_key=digest(state.reference and file_identity(state.reference), options.min_mapq),
     )

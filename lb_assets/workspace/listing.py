@@ -56,9 +56,15 @@ def list_folder(folder: Path) -> Listing:
     return listing
 
 
+def last_change(folder: Path) -> float:
+    return max((status.st_ctime for status in list_folder(folder).files.values()), default=0)
+
+
 def input_fingerprint(folder: Path, options: Options) -> str:
     """Changes when any input file or option does."""
     listing = list_folder(folder)
     outside = {str(path): path.stat() for path in (options.reference, options.sheet) if path and path.exists()}
-    files = {name: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in (listing.files | outside).items()}
+    files = {
+        name: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in (listing.files | outside).items()
+    }
     return digest(files, listing.broken_links, options.stated())

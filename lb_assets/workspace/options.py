@@ -30,6 +30,8 @@ class Options(BaseModel):
 
     reference: Path | None = Field(None, description="The genome that the reads were aligned to, as FASTA or 2bit.")
     sheet: Path | None = Field(None, description="The sample sheet.")
+    assay: Names | None = Field(None, description="Run only these assays.")
+    goal: str | None = Field(None, description="A question in words, such as 'compare lung with healthy'.")
     label: str | None = Field(None, description="The sheet column that holds the groups.")
     case: Names | None = Field(None, description="The class or classes that are cases.")
     control: Names | None = Field(None, description="The class or classes that are controls.")
@@ -38,7 +40,10 @@ class Options(BaseModel):
     covariates: Names | None = Field(None, description="Further sheet columns to adjust for.")
     subset: Names | None = Field(None, description="Analyse only the samples with COLUMN=VALUE.")
     exclude: Names | None = Field(None, description="Leave out samples, file patterns or COLUMN=VALUE.")
-    min_mapq: int | None = Field(None, ge=0, le=255, description="The least MAPQ of both mates; 30 by default.")
+    min_mapq: int | None = Field(
+        None, ge=0, le=255, description="The least MAPQ of both mates; by default 30, and 20 for end motifs."
+    )
+    budget: int | None = Field(None, ge=0, description="The most follow-ups for one state of the data; 20 by default.")
     cache: Path | None = Field(None, description="The folder for fragment stores; in LB_HOME by default.")
 
     def stated(self) -> dict[str, Any]:
@@ -46,6 +51,11 @@ class Options(BaseModel):
 
     def over(self, weaker: "Options") -> "Options":
         return Options.model_validate(weaker.stated() | self.stated())
+
+
+def option_text(value: Any) -> str:
+    """A stated value as it would be typed."""
+    return ",".join(value) if isinstance(value, list) else str(value)
 
 
 def parse_options(values: Mapping[str, Any], *, base: Path, source: str) -> Options:

@@ -45,7 +45,9 @@ def save_table(folder: Path, name: str, table: "pl.DataFrame", *, within: str = 
 def load_tables(folder: Path) -> dict[str, "pl.DataFrame"]:
     import polars as pl
 
-    return {path.stem: pl.read_parquet(path, glob=False) for path in sorted((folder / PRIVATE_FOLDER).glob("*.parquet"))}
+    return {
+        path.stem: pl.read_parquet(path, glob=False) for path in sorted((folder / PRIVATE_FOLDER).glob("*.parquet"))
+    }
 
 
 def save_drawing(folder: Path, drawing: "Drawing", section: str) -> FigureInfo:

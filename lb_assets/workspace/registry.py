@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from lb_assets.errors import InputError
 from lb_assets.formats.files import digest, write_text
 from lb_assets.workspace.home import lb_home
+from lb_assets.workspace.locks import is_held
 from lb_assets.workspace.options import Options, folder_options
 
 WORK_FOLDER = ".work"
@@ -40,14 +41,21 @@ class Dataset(BaseModel):
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Be the one writer of the result folder. Re-entrant, and freed if the process dies."""
-        _require_own_folder(self)
+        if self.out.is_relative_to(self.folder):
+            raise InputError(f"--out {self.out} is inside the input folder, which is never written to.")
+        require_own_folder(self.out, self.id)
         with FileLock(self.work / "lock", is_singleton=True):
             if not (self.out / _MARKER).exists():
                 write_text(self.out / _MARKER, self.model_dump_json(indent=2, exclude_none=True))
             yield
 
+    def is_locked(self) -> bool:
+        return is_held(self.work / "lock")
 
-def find_dataset(folder: Path, *, out: Path | None = None, flags: Options | None = None, reset: bool = False) -> Dataset:
+
+def find_dataset(
+    folder: Path, *, out: Path | None = None, flags: Options | None = None, reset: bool = False
+) -> Dataset:
     """The dataset of `folder` as it would be with these flags. Nothing is written."""
     folder = folder.expanduser().resolve()
     if not folder.is_dir():
@@ -63,9 +71,8 @@ def find_dataset(folder: Path, *, out: Path | None = None, flags: Options | None
 
 def register(dataset: Dataset) -> None:
     cache = dataset.options().cache
-    for option, path in (("--out", dataset.out), ("--cache", cache)):
-        if path and path.is_relative_to(dataset.folder):
-            raise InputError(f"{option} {path} is inside the input folder, which is never written to.")
+    if cache and cache.is_relative_to(dataset.folder):
+        raise InputError(f"--cache {cache} is inside the input folder, which is never written to.")
     with dataset.lock():
         dataset.save()
 
@@ -76,6 +83,11 @@ def load_dataset(dataset_id: str) -> Dataset:
     return dataset
 
 
+def dataset_at(folder: Path) -> Dataset:
+    """The dataset whose result folder or input folder this is."""
+    return _read(folder / _MARKER) or find_dataset(folder)
+
+
 def registered_ids() -> list[str]:
     return sorted(path.stem for path in (lb_home() / "datasets").glob("[!.]*.json"))
 
@@ -84,15 +96,15 @@ def is_result_folder(folder: Path) -> bool:
     return (folder / _MARKER).exists()
 
 
-def _require_own_folder(dataset: Dataset) -> None:
-    owner = _read(dataset.out / _MARKER)
-    if owner and owner.id != dataset.id:
-        raise InputError(f"{dataset.out} holds the results of another dataset, {owner.folder}. Choose another --out.")
-    if dataset.out.exists() and not dataset.out.is_dir():
-        raise InputError(f"--out {dataset.out} is a file, not a folder.")
-    if not dataset.work.exists():
-        for name in (name for name in _PUBLISHED_NAMES if (dataset.out / name).exists()):
-            raise InputError(f"{dataset.out} already holds {name}, which would be overwritten. Choose another --out.")
+def require_own_folder(out: Path, dataset_id: str | None) -> None:
+    owner = _read(out / _MARKER)
+    if owner and owner.id != dataset_id:
+        raise InputError(f"{out} holds the results of another dataset, {owner.folder}. Choose another --out.")
+    if out.exists() and not out.is_dir():
+        raise InputError(f"--out {out} is a file, not a folder.")
+    if not (out / WORK_FOLDER).exists():
+        for name in (name for name in _PUBLISHED_NAMES if (out / name).exists()):
+            raise InputError(f"{out} already holds {name}, which would be overwritten. Choose another --out.")
 
 
 def _default_out(folder: Path, dataset_id: str) -> Path:

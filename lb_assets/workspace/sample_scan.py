@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from lb_assets.assays.fragmentomics.contract import DEFAULT_MIN_MAPQ
 from lb_assets.assays.records import SUMMARY_FILE, SampleSummary
 from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.errors import InputError
@@ -60,7 +59,6 @@ def measure_file(
     genome = Reference(reference, cache_folder(cache)) if reference else None
     _check_headers([(path, kind)], genome)
     threads = min(workers or usable_processors(), MAX_THREADS)
-    min_mapq = DEFAULT_MIN_MAPQ if min_mapq is None else min_mapq
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out, prefix=".") as name:
         staging = Path(name)
@@ -98,7 +96,7 @@ def _measure_from_cache(task: SampleTask, reference: Reference | None, threads: 
                     shutil.copytree(Path(name) / assay, task.folder(assay), dirs_exist_ok=True)
 
 
-def _measure(assay: str, store: Path, folder: Path, reference: Reference | None, min_mapq: int) -> SampleSummary:
+def _measure(assay: str, store: Path, folder: Path, reference: Reference | None, min_mapq: int | None) -> SampleSummary:
     measure_sample = FEATURE_BOOK[assay].code("sample").measure_sample
     summary: SampleSummary = measure_sample(FragmentStore(store), folder, reference=reference, min_mapq=min_mapq)
     write_text(folder / SUMMARY_FILE, summary.model_dump_json(indent=2))

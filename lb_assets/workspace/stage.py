@@ -46,8 +46,12 @@ class Outcome(BaseModel):
 
 
 class StageRecord(Outcome):
-    """`key` covers the content of `files`, so equal results have equal keys."""
+    """`key` covers the content of `files`, so equal results have equal keys.
 
+    `origin` is the key of the input files and options that it was computed from.
+    """
+
+    origin: str
     inputs: dict[str, str]
     files: dict[str, int]
     key: str
@@ -121,7 +125,7 @@ def require_current(stages: list[Stage], dataset: Dataset) -> dict[str, str]:
             )
         if blockers := stage.blockers(record):
             raise StaleInput("\n".join(blockers))
-        keys[stage.name] = record.key
+        keys[stage.name] = f"{record.key}/{record.origin}"
     return keys
 
 
@@ -143,6 +147,9 @@ def _compute(stage: Stage, dataset: Dataset, inputs: dict[str, str], workers: in
     paths = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
     record = StageRecord(
         **dict(outcome),
+        origin=root.origin
+        if stage.upstream and (root := read_record(dataset, stage.ancestors()[0].name))
+        else inputs["watched"],
         inputs=inputs,
         files={name: path.stat().st_size for name, path in paths.items()},
         key=digest({name: file_checksum(path) for name, path in paths.items()}),

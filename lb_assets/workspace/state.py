@@ -17,12 +17,13 @@ class FileEntry(BaseModel):
 
 
 class Sample(BaseModel):
-    """`reads` are the files to scan; `cells` are the sample's row of the sheet, without missing values."""
+    """`reads` are the files to scan, `columns` its column in each table, and `cells` its row of the sheet."""
 
     sample_id: str
     status: Literal["ok", "failed", "excluded"] = "ok"
     reason: str = ""
     reads: dict[str, FileKind] = {}
+    columns: dict[str, str] = {}
     genome_build: str | None = None
     cells: dict[str, str] = {}
 
@@ -56,3 +57,16 @@ class DataState(BaseModel):
     @property
     def usable(self) -> list[Sample]:
         return [sample for sample in self.samples if sample.status == "ok"]
+
+    def overview(self) -> dict[str, Any]:
+        """Without the lists of samples and files, for the ledger."""
+        counts = {"samples": len(self.usable), "sheet_coverage": self.sheet.coverage if self.sheet else None}
+        return self.model_dump(mode="json", exclude={"samples", "files", "sheet"}) | counts
+
+    def table_columns(self) -> dict[Path, dict[str, str]]:
+        """For each feature table, the sample of each column that is analysed."""
+        tables: dict[Path, dict[str, str]] = {}
+        for sample in self.usable:
+            for name, column in sample.columns.items():
+                tables.setdefault(self.folder / name, {})[column] = sample.sample_id
+        return tables

@@ -3,8 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
-from lb_assets.assays.registry import list_feature_specs
-from lb_assets.cohort.design import DesignRequest, infer_design
+from lb_assets.assays.registry import FEATURE_BOOK, list_feature_specs
+from lb_assets.cohort.design import DesignRequest, find_name, infer_design
 from lb_assets.cohort.matrix_info import FEATURE_ID
 from lb_assets.cohort.sheet import SheetMatch
 from lb_assets.errors import InputError
@@ -20,12 +20,14 @@ from lb_assets.workspace.read_files import ReadFile, assign_samples, choose_file
 from lb_assets.workspace.selection import file_patterns, select_samples
 from lb_assets.workspace.sheet_choice import choose_sheet
 from lb_assets.workspace.state import DataState, FileEntry, Sample, SheetState
+from lb_assets.workspace.table_files import MIN_SAMPLE_COLUMNS, FeatureTables, column_key, find_feature_tables
 
 
 def survey_folder(folder: Path, options: Options) -> DataState:
     """Input that stops a run is recorded as a blocker, so that the rest can still be shown."""
     survey = _Survey(folder, options)
     try:
+        survey.choose_assays()
         survey.find_reference()
         survey.find_samples()
         survey.check_builds()
@@ -40,11 +42,14 @@ class _Survey:
         self.folder, self.options = folder, options
         self.state = DataState(folder=folder, options=options.stated())
         files = list_folder(folder)
-        self.found = {name: recognise(folder / name) for name in sorted([*files.files, *files.broken_links], key=natural_order)}
+        self.found = {
+            name: recognise(folder / name) for name in sorted([*files.files, *files.broken_links], key=natural_order)
+        }
         self.ignored = files.skipped | {name: found.remark for name, found in self.found.items()}
         self.used = {SETTINGS_FILE: "options"} if SETTINGS_FILE in self.found else {}
         self.lengths: dict[str, dict[str, int]] = {}
         self.exclude = options.exclude or []
+        self.accepted: set[str] = set()
         for name in list(self.found):
             if rules := file_patterns(name, options.exclude or []):
                 self.ignored[name] = f"left out by --exclude {rules[0]}"
@@ -55,7 +60,19 @@ class _Survey:
         return [name for name, found in self.found.items() if found.kind in kinds]
 
     def mark_used(self, path: Path, role: str) -> None:
-        self.used |= {name: role for name in self.of_kind("table", *REFERENCE_KINDS) if (self.folder / name).resolve() == path.resolve()}
+        self.used |= {
+            name: role
+            for name in self.of_kind("table", *REFERENCE_KINDS)
+            if (self.folder / name).resolve() == path.resolve()
+        }
+
+    def choose_assays(self) -> None:
+        names = [
+            find_name(name, list(FEATURE_BOOK), "--assay", "known assay") for name in self.options.assay or FEATURE_BOOK
+        ]
+        self.accepted = {kind for name in names for kind in FEATURE_BOOK[name].accepts}
+        for name in self.of_kind(*({*READ_KINDS, "intervals"} if "bam" not in self.accepted else ())):
+            self.found[name], self.ignored[name] = Recognition("other"), "reads, which --assay leaves out"
 
     def find_reference(self) -> None:
         sequences = self.of_kind(*REFERENCE_KINDS)
@@ -82,8 +99,12 @@ class _Survey:
     def find_samples(self) -> None:
         reads = self._read_files(self.of_kind(*READ_KINDS))
         maybe_reads = self._read_files(self.of_kind("intervals"))
-        tables = [self.folder / name for name in self.of_kind("table")]
-        choice = choose_sheet(self.options.sheet, tables, sheet_names(reads + maybe_reads))
+        paths = [self.folder / name for name in self.of_kind("table")]
+        tables = find_feature_tables(
+            path for path in paths if path.resolve() != self.options.sheet and "table" in self.accepted
+        )
+        names = {column_key(column): [column] for columns in tables.columns.values() for column in columns}
+        choice = choose_sheet(self.options.sheet, paths, sheet_names(reads + maybe_reads) | names)
         self.ignored |= {path.relative_to(self.folder).as_posix(): why for path, why in choice.passed_over.items()}
         self.state.warnings += choice.doubts
         from_sheet = choice.match.sample_of if choice.match else {}
@@ -91,6 +112,7 @@ class _Survey:
         for sample_id, files in assign_samples(reads, from_sheet).items():
             named = bool(choice.match and choice.match.named_files) and all(file.path in from_sheet for file in files)
             self._add_sample(sample_id, files, named_in_sheet=named)
+        self._add_tables(tables, choice.path, from_sheet)
 
         conflicts = self._join_sheet(choice.path, choice.match, reads) if choice.path and choice.match else {}
         columns = self.state.sheet.columns if self.state.sheet else []
@@ -113,7 +135,9 @@ class _Survey:
                 self.ignored[name] = f"the same file as {first}"
         kept = [(name, self.found[name]) for name in sorted(first_name.values(), key=natural_order)]
         return [
-            describe_read_file(self.folder, name, "fragments" if found.kind == "intervals" else found.kind, found.damage)
+            describe_read_file(
+                self.folder, name, "fragments" if found.kind == "intervals" else found.kind, found.damage
+            )
             for name, found in kept
         ]
 
@@ -136,6 +160,29 @@ class _Survey:
         if len(chosen) > 1 and not fault:
             self.state.warnings.append(f"{listing(file.path for file in chosen)} were read as lanes of {sample_id}.")
 
+    def _add_tables(self, tables: FeatureTables, sheet: Path | None, from_sheet: dict[str, str]) -> None:
+        """Beside reads or a sheet, a table counts only if it is about the same samples."""
+        samples = {sample.sample_id: sample for sample in self.state.samples}
+        known = {*samples, *from_sheet.values()}
+        for path, columns in tables.columns.items():
+            name = path.relative_to(self.folder).as_posix()
+            ids = [from_sheet.get(column_key(column), column) for column in columns]
+            if path == sheet:
+                continue
+            if known and len(known.intersection(ids)) < MIN_SAMPLE_COLUMNS:
+                self.ignored[name] = f"a table whose columns ({listing(columns, 3)}) are not the samples"
+                continue
+            for column, sample_id in zip(columns, ids, strict=True):
+                sample = samples.setdefault(sample_id, Sample(sample_id=sample_id))
+                if sample.columns.setdefault(name, column) != column or sample_id == FEATURE_ID:
+                    raise InputError(
+                        f"{name}: the columns {sample.columns[name]!r} and {column!r} are both sample {sample_id}."
+                    )
+            self.ignored[name] = "a feature table, of which no sample is analysed"
+            if others := tables.other_columns[path]:
+                self.state.warnings.append(f"{name}: {listing(others)} were taken as annotation, not as samples.")
+        self.state.samples = list(samples.values())
+
     def _join_sheet(self, path: Path, match: SheetMatch, reads: list[ReadFile]) -> dict[str, str]:
         cells, conflicts = match.cells()
         with_data = [sample.sample_id for sample in self.state.samples]
@@ -144,7 +191,9 @@ class _Survey:
         without_row = [sample for sample in with_data if sample not in cells]
         without_data = sorted(cells.keys() - with_data, key=natural_order)
         reason = f"listed in {path.name}, but no file has its data"
-        self.state.samples += [Sample(sample_id=s, status="excluded", reason=reason, cells=cells[s]) for s in without_data]
+        self.state.samples += [
+            Sample(sample_id=s, status="excluded", reason=reason, cells=cells[s]) for s in without_data
+        ]
         self.state.sheet = SheetState(
             path=path,
             id_column=match.id_column,
@@ -156,7 +205,9 @@ class _Survey:
         self.mark_used(path, "the sample sheet")
         if without_row:
             self.state.warnings.append(f"{path.name} has no row for {listing(without_row)}.")
-        if nameless := [line for line, name in zip(match.table.lines, match.table.column(match.id_column), strict=True) if not name]:
+        if nameless := [
+            line for line, name in zip(match.table.lines, match.table.column(match.id_column), strict=True) if not name
+        ]:
             self.state.warnings.append(f"{path.name} has no sample ID on line {listing(nameless)}.")
         for file in reads:
             if file.header_sample in cells and file.header_sample != match.sample_of.get(file.path, file.header_sample):
@@ -196,8 +247,11 @@ class _Survey:
         for sample in state.samples:
             if sample.status == "ok":
                 self.used |= dict.fromkeys(sample.reads, f"reads of {sample.sample_id}")
+                self.used |= dict.fromkeys(sample.columns, "a feature table")
             else:
-                self.ignored |= dict.fromkeys(sample.reads, f"sample {sample.sample_id} {sample.status}: {sample.reason}")
+                self.ignored |= dict.fromkeys(
+                    sample.reads, f"sample {sample.sample_id} {sample.status}: {sample.reason}"
+                )
         state.files = [
             FileEntry(
                 path=name,
@@ -208,6 +262,7 @@ class _Survey:
             for name, reason in sorted(self.ignored.items(), key=lambda item: natural_order(item[0]))
         ]
         kinds = {kind for sample in state.usable for kind in sample.reads.values()}
+        kinds |= {"table" for sample in state.usable if sample.columns}
         state.signal_families = [spec.name for spec in list_feature_specs() if kinds & set(spec.accepts)]
         state.next_actions = _next_actions(state)
         return state
@@ -219,7 +274,9 @@ def _next_actions(state: DataState) -> list[str]:
     actions = [f"Run {listing(state.signal_families)} on {counted(len(state.usable), 'sample')}: lb run."]
     if not state.reference and any(sample.reads for sample in state.usable):
         crams = any("cram" in sample.reads.values() for sample in state.usable)
-        actions.append("Pass --reference to measure end motifs and GC" + (", and to read the CRAM files." if crams else "."))
+        actions.append(
+            "Pass --reference to measure end motifs and GC" + (", and to read the CRAM files." if crams else ".")
+        )
     if not state.sheet and len(state.usable) > 1:
         actions.append("To compare groups, add a sample sheet with the columns sample_id and group.")
     return actions + state.design.questions

@@ -11,7 +11,7 @@ from lb_assets.assays.fragmentomics.motifs import MOTIFS
 from lb_assets.assays.records import SUMMARY_FILE, AssayInput, AssayOutput, SampleSummary
 from lb_assets.cohort.matrix import Matrix, MatrixInfo
 from lb_assets.formats.genome import natural_order
-from lb_assets.wording import listing
+from lb_assets.wording import listing, region_title
 
 PROFILE_LENGTHS = range(61, 401, 10)
 MIN_PROFILE_WINDOWS = 5
@@ -33,7 +33,10 @@ def collect(given: AssayInput) -> AssayOutput:
             "End motifs, MDS and GC content were not assessed, and short/long ratios are not GC-corrected, "
             "because there is no reference. Pass --reference with the FASTA or 2bit that the reads were aligned to."
         )
-    filters = [_read(folder, "read_filters").select(pl.lit(sample).alias("sample_id"), pl.all()) for sample, folder in folders.items()]
+    filters = [
+        _read(folder, "read_filters").select(pl.lit(sample).alias("sample_id"), pl.all())
+        for sample, folder in folders.items()
+    ]
     return AssayOutput(
         measures={sample: summary.measures for sample, summary in summaries.items()},
         matrices=[
@@ -47,21 +50,25 @@ def collect(given: AssayInput) -> AssayOutput:
         },
         inputs=[file for summary in summaries.values() for file in summary.inputs],
         notes=notes,
-        methods=_methods(next(iter(summaries.values())).min_mapq, given.reference),
+        methods=_methods(next(iter(summaries.values())), given.reference),
     )
 
 
 def _read(folder: Path, table: str) -> pl.DataFrame:
     types = {"chrom": pl.String, "ratio": pl.Float64, "ratio_corrected": pl.Float64}
     overrides = types if table.startswith("short_long") else None
-    return pl.read_csv(folder / f"{table}.tsv", separator="\t", schema_overrides=overrides, infer_schema_length=None, glob=False)
+    return pl.read_csv(
+        folder / f"{table}.tsv", separator="\t", schema_overrides=overrides, infer_schema_length=None, glob=False
+    )
 
 
 def _length_matrices(folders: dict[str, Path]) -> list[Matrix]:
     counts = np.column_stack([_read(folder, "length_histogram")["count"] for folder in folders.values()]).astype(float)
     classes = np.array([counts[low - 1 : low + 9].sum(axis=0) for low in PROFILE_LENGTHS]) / counts.sum(axis=0)
     histogram = MatrixInfo(name="length_histogram", title="Fragment lengths", noun="lengths", compared=False)
-    profile = MatrixInfo(name="length_profile", title="Length profile", noun="10 bp length classes", counted=True)
+    profile = MatrixInfo(
+        name="length_profile", title="Length profile", noun="length classes", depth_measure="fragments"
+    )
     return [
         Matrix(histogram, [str(length + 1) for length in range(len(counts))], list(folders), counts),
         Matrix(profile, [f"{low}-{low + 9} bp" for low in PROFILE_LENGTHS], list(folders), classes),
@@ -73,7 +80,7 @@ def _motif_matrices(folders: dict[str, Path]) -> list[Matrix]:
     if not assessed:
         return []
     frequencies = np.column_stack([_read(folder, "end_motifs")["frequency"] for folder in assessed.values()])
-    info = MatrixInfo(name="end_motifs", title="End motifs", noun="end motifs", counted=True)
+    info = MatrixInfo(name="end_motifs", title="End motifs", noun="end motifs", depth_measure="fragments")
     return [Matrix(info, MOTIFS, list(assessed), frequencies)]
 
 
@@ -88,21 +95,28 @@ def _regional_matrices(folders: dict[str, Path], *, corrected: bool) -> list[Mat
         return []
     ratios = np.array([[sample.get(window, np.nan) for sample in by_sample] for window in windows])
     title = "Short/long ratio" + (", GC-corrected" if corrected else ", not GC-corrected")
-    raw = MatrixInfo(name="short_long_ratio", title=title, noun="5 Mb windows", compared=False, regional=True)
+    raw = MatrixInfo(name="short_long_ratio", title=title, noun="windows", compared=False, regional=True)
     matrices = [Matrix(raw, windows, list(folders), ratios)]
     assessed = (ratios > 0).sum(axis=0) >= MIN_PROFILE_WINDOWS
     if assessed.any():
         logs = np.log2(np.where(ratios > 0, ratios, np.nan))[:, assessed]
-        info = MatrixInfo(name="regional_profile", title="Regional profile", noun="5 Mb windows", regional=True, counted=True)
+        info = MatrixInfo(
+            name="regional_profile",
+            title="Regional profile",
+            noun="windows",
+            feature_titles={window: region_title(window) for window in windows},
+            regional=True,
+            depth_measure="fragments",
+        )
         samples = [sample for sample, kept in zip(folders, assessed, strict=True) if kept]
         matrices.append(Matrix(info, windows, samples, logs - np.nanmedian(logs, axis=0)))
     return matrices
 
 
-def _methods(min_mapq: int, reference: Path | None) -> str:
+def _methods(summary: SampleSummary, reference: Path | None) -> str:
     text = (
         "A fragment is an inward read pair on one nuclear chromosome, or a row of a fragment file, of at most "
-        f"1,000 bp and with both mates at MAPQ {min_mapq} or more. Secondary, supplementary, duplicate and "
+        f"1,000 bp and with both mates at MAPQ {summary.min_mapq} or more. Secondary, supplementary, duplicate and "
         "QC-failed records were removed; the proper-pair flag was not required. Short (100 to 150 bp) and long "
         "(151 to 220 bp) fragments were counted by midpoint in 100 kb autosomal bins"
     )
@@ -110,5 +124,8 @@ def _methods(min_mapq: int, reference: Path | None) -> str:
         text += ", each divided by its LOESS fit on reference GC (degree 2, span 0.75),"
     text += " and summed in 5 Mb windows. The regional profile is the log2 ratio less the sample's median."
     if reference:
-        text += f" End motifs are the four reference bases at both 5' ends, from {reference.name}."
+        text += (
+            f" End motifs are the four bases of {reference.name} at both 5' ends of the fragments at MAPQ "
+            f"{summary.motif_min_mapq} or more."
+        )
     return text

@@ -1,9 +1,11 @@
 """The FeatureBook contract of fragmentomics."""
 
 from lb_assets.assays.contract import Artifact, FeatureSpec, Measure, QcCheck
+from lb_assets.assays.follow_ups import COHORT_FOLLOW_UPS
 from lb_assets.formats.kinds import READ_KINDS
 
 DEFAULT_MIN_MAPQ = 30
+DEFAULT_MOTIF_MAPQ = 20  # as FinaleToolkit's command, so that MDS compares with values made by it
 
 FRAGMENTOMICS = FeatureSpec(
     name="fragmentomics",
@@ -13,6 +15,7 @@ FRAGMENTOMICS = FeatureSpec(
     version=1,
     accepts=READ_KINDS,
     reads_fragment_store=True,
+    depth_measure="fragments",
     measures=(
         Measure(
             name="fragments",
@@ -55,7 +58,7 @@ FRAGMENTOMICS = FeatureSpec(
         Measure(
             name="trough_fraction",
             title="Share between nucleosome peaks",
-            definition="Share of fragments of 251 to 290 or 421 to 480 bp, where plasma has few",
+            definition="Share of fragments of 251 to 290, 421 to 480 or over 600 bp, where plasma has few",
             style=".1%",
         ),
         Measure(
@@ -67,8 +70,8 @@ FRAGMENTOMICS = FeatureSpec(
         ),
         Measure(
             name="mds",
-            title="Motif diversity (MDS)",
-            definition="Entropy of the 256 four-base end motifs over its maximum, from both ends",
+            title="Motif diversity",
+            definition="MDS: the entropy of the 256 four-base end motifs over its maximum, from both ends at MAPQ 20",
             style=".4f",
             compared=True,
             headline=True,
@@ -138,7 +141,7 @@ FRAGMENTOMICS = FeatureSpec(
         "Regional ratios assume whole-genome sequencing and use no blacklist. Below about a million "
         "fragments in a human sample, counting noise dominates them.",
     ),
-    follow_ups=("region_detail",),
+    follow_ups=(*COHORT_FOLLOW_UPS, "region_detail"),
     keywords=("fragment", "fragmentomics", "length", "size", "motif", "delfi", "mds", "periodicity"),
     skill="fragmentomics",
 )

@@ -33,13 +33,14 @@ def count_lengths(starts: Counts, lengths: NDArray[np.int32], histogram: Counts,
 def count_sequence(
     starts: Counts,
     lengths: NDArray[np.int32],
+    counts_for_gc: NDArray[np.bool_],
     packed: Bytes,
     gap_starts: Counts,
     gap_ends: Counts,
     motifs: Counts,
     totals: Counts,
 ) -> None:
-    """Add the four reference bases at each end, as read on the plus strand, and each fragment's GC.
+    """Add the four reference bases at each end, as read on the plus strand, and the GC of some.
 
     The last gap must start at the contig's end and never end: that keeps every read in bounds.
     """
@@ -56,6 +57,8 @@ def count_sequence(
                 motifs[LEFT_ENDS, _four_bases(packed, start)] += 1
             if end <= gap_starts[last_gap]:
                 motifs[RIGHT_ENDS, _four_bases(packed, end - 4)] += 1
+        if not counts_for_gc[row]:
+            continue
         if end <= gap_starts[gap]:
             totals[GC_BASES] += _count_gc(packed, start, end)
             totals[ALL_BASES] += end - start

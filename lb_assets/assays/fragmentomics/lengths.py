@@ -7,7 +7,7 @@ from lb_assets.assays.contract import Measures
 
 SHORT_LIMIT = 150
 LONG_LIMIT = 220
-TROUGHS = ((251, 290), (421, 480))
+TROUGHS = ((251, 290), (421, 480), (601, 1000))
 RIPPLE_PERIOD = 10.3
 RIPPLE_LENGTHS = (80, 150)
 MIN_RIPPLE_FRAGMENTS = 500

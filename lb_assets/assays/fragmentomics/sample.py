@@ -7,7 +7,7 @@ import polars as pl
 
 from lb_assets.assays.contract import Measures
 from lb_assets.assays.fragmentomics import accounting
-from lb_assets.assays.fragmentomics.contract import FRAGMENTOMICS
+from lb_assets.assays.fragmentomics.contract import DEFAULT_MIN_MAPQ, DEFAULT_MOTIF_MAPQ, FRAGMENTOMICS
 from lb_assets.assays.fragmentomics.kernels import ALL_BASES, GC_BASES
 from lb_assets.assays.fragmentomics.lengths import length_measures
 from lb_assets.assays.fragmentomics.motifs import MOTIFS, end_motif_counts, motif_diversity
@@ -21,10 +21,13 @@ from lb_assets.formats.reference import Reference
 from lb_assets.formats.table import write_tsv
 
 
-def measure_sample(store: FragmentStore, folder: Path, *, reference: Reference | None, min_mapq: int) -> SampleSummary:
-    """Write the sample's tables into `folder`, and return its summary."""
+def measure_sample(
+    store: FragmentStore, folder: Path, *, reference: Reference | None, min_mapq: int | None
+) -> SampleSummary:
+    """Write the sample's tables into `folder`, and return its summary. A stated `min_mapq` holds for all."""
     index = store.index
-    tally = tally_store(store, reference, min_mapq)
+    min_mapq, motif_mapq = (DEFAULT_MIN_MAPQ, DEFAULT_MOTIF_MAPQ) if min_mapq is None else (min_mapq, min_mapq)
+    tally = tally_store(store, reference, min_mapq, motif_mapq)
     fates = accounting.record_fates(index, set(tally.contigs), int(tally.histogram.sum()))
     if not fates["used"]:
         names = ", ".join(source.name for source in index.sources)
@@ -62,6 +65,7 @@ def measure_sample(store: FragmentStore, folder: Path, *, reference: Reference |
         | {
             "genome_build": build_from_lengths(index.lengths) if index.lengths else build_from_extents(index.extents),
             "min_mapq": min_mapq,
+            "motif_min_mapq": motif_mapq,
             "duplicates": index.duplicates,
             "inputs": [InputFile(name=s.name, size=s.size, checksum=s.checksum) for s in index.sources],
             "not_assessed": {name: _why_missing(name, reference) for name in measures if measures[name] is None},

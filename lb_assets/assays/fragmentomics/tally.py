@@ -34,7 +34,7 @@ class Tally:
     contigs: dict[str, ContigTally] = field(default_factory=dict)
 
 
-def tally_store(store: FragmentStore, reference: Reference | None, min_mapq: int) -> Tally:
+def tally_store(store: FragmentStore, reference: Reference | None, min_mapq: int, motif_mapq: int) -> Tally:
     """Count the fragments of the nuclear chromosomes. Refuses a reference that is not the reads' own."""
     index = store.index
     reads = ", ".join(source.name for source in index.sources)
@@ -49,18 +49,17 @@ def tally_store(store: FragmentStore, reference: Reference | None, min_mapq: int
         contig = tally.contigs[name] = ContigTally(lengths[name], np.zeros(shape, np.int64), np.zeros(shape, np.int64))
         if name not in extents:
             continue
-        if reference:
-            sequence = reference.contig(name)
-            gaps = np.append(sequence.gap_starts, sequence.length), np.append(sequence.gap_ends, 1 << 62)
-            kernels.count_bin_bases(sequence.packed, *gaps, contig.bases)
         for fragments in store.read(name, min_mapq=min_mapq):
             contig.fragments += len(fragments.starts)
             kernels.count_lengths(fragments.starts, fragments.lengths, tally.histogram, contig.bins)
             tally.fingerprint.add(name, fragments)
-            if reference:
-                kernels.count_sequence(
-                    fragments.starts, fragments.lengths, sequence.packed, *gaps, tally.motifs, tally.sequence
-                )
+        if reference:
+            sequence = reference.contig(name)
+            gaps = np.append(sequence.gap_starts, sequence.length), np.append(sequence.gap_ends, 1 << 62)
+            kernels.count_bin_bases(sequence.packed, *gaps, contig.bases)
+            for fragments in store.read(name, min_mapq=motif_mapq):
+                columns = fragments.starts, fragments.lengths, fragments.mapqs >= min_mapq
+                kernels.count_sequence(*columns, sequence.packed, *gaps, tally.motifs, tally.sequence)
     in_gaps = tally.sequence[kernels.IN_GAPS]
     # Fragment files carry no bases and no contig lengths. Their wrong build shows as fragments in gaps.
     if reference and not index.lengths and in_gaps > max(MAX_SHARE_IN_GAPS * tally.histogram.sum(), 100):

@@ -16,6 +16,9 @@ from lb_assets.workspace.stages.inputs import load_state
 from lb_assets.workspace.stages.scans import SAMPLE_SCANS, Scans, require_cached
 
 ARTIFACT_CHECK = Check("contract_is_met", "The assay ran, and every artifact of its contract has rows.")
+_RESERVED_NAMES = {
+    name for spec in list_feature_specs() for name in (f"{spec.name}_measures", *(item.name for item in spec.artifacts))
+}
 
 
 class AssayResult(BaseModel):
@@ -44,7 +47,9 @@ def _run_assay(spec: FeatureSpec, run: StageRun) -> Outcome:
     require_cached(tasks, run.workers)
     given = AssayInput(
         sample_folders={task.sample_id: task.folder(spec.name) for task in tasks},
+        tables=state.table_columns() if "table" in spec.accepts else {},
         reference=state.reference,
+        taken_names=_RESERVED_NAMES,
     )
     try:
         output: AssayOutput = spec.code("cohort").collect(given)
@@ -99,7 +104,9 @@ def _assay_stage(spec: FeatureSpec) -> Stage:
         Check(check.name, f"{spec.measure(check.measure).title} is {spec.expectation(check)} in every sample.")
         for check in spec.checks
     )
-    return Stage(spec.name, spec.description, partial(_run_assay, spec), (SAMPLE_SCANS,), (ARTIFACT_CHECK, *sample_checks))
+    return Stage(
+        spec.name, spec.description, partial(_run_assay, spec), (SAMPLE_SCANS,), (ARTIFACT_CHECK, *sample_checks)
+    )
 
 
 ASSAY_STAGES = tuple(map(_assay_stage, list_feature_specs()))

@@ -22,9 +22,7 @@ class Comparison(BaseModel):
 
 
 def _compare(run: StageRun) -> Outcome:
-    import polars as pl
-
-    from lb_assets.cohort.contrast import contrast
+    from lb_assets.cohort.effects import contrast_all, matrix_effects
     from lb_assets.cohort.units import MIN_GROUP, comparison_units
 
     cohort = load_cohort(run.dataset)
@@ -51,14 +49,14 @@ def _compare(run: StageRun) -> Outcome:
     if comparison.not_made:
         return Outcome(status="absent", facts={"reason": comparison.not_made})
 
-    table = pl.concat(contrast(matrix, units) for matrix in cohort.compared_matrices)
+    table = contrast_all(cohort, units)
     save_table(run.folder, "group_contrast", table)
+    save_table(run.folder, "matrix_effects", matrix_effects(table))
     strongest = table.drop_nulls("p").sort("p").head(10).select("matrix", "feature_id", "effect_size", "padj")
     return Outcome(
         facts={
             "comparison": f"{units.cases} {design.case_name} against {units.controls} {design.control_name}",
-            "features_tested": table["p"].count(),
-            "features_at_5_percent_fdr": int((table["padj"] < 0.05).sum()),
+            "matrices": matrix_effects(table).to_dicts(),
             "strongest": strongest.to_dicts(),
         }
     )

@@ -1,31 +1,38 @@
 """The stage that joins every assay into one cohort, and the way to load that cohort."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from lb_assets.assays.records import InputFile
 from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.cohort.design import Design
 from lb_assets.cohort.matrix_info import MatrixInfo
+from lb_assets.formats.files import cached_checksum
 from lb_assets.workspace.outputs import load_record, load_tables, save_record, save_table
 from lb_assets.workspace.registry import Dataset
 from lb_assets.workspace.stage import Check, CheckOutcome, Outcome, Stage, StageRun, read_record, stage_folder
 from lb_assets.workspace.stages.assays import ASSAY_STAGES, AssayResult
 from lb_assets.workspace.stages.inputs import load_state
 from lb_assets.workspace.stages.scans import Scans
-from lb_assets.workspace.state import Sample
+from lb_assets.workspace.state import DataState, Sample
 
 if TYPE_CHECKING:
     from lb_assets.cohort.data import Cohort
 
 
 class CohortIndex(BaseModel):
-    """All that conclusions rest on. The stage's key is therefore the key of the evidence."""
+    """With the sample table, all that conclusions rest on."""
 
     design: Design
     sheet: dict[str, dict[str, str]]
     matrices: dict[str, list[MatrixInfo]]
     assay_keys: dict[str, str]
+
+    @property
+    def infos(self) -> dict[str, MatrixInfo]:
+        return {info.name: info for infos in self.matrices.values() for info in infos}
 
 
 def load_assay_results(dataset: Dataset) -> dict[str, AssayResult]:
@@ -33,18 +40,27 @@ def load_assay_results(dataset: Dataset) -> dict[str, AssayResult]:
 
 
 def load_cohort(dataset: Dataset) -> "Cohort":
+    import numpy as np
     import polars as pl
 
     from lb_assets.cohort.data import Cohort
-    from lb_assets.cohort.matrix import read_matrix
+    from lb_assets.cohort.matrix import Matrix, read_matrix
+    from lb_assets.cohort.scales import for_testing
 
     index = load_record(dataset, "matrices", CohortIndex)
-    matrices, tables = {}, {}
+    matrices: dict[str, Matrix] = {}
+    tables: dict[str, pl.DataFrame] = {}
     for stage, infos in index.matrices.items():
         folder = stage_folder(dataset, stage)
         matrices |= {info.name: read_matrix(folder / "matrices" / f"{info.name}.parquet", info) for info in infos}
         tables |= load_tables(folder)
-    return Cohort(tables["samples"].filter(pl.col("status") == "ok"), index.sheet, index.design, matrices, tables)
+    samples = tables["samples"].filter(pl.col("status") == "ok")
+    for name, matrix in matrices.items():
+        if measure := matrix.info.depth_measure:
+            depth_of = dict(samples.select("sample_id", measure).rows())
+            matrix = replace(matrix, depths=np.array([depth_of[sample] for sample in matrix.samples], float))
+        matrices[name] = for_testing(matrix)
+    return Cohort(samples, index.sheet, index.design, matrices, tables)
 
 
 def _join(run: StageRun) -> Outcome:
@@ -58,6 +74,7 @@ def _join(run: StageRun) -> Outcome:
     for name in state.signal_families:
         schema |= {m.name: pl.Int64 if m.style.endswith(".0f") else pl.Float64 for m in FEATURE_BOOK[name].measures}
     save_table(run.folder, "samples", pl.DataFrame(rows, schema | {"qc_flags": pl.String}), within=".")
+    _save_file_tables(run, state, results)
 
     measured = {row["sample_id"] for row in rows if row["status"] == "ok"}
     index = CohortIndex(
@@ -68,14 +85,16 @@ def _join(run: StageRun) -> Outcome:
     )
     save_record(run.folder, index)
     faults = [] if measured else ["No assay gave a result.", *(r.failure for r in results.values() if r.failure)]
-    listed = [{"matrix": info.name, "holds": info.title} for infos in index.matrices.values() for info in infos]
+    listed = [{"matrix": info.name, "holds": info.title} for info in index.infos.values()]
     return Outcome(
         facts={"samples": len(measured), "matrices": listed},
         checks={"some_sample_was_measured": CheckOutcome(passed=not faults, details=faults)},
     )
 
 
-def _sample_row(sample: Sample, design: Design, results: dict[str, AssayResult], failures: dict[str, str]) -> dict[str, Any]:
+def _sample_row(
+    sample: Sample, design: Design, results: dict[str, AssayResult], failures: dict[str, str]
+) -> dict[str, Any]:
     row: dict[str, Any] = {
         "sample_id": sample.sample_id,
         "label": sample.cells.get(design.label or ""),
@@ -92,6 +111,20 @@ def _sample_row(sample: Sample, design: Design, results: dict[str, AssayResult],
     return row | {"qc_flags": ",".join(flags)}
 
 
+def _save_file_tables(run: StageRun, state: DataState, results: dict[str, AssayResult]) -> None:
+    import polars as pl
+
+    inputs = [file for result in results.values() for file in result.inputs]
+    for path in filter(None, [state.sheet.path if state.sheet else None, state.reference]):
+        inputs.append(
+            InputFile(name=path.name, size=path.stat().st_size, checksum=cached_checksum(path, run.dataset.work))
+        )
+    save_table(
+        run.folder, "input_files", pl.DataFrame([file.model_dump() for file in inputs], list(InputFile.model_fields))
+    )
+    save_table(run.folder, "files", pl.DataFrame([file.model_dump() for file in state.files]))
+
+
 def _save_measure_matrices(run: StageRun, results: dict[str, AssayResult]) -> list[MatrixInfo]:
     """Each assay's summary measures form a matrix too, so that one code compares everything."""
     import numpy as np
@@ -104,7 +137,17 @@ def _save_measure_matrices(run: StageRun, results: dict[str, AssayResult]) -> li
         compared = [m.name for m in spec.measures if m.compared and any(row[m.name] is not None for row in samples)]
         if compared:
             title = f"{spec.title} summary"
-            infos.append(MatrixInfo(name=f"{name}_measures", title=title, noun="measures", assay=name, counted=True, of_measures=True))
+            infos.append(
+                MatrixInfo(
+                    name=f"{name}_measures",
+                    title=title,
+                    noun="measures",
+                    assay=name,
+                    depth_measure=spec.depth_measure,
+                    of_measures=True,
+                    feature_titles={m.name: m.title for m in spec.measures},
+                )
+            )
             values = np.array([[row[measure] for row in samples] for measure in compared], float)
             matrix = Matrix(infos[-1], compared, list(result.measures), values)
             write_matrix(run.folder / "matrices" / f"{infos[-1].name}.parquet", matrix)

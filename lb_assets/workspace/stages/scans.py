@@ -9,7 +9,7 @@ from lb_assets.workspace.builds import off_build
 from lb_assets.workspace.cache import SampleTask, sample_task
 from lb_assets.workspace.outputs import save_record
 from lb_assets.workspace.stage import Check, CheckOutcome, Outcome, Stage, StageRun
-from lb_assets.workspace.stages.inputs import FEATURE_BOOK_STAGE, load_state, watch_inputs
+from lb_assets.workspace.stages.inputs import FEATURE_BOOK_STAGE, load_state
 
 MIN_SHARE_READ = 0.1
 
@@ -23,7 +23,7 @@ class Scans(BaseModel):
 
 def fill_cache(tasks: list[SampleTask], workers: int | None) -> tuple[int, dict[str, str]]:
     """Scan what is not cached. Returns how many that were, and the failures that are worth a retry."""
-    missing = [task for task in tasks if not task.is_measured and not task.failure_file.exists()]
+    missing = [task for task in tasks if not task.is_complete and not task.failure_file.exists()]
     if not missing:
         return 0, {}
     from lb_assets.workspace.sample_map import scan_samples
@@ -50,7 +50,9 @@ def _scan(run: StageRun) -> Outcome:
     usable = sum(sample.sample_id not in failures for sample in state.usable)
     enough = usable >= MIN_SHARE_READ * (usable + len(failures))
     reasons = [f"{sample}: {reason}" for sample, reason in failures.items()]
-    verdict = f"Only {usable} of {usable + len(failures)} samples could be read." if usable else "No sample could be read."
+    verdict = (
+        f"Only {usable} of {usable + len(failures)} samples could be read." if usable else "No sample could be read."
+    )
     return Outcome(
         status="ok" if tasks else "absent",
         facts={
@@ -93,5 +95,4 @@ SAMPLE_SCANS = Stage(
         Check("enough_samples_were_read", f"At least {MIN_SHARE_READ:.0%} of the samples were read.", blocking=True),
         Check("every_sample_was_read", "No sample failed."),
     ),
-    watches=watch_inputs,
 )

@@ -1,0 +1,139 @@
+"""Analysis concepts: the questions that signals raise, and how far each has come."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from lb_agent.autopilot.signals import ResultSignal
+from lb_assets.formats.files import digest
+from lb_assets.wording import listing, region_title
+from lb_assets.workspace.follow_up import FollowUpResult, tool_card
+
+LifecycleStage = Literal["generated", "pending", "blocked", "actioned"]
+LIFECYCLE: tuple[LifecycleStage, ...] = ("generated", "pending", "blocked", "actioned")
+KEY_SEPARATOR = "--"
+_ASKS_ABOUT_SAMPLES = ("outlier", "low_depth", "gdna_contamination", "sex_mismatch", "failed_qc", "influential_sample")
+
+
+class Concept(BaseModel):
+    """`novelty_key` names the question; `evidence` names the data that it is asked of."""
+
+    novelty_key: str
+    kind: str
+    question: str
+    parameters: dict[str, Any]
+    evidence: str
+    raised_by: list[str]
+    priority_score: float
+    lifecycle_stage: LifecycleStage = "generated"
+    task_sequence: list[str]
+    required_outputs: list[str]
+    verification_standard: str
+    qc_checks: list[str]
+    interpretation_limits: list[str]
+    result: FollowUpResult | None = None
+
+    @property
+    def run_name(self) -> str:
+        """Covers parameters and evidence, so that corrected data never meet an old answer."""
+        return f"{self.kind}{KEY_SEPARATOR}{digest(self.parameters, self.evidence)[:12]}"
+
+    def partition_key(self, dataset_id: str) -> str:
+        return f"{dataset_id}{KEY_SEPARATOR}{self.run_name}"
+
+
+class Question(BaseModel):
+    kind: str
+    subject: str
+    text: str
+    parameters: dict[str, Any]
+
+
+def merge_concepts(concepts: Iterable[Concept]) -> dict[str, Concept]:
+    """Oldest first. On the same evidence a lower stage never erases a higher; new evidence starts afresh."""
+    merged: dict[str, Concept] = {}
+    for concept in concepts:
+        known = merged.get(concept.novelty_key)
+        same = known is not None and known.run_name == concept.run_name
+        if not (known and same and LIFECYCLE.index(known.lifecycle_stage) > LIFECYCLE.index(concept.lifecycle_stage)):
+            merged[concept.novelty_key] = concept
+    return merged
+
+
+def generate_concepts(signals: list[ResultSignal], evidence: str, assays: list[str]) -> list[Concept]:
+    """The most urgent first. Signals that raise one question share one concept."""
+    concepts: dict[str, Concept] = {}
+    for signal in signals:
+        for question in _questions(signal, signals):
+            if (card := tool_card(question.kind, assays)) is None:
+                continue
+            concept = Concept(
+                novelty_key=f"{question.kind}:{question.subject}",
+                kind=question.kind,
+                question=question.text,
+                parameters=question.parameters,
+                evidence=evidence,
+                raised_by=[],
+                priority_score=round(card.spec.priority + 0.04 * signal.strength + (signal.kind == "goal"), 3),
+                task_sequence=list(card.spec.task_sequence),
+                required_outputs=list(card.spec.required_outputs),
+                verification_standard=card.spec.verification_standard,
+                qc_checks=list(card.spec.qc_checks),
+                interpretation_limits=list(card.spec.limits),
+            )
+            concepts.setdefault(concept.run_name, concept).raised_by.append(signal.key)
+    return sorted(concepts.values(), key=lambda concept: -concept.priority_score)
+
+
+def region_question(region: str) -> Question:
+    return Question(
+        kind="region_detail",
+        subject=region,
+        text=f"What does {region_title(region)} look like at finer resolution?",
+        parameters={"region": region},
+    )
+
+
+def strata_question(column: str) -> Question:
+    return Question(
+        kind="stratified_effect",
+        subject=column,
+        text=f"Does the effect hold within strata of {column}?",
+        parameters={"column": column},
+    )
+
+
+def _questions(signal: ResultSignal, everything: list[ResultSignal]) -> Iterator[Question]:
+    if signal.kind == "group_effect":
+        text = "Does it survive label permutation, leaving out each person, and adjusting for covariates?"
+        yield Question(
+            kind="effect_robustness", subject=signal.matrix or "", text=text, parameters={"matrix": signal.matrix}
+        )
+    elif signal.kind == "region":
+        yield region_question(signal.features[0])
+    elif signal.kind == "confounder":
+        yield strata_question(signal.columns[0])
+    elif signal.kind in ("duplicate_sample", "sample_swap"):
+        pairs = [other.samples for other in everything if other.kind in ("duplicate_sample", "sample_swap")]
+        yield Question(
+            kind="count_once",
+            subject="cohort",
+            text="Do the conclusions hold when each person counts once?",
+            parameters={"pairs": pairs},
+        )
+    elif signal.kind in _ASKS_ABOUT_SAMPLES:
+        names, pronoun = listing(signal.samples, 3), "it" if len(signal.samples) == 1 else "them"
+        text = f"What sets {names} apart, and do the conclusions hold without {pronoun}?"
+        yield Question(
+            kind="sample_influence", subject=signal.key, text=text, parameters={"samples": sorted(signal.samples)}
+        )
+    elif signal.kind == "no_effect":
+        yield Question(
+            kind="detectable_effect",
+            subject="cohort",
+            text="What size of effect could this cohort have detected?",
+            parameters={},
+        )
+    elif signal.kind == "goal":
+        yield from map(Question.model_validate, signal.details["questions"])

@@ -1,0 +1,180 @@
+"""Turn effect tables, audit tables and check results into signals."""
+
+from collections.abc import Iterator, Mapping
+
+import polars as pl
+
+from lb_agent.autopilot.signals import ResultSignal
+from lb_assets.assays.registry import FEATURE_BOOK
+from lb_assets.cohort.design import Design
+from lb_assets.cohort.effects import FEATURE_FDR, carriers
+from lb_assets.cohort.matrix_info import MatrixInfo
+from lb_assets.wording import listing, p_value
+
+Tables = Mapping[str, pl.DataFrame]
+MAX_FEATURES_NAMED = 1000
+
+
+def signals_from_tables(tables: Tables, design: Design, infos: Mapping[str, MatrixInfo]) -> list[ResultSignal]:
+    faults = [*_ties(tables), *_identity(tables, infos), *_sex(tables), *_depth(tables), *_genomic_dna(tables)]
+    explained = {
+        sample for signal in faults if signal.kind in ("low_depth", "gdna_contamination") for sample in signal.samples
+    }
+    faults += _outliers(tables, infos, explained)
+    return [*_effects(tables, design, infos), *faults, *_failed_qc(tables, explained)]
+
+
+def _flagged(tables: Tables, name: str) -> list[dict]:
+    return tables[name].filter("flagged").rows(named=True) if name in tables else []
+
+
+def _effects(tables: Tables, design: Design, infos: Mapping[str, MatrixInfo]) -> Iterator[ResultSignal]:
+    if "matrix_effects" not in tables:
+        return
+    summary, groups = tables["matrix_effects"], f"{design.case_name} and {design.control_name}"
+    found = summary.filter("finding").rows(named=True)
+    for row in found:
+        info, carrying = infos[row["matrix"]], carriers(tables["group_contrast"], row["matrix"])
+        best = carrying.row(0, named=True)
+        clearest = f"The clearest is {_describe(best, info, design)}."
+        yield ResultSignal(
+            kind="group_effect",
+            key=f"group_effect:{info.name}",
+            text=f"{info.title}: {groups} differ in {row['differing']:,} of {row['tested']:,} {info.noun}. {clearest}",
+            source="tables/group_contrast.tsv",
+            features=carrying["feature_id"].head(MAX_FEATURES_NAMED).to_list(),
+            columns=[design.label or ""],
+            matrix=info.name,
+            strength=min(abs(best["effect_size"]) / 4, 1),
+            details={"in_short": _describe(best, info, design, with_statistics=False)},
+        )
+        if info.regional:
+            text = f"{best['feature_id']} is the region that differs most."
+            yield ResultSignal(
+                kind="region",
+                key=f"group_effect:{info.name}",
+                text=text,
+                source="tables/group_contrast.tsv",
+                features=[best["feature_id"]],
+            )
+    if not found and (tested := int(summary["tested"].sum())):
+        text = f"No difference between {groups} stands out among {tested:,} features."
+        if weak := int(summary["differing"].sum()):
+            text += (
+                f" {weak:,} pass a false discovery rate of {FEATURE_FDR:.0%}, "
+                "which is weak evidence after so many tests."
+            )
+        yield ResultSignal(kind="no_effect", key="no_effect", text=text, source="tables/matrix_effects.tsv")
+
+
+def _describe(row: dict, info: MatrixInfo, design: Design, *, with_statistics: bool = True) -> str:
+    name, numbers = info.title_of(row["feature_id"]), []
+    if info.of_measures:
+        show = FEATURE_BOOK[info.assay].measure(row["feature_id"]).show
+        name = f"the {name[0].lower()}{name[1:]}"
+        numbers.append(f"{show(row['mean_case'])} against {show(row['mean_control'])}")
+    if with_statistics:
+        interval = f"95% CI {row['effect_ci_low']:.1f} to {row['effect_ci_high']:.1f}"
+        numbers += [f"effect size {row['effect_size']:.1f} SD, {interval}", f"adjusted p = {p_value(row['padj'])}"]
+    text = f"{name}, {'higher' if row['difference'] > 0 else 'lower'} in {design.case_name}"
+    return f"{text} ({'; '.join(numbers)})" if numbers else text
+
+
+def _ties(tables: Tables) -> Iterator[ResultSignal]:
+    for row in _flagged(tables, "audit_ties"):
+        measured = f"(strength {row['strength']:.2f} of 1; p = {p_value(row['p'])})"
+        text = {
+            "confounder": f"The groups are tied to {row['column']} {measured}, so a difference may be due to that.",
+            "label_leak": (
+                f"The sheet's column {row['column']} gives the label away {measured}. "
+                "It must not be a covariate or a feature."
+            ),
+        }[row["kind"]]
+        key = f"{row['kind']}:{row['column']}"
+        yield ResultSignal(
+            kind=row["kind"],
+            key=key,
+            text=text,
+            source="tables/audit_ties.tsv",
+            columns=[row["column"]],
+            strength=row["strength"],
+        )
+
+
+def _identity(tables: Tables, infos: Mapping[str, MatrixInfo]) -> Iterator[ResultSignal]:
+    for row in _flagged(tables, "audit_identity"):
+        pair = [row["sample_a"], row["sample_b"]]
+        if row["evidence"] == "molecules":
+            why = f"they share {row['value']:,.0f} sampled molecules, where chance gives {row['expected']:,.0f}"
+        else:
+            why = (
+                f"in {infos[row['evidence']].title} they are {row['value']:.2f} "
+                "times as far apart as nearest neighbours usually are"
+            )
+        kind = "sample_swap" if row["misplaced"] else "duplicate_sample"
+        text = f"{listing(pair)} seem to come from one person: {why}."
+        if row["misplaced"]:
+            text += f" {row['misplaced']} does not resemble its patient's other samples, and may have been swapped."
+        yield ResultSignal(
+            kind=kind, key=f"{kind}:{'+'.join(pair)}", text=text, source="tables/audit_identity.tsv", samples=pair
+        )
+
+
+def _about_samples(kind: str, source: str, opening: str, cases: dict[str, str]) -> Iterator[ResultSignal]:
+    if cases:
+        text = f"{opening}: {listing((f'{sample} ({detail})' for sample, detail in cases.items()), 5)}."
+        yield ResultSignal(kind=kind, key=kind, text=text, source=source, samples=list(cases))
+
+
+def _sex(tables: Tables) -> Iterator[ResultSignal]:
+    cases = {
+        row["sample_id"]: f"{row['stated']} in the sheet, {row['inferred']} in the data"
+        for row in _flagged(tables, "audit_sex")
+    }
+    return _about_samples("sex_mismatch", "tables/audit_sex.tsv", "The sex chromosomes contradict the sheet", cases)
+
+
+def _depth(tables: Tables) -> Iterator[ResultSignal]:
+    rows = _flagged(tables, "audit_depth")
+    cases = {
+        row["sample_id"]: f"{row['depth']:,.0f} {row['source']}, against a median of {row['cohort_median']:,.0f}"
+        for row in rows
+    }
+    return _about_samples("low_depth", "tables/audit_depth.tsv", "Far shallower than the rest", cases)
+
+
+def _genomic_dna(tables: Tables) -> Iterator[ResultSignal]:
+    cases = {
+        row["sample_id"]: (
+            f"{row['trough_fraction']:.1%} of fragments lie between the nucleosome peaks; "
+            f"the cohort's median is {row['cohort_median']:.1%}"
+        )
+        for row in _flagged(tables, "audit_genomic_dna")
+    }
+    return _about_samples(
+        "gdna_contamination",
+        "tables/audit_genomic_dna.tsv",
+        "Genomic DNA, as from lysed blood cells, is likely in",
+        cases,
+    )
+
+
+def _outliers(tables: Tables, infos: Mapping[str, MatrixInfo], explained: set[str]) -> Iterator[ResultSignal]:
+    rows = sorted(_flagged(tables, "audit_outliers"), key=lambda row: row["fold"])
+    worst = {row["sample_id"]: row for row in rows if row["sample_id"] not in explained}
+    cases = {
+        s: f"{worst[s]['fold']:.1f} times the usual deviation in {infos[worst[s]['matrix']].title}"
+        for s in sorted(worst)
+    }
+    return _about_samples("outlier", "tables/audit_outliers.tsv", "Unlike the rest of the cohort", cases)
+
+
+def _failed_qc(tables: Tables, explained: set[str]) -> Iterator[ResultSignal]:
+    """A check that most samples fail describes the assay, and singles nobody out."""
+    samples = tables["samples"].filter(pl.col("status") == "ok")
+    flags = (
+        samples.select("sample_id", flag=pl.col("qc_flags").str.split(",")).explode("flag").filter(pl.col("flag") != "")
+    )
+    rare = flags.filter(2 * pl.len().over("flag") < len(samples), ~pl.col("sample_id").is_in(list(explained)))
+    cases = dict(rare.group_by("sample_id", maintain_order=True).agg(pl.col("flag").str.join(", ")).rows())
+    return _about_samples("failed_qc", "samples.tsv", "Failed a QC check", cases)

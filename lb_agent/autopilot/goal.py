@@ -1,0 +1,144 @@
+"""Turn a goal in words into questions, or say what is missing. By rules: nothing is guessed."""
+
+import re
+from typing import Literal
+
+from pydantic import BaseModel
+
+from lb_agent.autopilot.concepts import Question, region_question, strata_question
+from lb_assets.assays.registry import FEATURE_BOOK
+from lb_assets.formats.genome import canonical_name
+from lb_assets.wording import listing
+from lb_assets.workspace.state import DataState
+
+_REGION = re.compile(
+    r"\b((?:chr)?(?:\d{1,2}|[XY])):([\d,.]+)\s*([km]b)?\s*[-\u2013]\s*([\d,]+(?:\.\d+)?)\s*([km]b)?", re.IGNORECASE
+)
+_COMPARES = re.compile(r"\b(compar\w+|versus|vs|against|differ\w*|between|distinguish)\b", re.IGNORECASE)
+_ADJUSTS = re.compile(
+    r"\b(?:adjust\w*|control(?:ling)?|account\w*|correct\w*) for\b|\b(?:stratif\w+ by|within)\b", re.IGNORECASE
+)
+_AUDITS = re.compile(
+    r"\b(qc|quality|outliers?|audit|duplicates?|swaps?|contamination|first.pass|overview|report)\b", re.IGNORECASE
+)
+_OTHER_SIGNALS = re.compile(
+    r"\b(methylation|copy.number|cnv|tumou?r fraction|variants?|mutations?|survival|classifier)\b", re.IGNORECASE
+)
+_UNITS = {"": 1, "kb": 1_000, "mb": 1_000_000}
+
+
+class AnalysisIdea(BaseModel):
+    """`covered` is what every run answers anyway; `questions` become follow-ups."""
+
+    goal: str
+    status: Literal["ready", "needs_input"] = "ready"
+    assays: list[str] = []
+    covered: list[str] = []
+    questions: list[Question] = []
+    missing: list[str] = []
+
+
+def compile_goal(goal: str, state: DataState) -> AnalysisIdea:
+    idea = AnalysisIdea(goal=goal)
+    named = [
+        name
+        for name, spec in FEATURE_BOOK.items()
+        if any(_position(word, goal, "s?") is not None for word in spec.keywords)
+    ]
+    idea.assays = [name for name in named if name in state.signal_families] or state.signal_families
+    if named and not set(named) & set(state.signal_families):
+        idea.missing.append(
+            f"The folder holds no data for {listing(FEATURE_BOOK[name].title.lower() for name in named)}."
+        )
+    file_names = " ".join(name for sample in state.usable for name in sample.columns).casefold()
+    idea.missing += [
+        f"No assay of this dataset measures {word}."
+        for word in _OTHER_SIGNALS.findall(goal)
+        if word.casefold() not in file_names
+    ]
+    main_clause, *adjustments = _ADJUSTS.split(_REGION.sub("", goal))
+    if _COMPARES.search(main_clause):
+        _add_comparison(idea, main_clause, state)
+    for clause in adjustments:
+        _add_adjustment(idea, clause, state)
+    for region in _REGION.finditer(goal):
+        _add_region(idea, region, state)
+    if _AUDITS.search(goal) or (named and not idea.covered and not idea.questions):
+        idea.covered.append("The standard analysis and its audits.")
+    if not idea.covered and not idea.questions and not idea.missing:
+        idea.missing.append(
+            "The goal names nothing that can be run. Name two classes of the sheet to compare, a column to "
+            "adjust for, or a region such as chr1:5-10Mb."
+        )
+    if idea.missing:
+        idea.status = "needs_input"
+    return idea
+
+
+def _position(name: str, text: str, ending: str = "") -> int | None:
+    """Where the text has this name as whole words, whatever their case and punctuation."""
+    words = r"[\W_]*".join(map(re.escape, re.findall(r"[^\W_]+|[+-]$", name)))
+    match = re.search(rf"(?<![\w-]){words}{ending}(?!\w)", text, re.IGNORECASE) if words else None
+    return match.start() if match else None
+
+
+def _add_comparison(idea: AnalysisIdea, text: str, state: DataState) -> None:
+    design, columns = state.design, state.sheet.columns if state.sheet else []
+    classes = {column: sorted({s.cells[column] for s in state.usable if column in s.cells}) for column in columns}
+    named_columns = [column for column in columns if _position(column, text, "s?") is not None]
+    mentioned = {}
+    for column, values in classes.items():
+        places = {value: at for value in values if (at := _position(value, text, "s?")) is not None}
+        if len(places) == 2:
+            mentioned[column] = sorted(places, key=places.__getitem__)
+    candidates = [column for column in mentioned if column in named_columns] or list(mentioned)
+    if design.label in candidates:
+        candidates = [design.label]
+    if len(candidates) == 1:
+        column, (case, control) = candidates[0], mentioned[candidates[0]]
+        if column != design.label or {case, control} != {*design.case, *design.control}:
+            parameters = {"column": column, "case": [case], "control": [control]}
+            question = f"How does {case} differ from {control}, in column {column}?"
+            idea.questions.append(
+                Question(
+                    kind="group_comparison", subject=f"{column}={case}/{control}", text=question, parameters=parameters
+                )
+            )
+            return
+    elif candidates:
+        idea.missing.append(f"The classes appear in {listing(candidates)}: name the column too.")
+        return
+    elif not design.compares or not re.search(r"\b(groups|cases|controls|classes)\b", text, re.IGNORECASE):
+        offered = [f"{c} ({listing(values, 4)})" for c, values in classes.items() if 2 <= len(values) <= 12]
+        choices = f"The sheet has {listing(offered)}." if offered else "There is no sample sheet with groups."
+        idea.missing.append(f"The goal does not name two classes of one column. {choices}")
+        return
+    idea.covered.append(f"The main comparison, of {design.case_name} with {design.control_name}.")
+
+
+def _add_adjustment(idea: AnalysisIdea, text: str, state: DataState) -> None:
+    columns = state.sheet.columns if state.sheet else []
+    named = [
+        column for column in columns if column != state.design.label and _position(column, text, "(e?s)?") is not None
+    ]
+    if not named:
+        idea.missing.append(f"The sheet has no column for {text.strip(' .?')!r}; it has {listing(columns) or 'none'}.")
+    elif not state.design.compares or any(question.kind == "group_comparison" for question in idea.questions):
+        idea.missing.append("Only the main comparison can be adjusted. Choose it with --label, --case and --control.")
+    else:
+        idea.questions += map(strata_question, named)
+
+
+def _add_region(idea: AnalysisIdea, region: re.Match[str], state: DataState) -> None:
+    contig, start, start_unit, end, end_unit = region.groups("")
+    try:
+        low = round(float(start.replace(",", "")) * _UNITS[(start_unit or end_unit).lower()])
+        high = round(float(end.replace(",", "")) * _UNITS[end_unit.lower()])
+    except ValueError:
+        low = high = 0
+    if low >= high:
+        idea.missing.append(f"{region[0]!r} is not a region such as chr1:5-10Mb.")
+    elif not any("region_detail" in FEATURE_BOOK[name].follow_ups for name in state.signal_families):
+        idea.missing.append("Looking at a region needs reads or fragment files.")
+    else:
+        idea.questions.append(region_question(f"{canonical_name(contig)}:{low}-{high}"))

@@ -1,0 +1,139 @@
+"""The ledger: plans, runs, evaluations and the concept book, as JSON files in the result folder."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from lb_agent.autopilot.concepts import LIFECYCLE, Concept, merge_concepts
+from lb_agent.autopilot.records import ConceptBook, EvaluationRecord, LedgerRecord, Plan, PlanChange, RunRecord
+from lb_assets.formats.files import digest, write_text
+from lb_assets.workspace.registry import Dataset, dataset_at
+
+Record = TypeVar("Record", bound=LedgerRecord)
+_KINDS: dict[str, type[LedgerRecord]] = {
+    "plan_": Plan, "run_": RunRecord, "result_evaluation_": EvaluationRecord, "concept_book": ConceptBook,
+}  # fmt: skip
+_SET_ASIDE = ".damaged"
+
+
+class PlanLedger:
+    """`root` is a dataset, its input folder or its result folder. A damaged record is skipped and named."""
+
+    def __init__(self, root: Dataset | Path | str) -> None:
+        self.dataset = root if isinstance(root, Dataset) else dataset_at(Path(root))
+        self.folder = self.dataset.out / "assistant" / "ledger"
+
+    def plans(self) -> list[Plan]:
+        return self._read_all("plan_", Plan)
+
+    def evaluations(self) -> list[EvaluationRecord]:
+        return self._read_all("result_evaluation_", EvaluationRecord)
+
+    def runs(self) -> list[RunRecord]:
+        return sorted(self._read_all("run_", RunRecord), key=lambda run: run.created)
+
+    def run(self, run_name: str) -> RunRecord | None:
+        return _read(self.folder / f"run_{run_name}.json", RunRecord)
+
+    def damaged(self) -> list[str]:
+        unreadable = [path for prefix, kind in _KINDS.items() for path in self._paths(prefix) if not _read(path, kind)]
+        return sorted(path.name for path in [*unreadable, *self.folder.glob(f"*{_SET_ASIDE}")])
+
+    def runs_key(self) -> str:
+        """Changes when a follow-up is recorded, or any record is damaged."""
+        return digest([path.name for path in self._paths("run_")], self.damaged())
+
+    def write_run(self, concept: Concept) -> RunRecord:
+        with self.dataset.lock():
+            return self.run(concept.run_name) or self._write(f"run_{concept.run_name}", RunRecord(concept=concept))
+
+    def write_evaluation(self, evaluation: EvaluationRecord | Mapping[str, Any]) -> EvaluationRecord:
+        """Also refreshes the concept book. One that repeats the last is not written again."""
+        record = EvaluationRecord.model_validate(evaluation)
+        with self.dataset.lock():
+            last = self.evaluations()[-1:]
+            if not last or last[0].model_dump(exclude={"created"}) != record.model_dump(exclude={"created"}):
+                self._write(self._next_name("result_evaluation_"), record)
+            self.write_concept_book()
+        return record
+
+    def write_plan(self, plan: Plan, profile: Any = None) -> Plan:
+        """Records how it differs from the last plan. `profile`, if given, supplies the data state."""
+        with self.dataset.lock():
+            before = (self.plans() or [Plan(tasks=[])])[-1]
+            stages = {concept.novelty_key: str(concept.lifecycle_stage) for concept in self.concepts()}
+            keys, earlier = [task.key for task in plan.tasks], [task.key for task in before.tasks]
+            change = PlanChange(
+                added_tasks=[key for key in keys if key not in earlier],
+                removed_tasks=[key for key in earlier if key not in keys],
+                transitions={
+                    k: (before.concept_stages.get(k), stage)
+                    for k, stage in stages.items()
+                    if before.concept_stages.get(k) != stage
+                },
+            )
+            if (
+                before.plan_id
+                and change == PlanChange()
+                and (before.goal, before.stop_reason) == (plan.goal, plan.stop_reason)
+            ):
+                return before
+            name = self._next_name("plan_")
+            update = {"plan_id": name, "concept_stages": stages, "plan_novelty": change}
+            state = {"data_state": profile.data_state.overview()} if profile else {}
+            return self._write(name, plan.model_copy(update=update | state))
+
+    def concepts(self) -> list[Concept]:
+        """Every question ever asked, at the highest stage that it reached on its latest evidence."""
+        evaluated = [concept for record in self.evaluations() for concept in record.analysis_concepts]
+        latest = merge_concepts(evaluated)
+        answered = [run.concept for concept in latest.values() if (run := self.run(concept.run_name))]
+        return list(merge_concepts([*latest.values(), *answered]).values())
+
+    def write_concept_book(self) -> ConceptBook:
+        with self.dataset.lock():
+            return self._write("concept_book", ConceptBook(concepts=self.concepts()))
+
+    def concept_memory(self) -> dict[str, Any]:
+        concepts = self.concepts()
+        counts = Counter(concept.lifecycle_stage for concept in concepts)
+        return {
+            "counts": {stage: counts[stage] for stage in LIFECYCLE},
+            "concepts": [c.model_dump(mode="json") for c in concepts],
+        }
+
+    def summary(self) -> dict[str, Any]:
+        plans = self.plans()
+        recent = [
+            plan.model_dump(mode="json", include={"plan_id", "goal", "stop_reason", "plan_novelty"})
+            for plan in plans[-5:]
+        ]
+        counts = {"plans": len(plans), "runs": len(self.runs()), "evaluations": len(self.evaluations())}
+        return counts | {"concepts": self.concept_memory()["counts"], "recent_plans": recent, "damaged": self.damaged()}
+
+    def _paths(self, prefix: str) -> list[Path]:
+        return sorted(self.folder.glob(f"{prefix}*.json"))
+
+    def _read_all(self, prefix: str, kind: type[Record]) -> list[Record]:
+        return [record for path in self._paths(prefix) if (record := _read(path, kind))]
+
+    def _next_name(self, prefix: str) -> str:
+        numbers = [int(tail) for path in self._paths(prefix) if (tail := path.stem.removeprefix(prefix)).isdecimal()]
+        return f"{prefix}{max(numbers, default=0) + 1:06}"
+
+    def _write(self, name: str, record: Record) -> Record:
+        path = self.folder / f"{name}.json"
+        if path.exists() and not _read(path, type(record)):
+            path.replace(path.with_name(path.name + _SET_ASIDE))
+        write_text(path, record.model_dump_json(indent=1))
+        return record
+
+
+def _read(path: Path, kind: type[Record]) -> Record | None:
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None

@@ -1,0 +1,26 @@
+"""Result signals: what the output tables and check results say, in records and in plain words."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+NOT_FINDINGS = frozenset({"no_effect", "failed_qc", "region", "influential_sample", "goal"})
+
+
+class ResultSignal(BaseModel):
+    """`key` is the same from run to run for the same subject. `strength` runs from 0 to 1."""
+
+    kind: str
+    key: str
+    text: str
+    source: str
+    samples: list[str] = []
+    features: list[str] = []
+    columns: list[str] = []
+    matrix: str | None = None
+    strength: float = 0.5
+    details: dict[str, Any] = {}
+
+    @property
+    def is_finding(self) -> bool:
+        return self.kind not in NOT_FINDINGS

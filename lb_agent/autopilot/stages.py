@@ -1,0 +1,155 @@
+"""The stages of the loop: `evaluation` reads the results, and `agenda` plans from it."""
+
+from pydantic import BaseModel
+
+from lb_agent.autopilot.concepts import Concept, generate_concepts
+from lb_agent.autopilot.goal import AnalysisIdea, compile_goal
+from lb_agent.autopilot.ledger import PlanLedger
+from lb_agent.autopilot.records import EvaluationRecord, Plan, StopReason, Task
+from lb_agent.autopilot.signals import ResultSignal
+from lb_assets.formats.files import digest, file_checksum
+from lb_assets.wording import listing
+from lb_assets.workspace.outputs import load_record, load_tables, save_record
+from lb_assets.workspace.registry import Dataset
+from lb_assets.workspace.stage import Check, CheckOutcome, Outcome, Stage, StageRun, stage_folder
+from lb_assets.workspace.stages.audits import AUDITS_STAGE
+from lb_assets.workspace.stages.figures import FIGURES
+from lb_assets.workspace.stages.inputs import load_state
+from lb_assets.workspace.stages.matrices import CohortIndex
+
+DEFAULT_BUDGET = 20
+
+
+class Evaluation(BaseModel):
+    """`answered` are the finished follow-ups on this evidence, by run name."""
+
+    evidence: str
+    signals: list[ResultSignal]
+    answered: dict[str, Concept]
+    idea: AnalysisIdea | None
+    damaged: list[str]
+
+
+class Agenda(BaseModel):
+    concepts: list[Concept]
+    stop_reason: StopReason | None
+
+    @property
+    def pending(self) -> list[Concept]:
+        return [concept for concept in self.concepts if concept.lifecycle_stage == "pending"]
+
+
+def current_evidence(dataset: Dataset) -> str:
+    """The key of the matrices, the sample table and the design: all that an answer rests on."""
+    folder = stage_folder(dataset, "matrices")
+    return digest(load_record(dataset, "matrices", CohortIndex).model_dump(), file_checksum(folder / "samples.tsv"))
+
+
+def evaluate(dataset: Dataset) -> Evaluation:
+    from lb_agent.autopilot.extraction import signals_from_tables
+
+    state, index, evidence = (
+        load_state(dataset),
+        load_record(dataset, "matrices", CohortIndex),
+        current_evidence(dataset),
+    )
+    tables = {
+        name: table
+        for stage in ("matrices", "contrasts", "audits")
+        for name, table in load_tables(stage_folder(dataset, stage)).items()
+    }
+    signals = signals_from_tables(tables, index.design, index.infos)
+    ledger = PlanLedger(dataset)
+    answered = {run.concept.run_name: run.concept for run in ledger.runs() if run.concept.evidence == evidence}
+    for signal in [signal for signal in signals if signal.kind == "group_effect"]:
+        for concept in (concept for concept in answered.values() if signal.key in concept.raised_by):
+            if concept.result and (needed := concept.result.influential):
+                text = f"The difference in {index.infos[signal.matrix or ''].title} rests on {listing(needed)}."
+                signals.append(
+                    ResultSignal(
+                        kind="influential_sample", key=signal.key, text=text, source=concept.run_name, samples=needed
+                    )
+                )
+    goal = state.options.get("goal")
+    idea = compile_goal(goal, state) if goal else None
+    if idea:
+        details = {"questions": [question.model_dump() for question in idea.questions]}
+        signals.insert(0, ResultSignal(kind="goal", key="goal", text=idea.goal, source="--goal", details=details))
+    return Evaluation(evidence=evidence, signals=signals, answered=answered, idea=idea, damaged=ledger.damaged())
+
+
+def plan_agenda(evaluation: Evaluation, assays: list[str], budget: int | None) -> Agenda:
+    """A concept stays `generated` while the budget has no room for it."""
+    concepts = generate_concepts(evaluation.signals, evaluation.evidence, assays)
+    room = (DEFAULT_BUDGET if budget is None else budget) - sum(c.run_name in evaluation.answered for c in concepts)
+    for concept in concepts:
+        if done := evaluation.answered.get(concept.run_name):
+            concept.lifecycle_stage, concept.result = done.lifecycle_stage, done.result
+        elif (room := room - 1) >= 0:
+            concept.lifecycle_stage = "pending"
+    stages = {concept.lifecycle_stage for concept in concepts}
+    reason: StopReason = (
+        "budget_spent" if "generated" in stages else "blocked" if "blocked" in stages else "nothing_new"
+    )
+    return Agenda(concepts=concepts, stop_reason=None if "pending" in stages else reason)
+
+
+def follow_up_tasks(agenda: Agenda) -> list[Task]:
+    return [Task(key=c.run_name, kind=c.kind, title=c.question, novelty_key=c.novelty_key) for c in agenda.pending]
+
+
+def _evaluate(run: StageRun) -> Outcome:
+    evaluation = evaluate(run.dataset)
+    save_record(run.folder, evaluation)
+    signals = [
+        {"kind": s.kind, "finding": s.is_finding, "text": s.text, "source": s.source} for s in evaluation.signals
+    ]
+    return Outcome(
+        facts={"evidence": evaluation.evidence, "signals": signals, "follow_ups_read": len(evaluation.answered)},
+        checks={"ledger_is_intact": CheckOutcome(passed=not evaluation.damaged, details=evaluation.damaged)},
+    )
+
+
+def _plan(run: StageRun) -> Outcome:
+    dataset, state = run.dataset, load_state(run.dataset)
+    evaluation = load_record(dataset, "evaluation", Evaluation)
+    agenda = plan_agenda(evaluation, state.signal_families, state.options.get("budget"))
+    save_record(run.folder, agenda)
+    ledger, overview = PlanLedger(dataset), state.overview()
+    ledger.write_evaluation(
+        EvaluationRecord(
+            evidence=evaluation.evidence,
+            data_state=overview,
+            result_signals=evaluation.signals,
+            analysis_concepts=agenda.concepts,
+        )
+    )
+    ledger.write_plan(
+        Plan(
+            goal=state.options.get("goal"),
+            tasks=follow_up_tasks(agenda),
+            stop_reason=agenda.stop_reason,
+            data_state=overview,
+            feature_book=state.signal_families,
+        )
+    )
+    rows = [
+        {"concept": c.novelty_key, "stage": c.lifecycle_stage, "priority": c.priority_score, "question": c.question,
+         "verdict": c.result.verdict if c.result else None}
+        for c in agenda.concepts
+    ]  # fmt: skip
+    pending = {concept.partition_key(dataset.id): concept.question for concept in agenda.pending}
+    return Outcome(facts={"concepts": rows, "pending": pending, "stop_reason": agenda.stop_reason or "not stopped"})
+
+
+EVALUATION = Stage(
+    "evaluation",
+    "Result signals from the effect tables, audit tables and checks, and the follow-ups answered so far.",
+    _evaluate,
+    upstream=(FIGURES, AUDITS_STAGE),
+    checks=(Check("ledger_is_intact", "Every record of the ledger can be read."),),
+    watches=lambda dataset: PlanLedger(dataset).runs_key(),
+)
+AGENDA = Stage(
+    "agenda", "The questions that the signals raise, each with its priority and its stage.", _plan, (EVALUATION,)
+)

@@ -1,0 +1,98 @@
+"""The two sensors and the sweep. They decide and request; all work is done in runs."""
+
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import dagster as dg
+
+from lb_agent.autopilot.decide import Decision, Snapshot, decide
+from lb_agent.drivers.history import failures_in_a_row, read_snapshots
+from lb_agent.drivers.jobs import FOLLOW_UPS, JOBS, run_requests
+from lb_assets.errors import InputError
+from lb_assets.graph.partitions import DATASETS
+from lb_assets.workspace.listing import last_change
+from lb_assets.workspace.registry import Dataset, load_dataset, registered_ids
+from lb_assets.workspace.stages.inputs import watch_inputs
+
+SETTLE_SECONDS = 10
+Context = dg.SensorEvaluationContext | dg.ScheduleEvaluationContext
+
+
+@dg.sensor(
+    jobs=[JOBS["follow_up"], JOBS["report"]], minimum_interval_seconds=5, default_status=dg.DefaultSensorStatus.RUNNING
+)
+def agent_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+    """Reads each dataset's asset metadata and check results. Requests its follow-ups, then a fresh report."""
+    snapshots = read_snapshots(context.instance, registered_ids())
+    wanting = {
+        name: snapshot for name, snapshot in snapshots.items() if decide(snapshot).action in ("follow_up", "report")
+    }
+    decisions = {
+        dataset.id: decide(replace(snapshot, failures=failures_in_a_row(context.instance, dataset.id)))
+        for dataset, snapshot in _with_folders(context, wanting)
+    }
+    return _result({name: decision for name, decision in decisions.items() if decision.action != "analyse"})
+
+
+@dg.sensor(job=JOBS["analyse"], minimum_interval_seconds=5, default_status=dg.DefaultSensorStatus.RUNNING)
+def folder_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+    """Notices new or changed files in registered folders, and analyses them once they have stopped growing."""
+    before, seen, decisions = json.loads(context.cursor or "{}"), {}, {}
+    for dataset, snapshot in _with_folders(context, read_snapshots(context.instance, registered_ids())):
+        fresh: dict[str, Any] = {"inputs": snapshot.inputs, "since": time.time(), "requested": False}
+        known = before.get(dataset.id, fresh)
+        known = seen[dataset.id] = known if known["inputs"] == snapshot.inputs else fresh
+        if decide(snapshot).action == "analyse" and time.time() - known["since"] >= SETTLE_SECONDS:
+            failures = failures_in_a_row(context.instance, dataset.id) if known["requested"] else 0
+            decisions[dataset.id], known["requested"] = decide(replace(snapshot, failures=failures)), True
+    return _result(decisions, cursor=json.dumps(seen))
+
+
+def _sweep(action: str) -> dg.ScheduleDefinition:
+    """A schedule has one job, so the sweep is one schedule for each. It retries what the sensors gave up."""
+
+    @dg.schedule(
+        name=f"sweep_{action}",
+        job=JOBS[action],
+        cron_schedule=f"{20 * list(JOBS).index(action)} * * * *",
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+        description=f"Each hour, {JOBS[action].name} for every dataset that needs it.",
+    )
+    def sweep(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
+        for dataset, snapshot in _with_folders(context, read_snapshots(context.instance, registered_ids())):
+            decision = decide(snapshot)
+            if decision.action == action and time.time() - last_change(dataset.folder) >= SETTLE_SECONDS:
+                partitions = FOLLOW_UPS if decision.follow_ups else DATASETS
+                context.instance.add_dynamic_partitions(partitions.name or "", decision.follow_ups or [dataset.id])
+                yield from (
+                    request.with_replaced_attrs(job_name=None) for request in run_requests(dataset.id, decision)
+                )
+
+    return sweep
+
+
+def _with_folders(context: Context, snapshots: dict[str, Snapshot]) -> Iterator[tuple[Dataset, Snapshot]]:
+    """Add what only the folders can tell. One that has gone does not stop the others."""
+    for name, snapshot in snapshots.items():
+        try:
+            dataset = load_dataset(name)
+            yield (dataset, replace(snapshot, inputs=watch_inputs(dataset), busy=snapshot.busy or dataset.is_locked()))
+        except (InputError, OSError) as error:
+            context.log.warning("Skipping %s: %s", name, error)
+
+
+def _result(decisions: dict[str, Decision], cursor: str | None = None) -> dg.SensorResult:
+    requests = [request for name, decision in decisions.items() for request in run_requests(name, decision)]
+    if not requests:
+        return dg.SensorResult(skip_reason="No dataset needs a run.", cursor=cursor)
+    keys = [key for decision in decisions.values() for key in decision.follow_ups]
+    additions = [DATASETS.build_add_request(list(decisions)), FOLLOW_UPS.build_add_request(keys)]
+    return dg.SensorResult(
+        requests, dynamic_partitions_requests=[add for add in additions if add.partition_keys], cursor=cursor
+    )
+
+
+SWEEPS = [_sweep(action) for action in JOBS]

@@ -1,0 +1,73 @@
+"""The autopilot without a daemon: the same jobs and the same `decide()`, in this process."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import dagster as dg
+
+from lb_agent.autopilot.decide import Decision, decide
+from lb_agent.definitions import defs
+from lb_agent.drivers.history import read_snapshots
+from lb_agent.drivers.jobs import FOLLOW_UPS, JOBS, run_requests
+from lb_agent.report.summary import Summary
+from lb_assets.errors import InputError, RunFailed
+from lb_assets.graph.assets import INPUT_ERROR
+from lb_assets.graph.instance import add_dataset, open_instance
+from lb_assets.workspace.publish import SUMMARY_FILE
+from lb_assets.workspace.registry import Dataset, register
+
+ANALYSE = Decision("analyse", "it was asked for")
+
+
+def run_dataset(dataset: Dataset, *, workers: int | None = None, on_step: Callable[[Decision], object] = id) -> Summary:
+    """Plan, run, verify, evaluate and replan until there is a reason to stop."""
+    with driving(dataset, on_step) as instance:
+        decision = ANALYSE
+        while decision.action in JOBS:
+            on_step(decision)
+            execute(instance, dataset, decision, workers)
+            # This process holds the lock, so any other run is only waiting to find its work done.
+            decision = decide(replace(read_snapshots(instance, [dataset.id])[dataset.id], busy=False))
+        return Summary.model_validate_json((dataset.out / SUMMARY_FILE).read_bytes())
+
+
+@contextmanager
+def driving(dataset: Dataset, on_step: Callable[[Decision], object] = id) -> Iterator[dg.DagsterInstance]:
+    """Be the one driver of a dataset. Its options are stored only once no other run depends on the old ones."""
+    if dataset.is_locked():
+        on_step(Decision("wait", f"another run is writing {dataset.out}"))
+    with dataset.lock(), open_instance() as instance:
+        register(dataset)
+        add_dataset(instance, dataset.id)
+        yield instance
+
+
+def execute(instance: dg.DagsterInstance, dataset: Dataset, decision: Decision, workers: int | None = None) -> None:
+    instance.add_dynamic_partitions(FOLLOW_UPS.name or "", decision.follow_ups)
+    job = defs.resolve_job_def(JOBS[decision.action].name)
+    config = {
+        "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+        "resources": {"compute": {"config": {"workers": workers}}},
+    }
+    for request in run_requests(dataset.id, decision):
+        result = job.execute_in_process(
+            config, instance=instance, partition_key=request.partition_key, tags=request.tags, raise_on_error=False
+        )
+        if not result.success:
+            raise _explain(result)
+
+
+def _explain(result: dg.ExecuteInProcessResult) -> BaseException:
+    for check in result.get_asset_check_evaluations():
+        if not check.passed and check.severity == dg.AssetCheckSeverity.ERROR:
+            return InputError(check.description)
+    for event in result.get_step_failure_events():
+        failure, error = event.step_failure_data.user_failure_data, event.step_failure_data.error
+        if failure and INPUT_ERROR in failure.metadata:
+            return InputError(failure.description)
+        if error and error.cls_name == "DagsterExecutionInterruptedError":
+            return KeyboardInterrupt()
+        cause = (error.cause or error).message.strip() if error else "no cause was recorded"
+        return RunFailed(f"{event.step_key} failed: {cause} (Dagster run {result.run_id} has the details.)")
+    return RunFailed(f"Dagster run {result.run_id} was stopped.")

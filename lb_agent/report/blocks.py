@@ -1,0 +1,60 @@
+"""A report as a list of blocks. All text in them is plain: each format escapes it for itself."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    level: int = 2
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    style: str = ""
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """With a `folded` title, the table opens on a click. `numeric` columns align right."""
+
+    columns: list[str]
+    rows: list[list[str]]
+    numeric: range = range(0)
+    folded: str = ""
+
+
+@dataclass(frozen=True)
+class Picture:
+    path: Path
+    title: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class Step:
+    question: str
+    verdict: str
+    tone: str
+    answer: str
+    picture: Picture | None = None
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A finding, the questions that it raised, and their answers."""
+
+    label: str
+    tone: str
+    text: str
+    steps: list[Step] = field(default_factory=list)
+
+
+Block = Heading | Paragraph | Bullets | Table | Picture | Chain

@@ -1,0 +1,181 @@
+"""The top of the report: the headline, each finding with its follow-ups, and what to do next."""
+
+from collections.abc import Iterator
+
+from lb_agent.autopilot.concepts import Concept
+from lb_agent.autopilot.follow_up import follow_up_folder
+from lb_agent.report.blocks import Block, Bullets, Chain, Heading, Paragraph, Picture, Step
+from lb_agent.report.results import Results
+from lb_assets.assays.follow_ups import EXPLORATORY
+from lb_assets.wording import counted, listing
+
+# Label, and what to do about it. `{}` stands for the samples or columns.
+_KINDS = {
+    "goal": ("Your goal", ""),
+    "confounder": ("Confounder", "Add samples that break the tie between the groups and {}."),
+    "group_effect": ("Group difference", ""),
+    "no_effect": ("No difference", ""),
+    "label_leak": ("Label leak", "Keep {} out of any model of the label."),
+    "duplicate_sample": (
+        "Duplicate sample",
+        "Check the records of {}. If they are one person, say so in a patient column.",
+    ),
+    "sample_swap": ("Possible swap", "Check the identity of {}, by genotype if you can."),
+    "sex_mismatch": ("Sex mismatch", "Check the identity of {}, and the sheet."),
+    "gdna_contamination": ("Genomic DNA", "Check how the blood of {} was handled, and extract another aliquot."),
+    "low_depth": ("Low depth", "Sequence {} more deeply."),
+    "outlier": ("Outlier", "Look up the lab records of {}. Exclude a sample only for a technical reason."),
+    "failed_qc": ("Failed QC", ""),
+}
+_VERDICTS = {
+    "holds": ("It holds.", "good"),
+    "unchanged": ("The conclusions hold.", "good"),
+    "does_not_hold": ("It does not hold.", "warn"),
+    "inseparable": ("Cannot be separated.", "warn"),
+    "changes": ("The conclusions change.", "warn"),
+}
+_STOPS = {
+    "nothing_new": "The autopilot stopped because nothing new was left to ask.",
+    "budget_spent": "The autopilot stopped because its budget was spent; --budget raises it.",
+    "blocked": "The autopilot stopped because the remaining questions are blocked.",
+    None: "Follow-ups are still to run, so this report is not final.",
+}
+MAX_CHAINS_OF_A_KIND = 10
+
+
+def headline(results: Results) -> str:
+    design, comparison = results.state.design, results.comparison
+    measured, failed = results.samples("ok"), results.samples("failed")
+    if effects := results.signals("group_effect"):
+        lead = max(effects, key=lambda signal: (results.infos[signal.matrix or ""].of_measures, signal.strength))
+        sentences = [
+            f"The {design.case_name} and {design.control_name} groups differ, "
+            f"for example in {lead.details['in_short']}.",
+            *_caveats(results),
+        ]
+    elif comparison.not_made:
+        sentences = [f"{counted(len(measured), 'sample')} measured{_typical(results)}."]
+        if len(measured) > 1:
+            sentences.append(f"No groups were compared. {comparison.not_made}")
+    elif results.signals("no_effect"):
+        sentences = [
+            f"No difference between {design.case_name} and {design.control_name} stands out.",
+            *_caveats(results),
+        ]
+    else:
+        sentences = ["The groups could not be compared: no feature varies and has enough values."]
+    if doubtful := list(
+        dict.fromkeys(s for signal in results.evaluation.signals if signal.is_finding for s in signal.samples)
+    ):
+        sentences.append(f"{listing(doubtful)} {'needs' if len(doubtful) == 1 else 'need'} a second look.")
+    if len(failed):
+        sentences.append(f"{counted(len(failed), 'sample')} could not be read.")
+    return " ".join(sentences)
+
+
+def findings_section(results: Results) -> Iterator[Block]:
+    yield Heading("Findings")
+    chains = list(_chains(results))
+    yield from chains
+    if not chains:
+        made = [audit.title.lower() for audit in results.audits if audit.flagged is not None]
+        yield Paragraph(f"None. The audits that could be made ({listing(made)}) found nothing." if made else "None.")
+    if results.agenda.concepts:
+        yield Paragraph(f"A follow-up is exploratory. {EXPLORATORY} {_STOPS[results.agenda.stop_reason]}", "small")
+    if actions := next_steps(results):
+        yield Heading("What to do next")
+        yield Bullets(actions)
+
+
+def next_steps(results: Results) -> list[str]:
+    steps = [
+        f"Sample {row['sample_id']} failed: {row['reason']}"
+        for row in results.samples("failed").head(10).rows(named=True)
+    ]
+    steps += [result.failure for result in results.assays.values() if result.failure]
+    steps += results.evaluation.idea.missing if results.evaluation.idea else []
+    for kind, (_, advice) in _KINDS.items():
+        if advice and (
+            subjects := [name for signal in results.signals(kind) for name in signal.samples or signal.columns]
+        ):
+            steps.append(advice.format(listing(dict.fromkeys(subjects))))
+    if results.signals("group_effect"):
+        steps.append("Test the differences in new samples, with the features and the direction fixed beforehand.")
+    steps += results.state.next_actions[1:]
+    return steps + [f"The ledger record {name} is damaged, and was passed over." for name in results.evaluation.damaged]
+
+
+def _typical(results: Results) -> str:
+    samples = results.samples("ok")
+    parts = [
+        f"{measure.title}: {measure.show(samples[measure.name].median())}"  # type: ignore[arg-type]
+        for spec in results.specs
+        for measure in spec.measures
+        if measure.headline
+    ]
+    return f" ({'medians; ' if len(samples) > 1 else ''}{'; '.join(parts)})"
+
+
+def _caveats(results: Results) -> Iterator[str]:
+    """What the follow-ups did to the main result. It belongs beside that result."""
+    verdicts = {
+        c.parameters["column"]: c.result.verdict if c.result else None
+        for c in results.agenda.concepts
+        if c.kind == "stratified_effect"
+    }
+    wording = {
+        "inseparable": "The groups cannot be separated from {}, so the result cannot be credited to the label.",
+        "does_not_hold": "Much of the difference is explained by {}.",
+        "holds": "The groups are tied to {}, but the difference remains within its strata.",
+    }
+    for verdict in dict.fromkeys([*wording, *verdicts.values()]):
+        tied = {signal.columns[0] for signal in results.signals("confounder")}
+        if columns := [
+            c
+            for c, found in verdicts.items()
+            if found == verdict and (c in tied or verdict in ("inseparable", "does_not_hold"))
+        ]:
+            yield wording.get(verdict or "", "The groups are tied to {}.").format(listing(columns))
+    fragile = results.concepts("effect_robustness", "does_not_hold") + results.concepts(
+        "effect_robustness", "inseparable"
+    )
+    if fragile:
+        yield (
+            f"The difference in {listing(results.infos[c.parameters['matrix']].title for c in fragile)} "
+            "did not pass every robustness test."
+        )
+    elif results.concepts("effect_robustness", "holds"):
+        yield "The differences that were followed up passed their robustness tests."
+    if results.concepts("sample_influence", "changes") or results.concepts("count_once", "changes"):
+        yield "Some conclusions change when doubtful samples are set aside."
+
+
+def _chains(results: Results) -> Iterator[Chain]:
+    shown: set[str] = set()
+    for kind, (label, _) in _KINDS.items():
+        signals = results.signals(kind)
+        for signal in signals[:MAX_CHAINS_OF_A_KIND]:
+            concepts = [c for c in results.agenda.concepts if signal.key in c.raised_by and c.run_name not in shown]
+            shown.update(concept.run_name for concept in concepts)
+            text = signal.text
+            if kind == "goal" and (idea := results.evaluation.idea):
+                text = " ".join([f"“{text}”", *(f"Covered by: {line}" for line in idea.covered), *idea.missing])
+            tone = "info" if kind in ("goal", "group_effect", "no_effect") else "warn"
+            yield Chain(label, tone, text, [_step(results, concept) for concept in concepts])
+        if len(signals) > MAX_CHAINS_OF_A_KIND:
+            yield Chain(label, "warn", f"{len(signals) - MAX_CHAINS_OF_A_KIND:,} more are in {signals[0].source}.")
+
+
+def _step(results: Results, concept: Concept) -> Step:
+    result = concept.result
+    if result is None:
+        waiting = "Not run: the budget is spent." if concept.lifecycle_stage == "generated" else "Not yet run."
+        return Step(concept.question, waiting, "plain", "")
+    if result.blocked:
+        return Step(concept.question, "Blocked.", "warn", result.blocked)
+    picture = None
+    if figure := result.figure:
+        path = follow_up_folder(results.dataset, concept.run_name) / "figures" / f"{figure.name}.png"
+        picture = Picture(path, figure.title, figure.caption) if path.exists() else None
+    verdict, tone = _VERDICTS.get(result.verdict or "", ("", "plain"))
+    return Step(concept.question, verdict, tone, result.answer, picture)

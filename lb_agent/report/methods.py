@@ -1,0 +1,49 @@
+"""The methods section: what was done, with versions, parameters and input checksums."""
+
+import platform
+from collections.abc import Iterator
+from importlib.metadata import version
+
+from lb_agent.report.blocks import Block, Heading, Paragraph, Table
+from lb_agent.report.results import Results
+from lb_agent.report.sections import MAX_ROWS
+from lb_assets import __version__
+from lb_assets.cohort.effects import FEATURE_FDR, FINDING_ALPHA
+from lb_assets.formats.files import CHECKSUM_NAME
+from lb_assets.wording import counted
+from lb_assets.workspace.options import option_text
+
+_LIBRARIES = ("dagster", "numpy", "numba", "polars", "scipy", "pysam", "deflate")
+
+
+def methods_section(results: Results) -> Iterator[Block]:
+    yield Heading("Methods")
+    yield from (Paragraph(results.assays[spec.name].methods) for spec in results.specs)
+    if not results.comparison.not_made:
+        test = "the paired t-test" if results.comparison.paired else "Welch's t-test"
+        yield Paragraph(
+            f"Groups were compared by {test}, with Hedges' g as the effect size. P-values were adjusted within each "
+            f"matrix (Benjamini-Hochberg). A matrix is a finding if its smallest, adjusted again across matrices, is "
+            f"under {FINDING_ALPHA}; its features are those at a false discovery rate of {FEATURE_FDR:.0%}."
+        )
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    options = "; ".join(f"{name} = {option_text(value)}" for name, value in results.state.options.items())
+    yield Paragraph(
+        f"Plasmagraph {__version__}; Python {platform.python_version()}; {libraries}. Options: {options or 'none'}.",
+        "small",
+    )
+
+    inputs = results.tables["input_files"]
+    rows = [[name, f"{size:,}", checksum] for name, size, checksum in inputs.head(MAX_ROWS).rows()]
+    yield Table(
+        ["File", "Bytes", CHECKSUM_NAME],
+        rows,
+        range(1, 2),
+        f"Checksums of {counted(len(inputs), 'input file')} (tables/input_files.tsv)",
+    )
+    if ignored := [[file.path, file.reason] for file in results.state.files if file.status == "ignored"]:
+        yield Table(
+            ["File", "Reason"],
+            ignored[:MAX_ROWS],
+            folded=f"{counted(len(ignored), 'file')} not used (tables/files.tsv)",
+        )

@@ -1,0 +1,33 @@
+"""Blocks as one self-contained HTML file, and as Markdown."""
+
+import base64
+import re
+from pathlib import Path
+
+import jinja2
+
+from lb_agent.report.blocks import Block
+
+
+def render(title: str, blocks: list[Block], folder: Path) -> None:
+    for name, is_html in (("report.html", True), ("report.md", False)):
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("lb_agent.report"),
+            autoescape=is_html,
+            finalize=None if is_html else _markdown_text,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters |= {"embedded": _embedded, "kind": lambda block: type(block).__name__}
+        text = environment.get_template(f"{name}.jinja").render(title=title, blocks=blocks)
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+def _embedded(path: Path) -> str:
+    return "data:image/png;base64," + base64.b64encode(path.read_bytes()).decode()
+
+
+def _markdown_text(value: object) -> str:
+    """Nothing in a name can start markup, a link or a new table cell."""
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-](?!\d)", r"\\\g<0>", " ".join(str(value).split()))

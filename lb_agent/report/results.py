@@ -1,0 +1,64 @@
+"""Everything that a report is made from."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from lb_agent.autopilot.concepts import Concept
+from lb_agent.autopilot.signals import ResultSignal
+from lb_agent.autopilot.stages import Agenda, Evaluation
+from lb_assets.assays.contract import FeatureSpec
+from lb_assets.assays.registry import FEATURE_BOOK
+from lb_assets.cohort.matrix_info import MatrixInfo
+from lb_assets.workspace.outputs import FigureInfo, load_record, load_tables
+from lb_assets.workspace.registry import Dataset
+from lb_assets.workspace.stage import stage_folder
+from lb_assets.workspace.stages.assays import AssayResult
+from lb_assets.workspace.stages.audits import Audits, AuditSummary
+from lb_assets.workspace.stages.contrasts import Comparison
+from lb_assets.workspace.stages.figures import Figures
+from lb_assets.workspace.stages.inputs import load_state
+from lb_assets.workspace.stages.matrices import CohortIndex, load_assay_results
+from lb_assets.workspace.state import DataState
+
+
+@dataclass(frozen=True)
+class Results:
+    dataset: Dataset
+    state: DataState
+    assays: dict[str, AssayResult]
+    infos: dict[str, MatrixInfo]
+    tables: dict[str, pl.DataFrame]
+    comparison: Comparison
+    audits: list[AuditSummary]
+    figures: list[FigureInfo]
+    evaluation: Evaluation
+    agenda: Agenda
+
+    @property
+    def specs(self) -> list[FeatureSpec]:
+        return [FEATURE_BOOK[name] for name, result in self.assays.items() if result.measures]
+
+    def samples(self, status: str) -> pl.DataFrame:
+        return self.tables["samples"].filter(pl.col("status") == status)
+
+    def signals(self, *kinds: str) -> list[ResultSignal]:
+        return [signal for signal in self.evaluation.signals if signal.kind in kinds]
+
+    def concepts(self, kind: str, verdict: str) -> list[Concept]:
+        return [c for c in self.agenda.concepts if c.kind == kind and c.result and c.result.verdict == verdict]
+
+
+def load_results(dataset: Dataset) -> Results:
+    return Results(
+        dataset=dataset,
+        state=load_state(dataset),
+        assays=load_assay_results(dataset),
+        infos=load_record(dataset, "matrices", CohortIndex).infos,
+        tables=load_tables(stage_folder(dataset, "matrices")) | load_tables(stage_folder(dataset, "contrasts")),
+        comparison=load_record(dataset, "contrasts", Comparison),
+        audits=load_record(dataset, "audits", Audits).audits,
+        figures=load_record(dataset, "figures", Figures).figures,
+        evaluation=load_record(dataset, "evaluation", Evaluation),
+        agenda=load_record(dataset, "agenda", Agenda),
+    )

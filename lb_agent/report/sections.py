@@ -1,0 +1,167 @@
+"""The body of the report: the comparison, a section for each assay's contract, and sample QC."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from lb_agent.report.blocks import Block, Bullets, Heading, Paragraph, Picture, Table
+from lb_agent.report.results import Results
+from lb_assets.assays.contract import Measure
+from lb_assets.assays.registry import FEATURE_BOOK
+from lb_assets.wording import counted, listing, p_value
+from lb_assets.workspace.stage import stage_folder
+from lb_assets.workspace.stages.figures import COMPARISON_SECTION
+
+MAX_ROWS = 300
+_TOP_FEATURES = 5
+_OPEN_TABLE_ROWS = 30
+
+
+def comparison_section(results: Results) -> Iterator[Block]:
+    design, comparison = results.state.design, results.comparison
+    if comparison.not_made:
+        return
+    yield Heading("Comparison of the groups")
+    opening = (
+        f"{comparison.cases} {design.case_name} against {comparison.controls} "
+        f"{design.control_name}, by the sheet's column {design.label}."
+    )
+    if comparison.paired or comparison.repeated:
+        opening += f" These are people, by column {design.patient}: each one's samples in a group were averaged."
+    yield Paragraph(" ".join([opening, *comparison.notes]))
+    rows = []
+    for name, info in results.infos.items():
+        table = results.tables["group_contrast"].filter(pl.col("matrix") == name).drop_nulls("p")
+        if info.of_measures:
+            rows += [
+                _contrast_row(
+                    row, info.title_of(row["feature_id"]), FEATURE_BOOK[info.assay].measure(row["feature_id"])
+                )
+                for row in table.rows(named=True)
+            ]
+    columns = [design.case_name, design.control_name, "Difference (95% CI)", "Effect size (95% CI)", "Adjusted p"]
+    if rows:
+        yield Table(["Measure", *columns], rows, numeric=range(1, 6))
+    yield from _pictures(results, COMPARISON_SECTION)
+    features = results.tables["group_contrast"].filter(
+        pl.col("matrix").is_in([n for n, info in results.infos.items() if not info.of_measures])
+    )
+    strongest = (
+        features.drop_nulls("p")
+        .sort("p", maintain_order=True)
+        .group_by("matrix", maintain_order=True)
+        .head(_TOP_FEATURES)
+    )
+    if len(strongest):
+        best = [
+            [
+                results.infos[row["matrix"]].title,
+                *_contrast_row(row, results.infos[row["matrix"]].title_of(row["feature_id"]), None),
+            ]
+            for row in strongest.rows(named=True)
+        ]
+        yield Table(
+            ["Matrix", "Feature", *columns],
+            best,
+            numeric=range(2, 7),
+            folded="The strongest features of each matrix" if rows else "",
+        )
+
+
+def assay_sections(results: Results) -> Iterator[Block]:
+    for spec in results.specs:
+        yield Heading(spec.title)
+        yield from map(Paragraph, results.assays[spec.name].notes)
+        yield from _pictures(results, spec.name)
+
+
+def quality_section(results: Results) -> Iterator[Block]:
+    yield Heading("Sample quality")
+    samples = results.samples("ok")
+    flags = [
+        f"{sample}: {sentence}"
+        for spec in results.specs
+        for sample, measures in results.assays[spec.name].measures.items()
+        for sentence in spec.qc_flags(measures).values()
+    ]
+    passed = len(samples.filter(pl.col("qc_flags") == ""))
+    yield Paragraph(
+        f"{passed:,} of {counted(len(samples), 'measured sample')} passed every "
+        "check that could be made. No sample is dropped for a flag."
+    )
+    if flags:
+        yield Bullets(_at_most(flags, 20, "samples.tsv"))
+    measures = [measure for spec in results.specs for measure in spec.measures if measure.headline]
+    labelled = ["label"] if results.state.design.label else []
+    rows = [
+        [
+            row["sample_id"],
+            *(row[name] or "" for name in labelled),
+            *(m.show(row[m.name]) for m in measures),
+            "flagged" if row["qc_flags"] else "passed",
+        ]
+        for row in samples.sort(pl.col("qc_flags") == "", maintain_order=True).head(MAX_ROWS).rows(named=True)
+    ]
+    columns = ["Sample", *(name.title() for name in labelled), *(measure.title for measure in measures), "QC"]
+    folded = f"{len(rows):,} of {len(samples):,} samples; samples.tsv has all" if len(rows) > _OPEN_TABLE_ROWS else ""
+    yield Table(columns, rows, range(1 + len(labelled), len(columns)), folded)
+
+    others = (
+        results.tables["samples"].filter(pl.col("reason") != "").sort("status", descending=True, maintain_order=True)
+    )
+    if len(others):
+        yield Heading("Samples that failed or were left out", 3)
+        yield Table(
+            ["Sample", "Status", "Reason"],
+            [list(row) for row in others.select("sample_id", "status", "reason").head(MAX_ROWS).rows()],
+        )
+    yield Heading("Audits", 3)
+    outcomes = [
+        [
+            audit.title,
+            f"Not assessed: {audit.not_assessed}"
+            if audit.flagged is None
+            else f"Flagged: see tables/{audit.table}.tsv"
+            if audit.flagged
+            else "Nothing found",
+        ]
+        for audit in results.audits
+    ]
+    yield Table(["Audit", "Result"], outcomes)
+    if results.state.warnings:
+        yield Heading("Notes on the input", 3)
+        yield Bullets(_at_most(results.state.warnings, 30, "the output of lb scan"))
+
+
+def limits_section(results: Results) -> Iterator[Block]:
+    yield Heading("Limits")
+    limits = ["For research use, not diagnosis.", *(limit for spec in results.specs for limit in spec.limits)]
+    if not results.comparison.not_made:
+        limits.append("A difference between groups is an association in these samples. It is not a test's accuracy.")
+        if not results.state.design.patient:
+            limits.append("Each sample was taken as a different person. If that is not so, pass --patient.")
+    if skipped := [audit.title.lower() for audit in results.audits if audit.flagged is None]:
+        limits.append(f"Not assessed: {listing(skipped)}.")
+    yield Bullets(limits)
+
+
+def _pictures(results: Results, section: str) -> Iterator[Picture]:
+    folder = stage_folder(results.dataset, "figures") / "figures"
+    return (Picture(folder / f"{f.name}.png", f.title, f.caption) for f in results.figures if f.section == section)
+
+
+def _contrast_row(row: dict, name: str, measure: Measure | None) -> list[str]:
+    style = measure.style.replace(".4g", ".1f") if measure else ".3g"
+    unit = f" {measure.unit}".rstrip() if measure else ""
+    return [
+        name,
+        f"{row['mean_case']:z{style}}{unit}",
+        f"{row['mean_control']:z{style}}{unit}",
+        f"{row['difference']:+z{style}} ({row['ci_low']:z{style}} to {row['ci_high']:z{style}})",
+        f"{row['effect_size']:+z.1f} ({row['effect_ci_low']:z.1f} to {row['effect_ci_high']:z.1f})",
+        p_value(row["padj"]),
+    ]
+
+
+def _at_most(lines: list[str], limit: int, where: str) -> list[str]:
+    return lines if len(lines) <= limit else [*lines[:limit], f"{len(lines) - limit:,} more are in {where}."]

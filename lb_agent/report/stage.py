@@ -1,0 +1,94 @@
+"""The last stage: write the report, and publish every stage's outputs with it."""
+
+import shutil
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lb_agent.autopilot.follow_up import follow_up_folder
+from lb_agent.autopilot.stages import AGENDA
+from lb_agent.report.summary import ConceptSummary, Finding, LabelSummary, Summary
+from lb_assets.wording import counted
+from lb_assets.workspace.outputs import PRIVATE_FOLDER
+from lb_assets.workspace.publish import SUMMARY_FILE, publish
+from lb_assets.workspace.stage import Outcome, Stage, StageRun
+
+if TYPE_CHECKING:
+    from lb_agent.report.results import Results
+
+
+def _report(run: StageRun) -> Outcome:
+    from lb_agent.report.results import load_results
+
+    results = load_results(run.dataset)
+    summary = _summarise(results)
+    _write_pages(results, summary, run.folder)
+    for concept in results.agenda.concepts:
+        if concept.result and (outputs := follow_up_folder(run.dataset, concept.run_name)).exists():
+            shutil.copytree(outputs, run.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(PRIVATE_FOLDER))
+    (run.folder / SUMMARY_FILE).write_text(summary.model_dump_json(indent=2), encoding="utf-8")
+    findings = [{"kind": finding.kind, "text": finding.text} for finding in summary.findings]
+    return Outcome(
+        facts={"headline": summary.headline, "report": str(run.dataset.out / "report.html"), "findings": findings}
+    )
+
+
+def _write_pages(results: "Results", summary: Summary, folder: Path) -> None:
+    from lb_agent.report import findings, methods, sections
+    from lb_agent.report.blocks import Block, Paragraph
+    from lb_agent.report.render import render
+
+    facts = [counted(summary.samples["ok"], "sample"), *(spec.title for spec in results.specs), summary.genome_build]
+    blocks: list[Block] = [
+        Paragraph(" · ".join(filter(None, ["Plasmagraph report", *facts, "For research use, not diagnosis"])), "small"),
+        Paragraph(summary.headline, "headline"),
+        *findings.findings_section(results),
+        *sections.comparison_section(results),
+        *sections.assay_sections(results),
+        *sections.quality_section(results),
+        *sections.limits_section(results),
+        *methods.methods_section(results),
+    ]
+    render(results.dataset.folder.name, blocks, folder)
+
+
+def _summarise(results: "Results") -> Summary:
+    from lb_agent.report.findings import headline, next_steps
+
+    design = results.state.design
+    return Summary(
+        dataset=results.dataset.id,
+        headline=headline(results),
+        samples={status: len(results.samples(status)) for status in ("ok", "failed", "excluded")},
+        failed_samples=dict(results.samples("failed").select("sample_id", "reason").rows()),
+        genome_build=results.state.genome_build,
+        options=results.state.options,
+        label=LabelSummary(
+            column=design.label,
+            case=design.case_name or None,
+            control=design.control_name or None,
+            counts=Counter(results.samples("ok")["label"].drop_nulls()),
+        ),
+        findings=[Finding.model_validate(dict(signal)) for signal in results.evaluation.signals if signal.is_finding],
+        concepts=[
+            ConceptSummary(
+                novelty_key=concept.novelty_key,
+                lifecycle_stage=concept.lifecycle_stage,
+                question=concept.question,
+                verdict=concept.result.verdict if concept.result else None,
+                answer=concept.result.answer or concept.result.blocked if concept.result else None,
+            )
+            for concept in results.agenda.concepts
+        ],
+        stop_reason=results.agenda.stop_reason,
+        next_steps=next_steps(results),
+    )
+
+
+REPORT = Stage(
+    "report",
+    "The report and summary.json, published together with every table and figure.",
+    _report,
+    (AGENDA,),
+    then=publish,
+)

@@ -1,0 +1,49 @@
+"""`summary.json`: the result for programs."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from lb_agent.autopilot.records import StopReason
+
+
+class LabelSummary(BaseModel):
+    column: str | None
+    case: str | None
+    control: str | None
+    counts: dict[str, int]
+
+
+class Finding(BaseModel):
+    kind: str
+    samples: list[str]
+    features: list[str]
+    columns: list[str]
+    matrix: str | None
+    text: str
+
+
+class ConceptSummary(BaseModel):
+    novelty_key: str
+    lifecycle_stage: str
+    question: str
+    verdict: str | None
+    answer: str | None
+
+
+class Summary(BaseModel):
+    """`stop_reason` is None while follow-ups are still to run."""
+
+    format_version: int = 1
+    dataset: str
+    headline: str
+    samples: dict[str, int]
+    failed_samples: dict[str, str]
+    genome_build: str | None
+    options: dict[str, Any]
+    label: LabelSummary
+    models: list[dict[str, Any]] = []
+    findings: list[Finding]
+    concepts: list[ConceptSummary]
+    stop_reason: StopReason | None
+    next_steps: list[str]

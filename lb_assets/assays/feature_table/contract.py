@@ -1,0 +1,38 @@
+"""The FeatureBook contract of a plain feature table."""
+
+from lb_assets.assays.contract import Artifact, FeatureSpec, Measure, QcCheck
+from lb_assets.assays.follow_ups import COHORT_FOLLOW_UPS
+
+FEATURE_TABLE = FeatureSpec(
+    name="feature_table",
+    title="Feature tables",
+    description="Tables of any features by samples: counts, abundances, log values or proportions.",
+    package=__package__ or "",
+    version=1,
+    accepts=("table",),
+    measures=(
+        Measure(
+            name="missing_fraction",
+            title="Missing values",
+            definition="Share of the sample's cells that hold no number",
+            style=".1%",
+            headline=True,
+        ),
+    ),
+    artifacts=(Artifact(kind="table", name="feature_tables"),),
+    checks=(
+        QcCheck(
+            name="most_values_are_present",
+            measure="missing_fraction",
+            high=0.5,
+            meaning="it takes part in few of the comparisons.",
+        ),
+    ),
+    limits=(
+        "A feature table is taken as given: what was done to its values before, such as normalisation or "
+        "the choice of features, cannot be checked here.",
+    ),
+    follow_ups=COHORT_FOLLOW_UPS,
+    keywords=("table", "matrix", "feature", "expression", "protein", "gene", "count"),
+    skill="feature-tables",
+)

@@ -1,0 +1,106 @@
+"""A region at finer resolution, from the fragment stores."""
+
+import re
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lb_assets.assays.fragmentomics.kernels import LONG_LENGTHS, SHORT_LENGTHS
+from lb_assets.cohort.contrast import benjamini_hochberg, t_test
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.follow_ups.answer import Answer, Unanswerable
+from lb_assets.cohort.plots import Drawing, draw_profiles, group_profiles, new_figure
+from lb_assets.cohort.units import comparison_units
+from lb_assets.formats.fragment_store import FragmentStore
+from lb_assets.wording import listing, region_title
+
+BINS_IN_REGION = 10
+MIN_BIN_FRAGMENTS = 30
+
+
+def region_detail(cohort: Cohort, *, region: str, samples: list[str] | None = None) -> Answer:
+    """Short/long ratios across the region and as much again on each side, relative to each sample's own.
+
+    With `samples`, those are set against the rest. Otherwise cases are set against controls.
+    """
+    contig, start, end = _parse(region)
+    width = max((end - start) // BINS_IN_REGION, 1)
+    edges = np.arange(start - BINS_IN_REGION * width, end + BINS_IN_REGION * width + 1, width)
+    edges = edges[edges >= 0]
+    histogram = cohort.matrices["length_histogram"]
+    overall = [histogram.values[low - 1 : high].sum(axis=0) for low, high in (SHORT_LENGTHS, LONG_LENGTHS)]
+    counts = np.stack([_count(cohort, sample, contig, edges) for sample in histogram.samples], axis=-1)
+    enough = counts.sum(axis=0) >= MIN_BIN_FRAGMENTS
+    ratios = np.log2((counts[0] + 0.5) / (counts[1] + 0.5) * (overall[1] + 0.5) / (overall[0] + 0.5))
+    kept = enough.any(axis=1)
+    if not kept.any():
+        raise Unanswerable(f"No sample has {MIN_BIN_FRAGMENTS} fragments in any {width:,} bp bin of {region}.")
+    ratios, starts = np.where(enough, ratios, np.nan)[kept], edges[:-1][kept]
+    names = [f"{contig}:{low}-{low + width}" for low in starts]
+
+    if samples:
+        groups = [listing(samples, 2) if sample in samples else "other samples" for sample in histogram.samples]
+        colours = dict(zip(("other samples", listing(samples, 2)), ("#8a8a8a", "#c8553d"), strict=True))
+    else:
+        groups, colours = cohort.groups(histogram.samples), cohort.colours()
+    profiles = group_profiles(names, ratios, groups)
+    figure, (axes,) = new_figure()
+    axes.axvspan(start / 1e6, end / 1e6, color="0.94", zorder=0, linewidth=0)
+    draw_profiles(axes, (starts + width / 2) / 1e6, profiles, colours, marked=True)
+    axes.set(xlabel=f"{contig} (Mb)", ylabel="log2 short/long, over the\nsample's own ratio")
+    caption = (
+        f"The region is shaded grey. Bins of {width / 1000:,.4g} kb, "
+        "not GC-corrected; medians, with the 10th to 90th percentile."
+    )
+    drawing = Drawing("region", f"{region_title(region)} in detail", caption, figure, profiles)
+
+    units = comparison_units(cohort)
+    if samples or not units.comparable:
+        return Answer(
+            "described",
+            f"The figure shows {len(names)} bins across the region and its flanks.",
+            {"bins": profiles},
+            drawing,
+        )
+    values = units.average(ratios, histogram.samples)
+    test = t_test(values[:, : units.cases], values[:, units.cases :], paired=units.paired)
+    columns = {"feature_id": names, "start": starts, "difference": test.difference, "p": test.p}
+    table = pl.DataFrame(columns | {"padj": benjamini_hochberg(test.p)}, nan_to_null=True)
+    return Answer("described", _extent(table, contig, start, end, width), {"bins": table}, drawing)
+
+
+def _parse(region: str) -> tuple[str, int, int]:
+    match = re.fullmatch(r"(.+):(\d+)-(\d+)", region)
+    if not match or int(match[2]) >= int(match[3]):
+        raise Unanswerable(f"{region!r} is not a region such as chr1:5000000-10000000.")
+    return match[1], int(match[2]), int(match[3])
+
+
+def _count(cohort: Cohort, sample: str, contig: str, edges: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Short and long fragments in each bin."""
+    path, min_mapq = cohort.stores()[sample]
+    counts = np.zeros((2, len(edges) - 1), np.int64)
+    for fragments in FragmentStore(path).read(contig, min_mapq=min_mapq, start=edges[0], end=edges[-1]):
+        midpoints = fragments.starts + fragments.lengths // 2
+        for row, (low, high) in enumerate((SHORT_LENGTHS, LONG_LENGTHS)):
+            counts[row] += np.histogram(
+                midpoints[(fragments.lengths >= low) & (fragments.lengths <= high)], edges - 0.5
+            )[0]
+    return counts
+
+
+def _extent(table: pl.DataFrame, contig: str, start: int, end: int, width: int) -> str:
+    inside = table.filter(pl.col("start").is_between(start, end - 1) & pl.col("p").is_not_null())
+    differing = inside.filter(pl.col("padj") < 0.05)
+    if differing.is_empty():
+        return (
+            f"None of the region's {len(inside)} bins differs on its own, "
+            "so the difference cannot be placed more finely."
+        )
+    flanks = (table["padj"] < 0.05).sum() - len(differing)
+    return (
+        f"{len(differing)} of the region's {len(inside)} bins differ between the groups, from {contig}:"
+        f"{differing['start'][0]:,} to {differing['start'][-1] + width:,}"
+        + (f"; in its flanks, {flanks}." if flanks else "; none does in its flanks.")
+    )

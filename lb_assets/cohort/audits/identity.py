@@ -1,0 +1,87 @@
+"""Samples that are one library or one person under two names, and samples in the wrong patient."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.matrix import Matrix
+from lb_assets.cohort.robust import robust_z, standardise
+
+MIN_PEOPLE = 6
+MIN_FEATURES = 20
+MIN_SHARED, SHARED_FOLD = 10, 6  # molecules, and their excess over chance
+CLOSE, CLOSE_Z, MIN_CORRELATION = 0.8, -8, 0.45  # all at once; distances are relative to the usual nearest
+IDENTICAL = 0.1
+_SCHEMA = {
+    "sample_a": pl.String, "sample_b": pl.String, "evidence": pl.String, "value": pl.Float64,
+    "expected": pl.Float64, "misplaced": pl.String, "flagged": pl.Boolean,
+}  # fmt: skip
+Pair = tuple[str, str, str, float, float, str | None, bool]
+
+
+def audit_identity(cohort: Cohort) -> pl.DataFrame | str:
+    """Pairs of different people only. `misplaced` is the one that does not resemble its own patient."""
+    has_molecules = "shared_molecules" in cohort.tables and len(cohort.samples) > 1
+    pairs = list(_by_molecules(cohort)) if has_molecules else []
+    by_profile = [found for matrix in cohort.compared_matrices if (found := _by_profile(cohort, matrix)) is not None]
+    if not has_molecules and not by_profile:
+        return f"it needs reads of two samples, or {MIN_PEOPLE} people and {MIN_FEATURES} features"
+    table = pl.DataFrame(pairs + [pair for found in by_profile for pair in found], _SCHEMA, orient="row")
+    return table.sort("flagged", descending=True, maintain_order=True).unique(
+        ["sample_a", "sample_b"], keep="first", maintain_order=True
+    )
+
+
+def _by_molecules(cohort: Cohort) -> Iterator[Pair]:
+    """Amplicons make all samples share molecules, so a pair must also stand out from the usual pair."""
+    table, count = cohort.tables["shared_molecules"], len(cohort.samples)
+    every_pair = np.pad(table["shared"].to_numpy(), (0, max(count * (count - 1) // 2 - len(table), 0)))
+    usual = float(np.median(every_pair)) if count > 3 else 0.0
+    for first, second, shared, by_chance in table.filter(pl.col("shared") >= MIN_SHARED).rows():
+        if len(set(cohort.patients([first, second]))) == 2 and shared >= SHARED_FOLD * (max(by_chance, usual) + 1):
+            yield min(first, second), max(first, second), "molecules", shared, by_chance, None, True
+
+
+def _by_profile(cohort: Cohort, matrix: Matrix) -> list[Pair] | None:
+    people = np.unique(cohort.patients(matrix.samples), return_inverse=True)[1]
+    scores, _ = standardise(matrix.values)
+    if people.max() + 1 < MIN_PEOPLE or len(scores) < MIN_FEATURES:
+        return None
+    products = scores.T @ scores
+    sizes = np.maximum(np.diag(products), 1e-12)
+    distances = np.sqrt(np.maximum(sizes[:, None] + sizes - 2 * products, 0))
+    np.fill_diagonal(distances, np.inf)
+    same_person = people[:, None] == people
+    to_others, to_own = (np.where(same_person, np.inf, distances), np.where(same_person, distances, np.inf).min(axis=1))
+    nearest, gaps = to_others.argmin(axis=1), to_others.min(axis=1)
+    usual = max(float(np.median(gaps)), 1e-12)
+    z = robust_z(np.log(np.maximum(gaps / usual, 1e-6)), least_spread=0.5 / np.sqrt(2 * len(scores)))
+    pairs: list[Pair] = []
+    for first, second in enumerate(nearest):
+        closeness = gaps[first] / usual
+        if first < second and nearest[second] == first and closeness < CLOSE:
+            correlated = products[first, second] / np.sqrt(sizes[first] * sizes[second]) > MIN_CORRELATION
+            flagged = bool(
+                closeness < IDENTICAL or (z[first] < CLOSE_Z and correlated and not _both_deep(matrix, first, second))
+            )
+            strays = [i for i in (first, second) if _is_stray(to_own[i], to_own, gaps[i], usual)]
+            names = sorted([matrix.samples[first], matrix.samples[second]])
+            misplaced = matrix.samples[strays[0]] if len(strays) == 1 else " or ".join(names) if strays else None
+            pairs.append((names[0], names[1], matrix.info.name, closeness, 1.0, misplaced, flagged))
+    return pairs
+
+
+def _both_deep(matrix: Matrix, first: int, second: int) -> bool:
+    """Two samples with little counting noise resemble each other for that reason alone."""
+    return matrix.depths is not None and bool(matrix.depths[[first, second]].min() > 2.5 * np.median(matrix.depths))
+
+
+def _is_stray(own: float, everyones_own: NDArray[np.float64], gap: float, usual: float) -> bool:
+    """Whether a sample is as far from its patient's others as strangers are, in a cohort where most are not."""
+    if not np.isfinite(own):
+        return False
+    typical = np.median(everyones_own[np.isfinite(everyones_own)])
+    return bool(typical < CLOSE * usual and own > (typical + usual) / 2 and gap > 0.5 * typical)

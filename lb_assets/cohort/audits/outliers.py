@@ -1,0 +1,55 @@
+"""Samples that the rest of the cohort cannot account for. Labels play no part."""
+
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.matrix import Matrix
+from lb_assets.cohort.robust import robust_z, standardise
+
+MIN_PEOPLE = 8
+MIN_FEATURES = 10
+OUTLIER_FOLD, OUTLIER_Z = 1.8, 5  # both at once
+_RIDGE = 0.2
+
+
+def audit_outliers(cohort: Cohort) -> pl.DataFrame | str:
+    tables = [table for matrix in cohort.compared_matrices if (table := _score(cohort, matrix)) is not None]
+    return pl.concat(tables) if tables else f"it needs {MIN_PEOPLE} people and {MIN_FEATURES} features"
+
+
+def _score(cohort: Cohort, matrix: Matrix) -> pl.DataFrame | None:
+    people = cohort.patients(matrix.samples)
+    scores, _ = standardise(matrix.values)
+    if len(set(people)) < MIN_PEOPLE or len(scores) < MIN_FEATURES:
+        return None
+    unexplained = _unexplained(scores, people)
+    if matrix.depths is not None:
+        # A shallow sample is allowed its counting noise: that is the depth audit's to report.
+        unexplained /= np.sqrt(np.maximum(np.median(matrix.depths) / np.maximum(matrix.depths, 1), 1))
+    fold = unexplained / np.median(unexplained)
+    z = robust_z(np.log(fold), least_spread=1 / np.sqrt(2 * len(scores)))
+    flagged = (fold > OUTLIER_FOLD) & (z > OUTLIER_Z)
+    return pl.DataFrame(
+        {"sample_id": matrix.samples, "matrix": matrix.info.name, "fold": fold, "z": z, "flagged": flagged}
+    )
+
+
+def _unexplained(scores: NDArray[np.float64], people: list[str]) -> NDArray[np.float64]:
+    """Each sample's residual after ridge regression on all other people's samples.
+
+    Variation that others share, such as a group, a batch or a sex, is therefore not unusual.
+    """
+    products = scores.T @ scores / len(scores)
+    ridge = _RIDGE * max(np.median(np.diag(products)), 1e-6)
+    precision = np.linalg.inv(products + ridge * np.eye(len(products)))
+    columns = defaultdict(list)
+    for column, person in enumerate(people):
+        columns[person].append(column)
+    variances = np.empty(len(people))
+    for own in columns.values():
+        variances[own] = np.diag(np.linalg.inv(precision[np.ix_(own, own)]))
+    return np.sqrt(np.maximum(variances - ridge, 1e-12))

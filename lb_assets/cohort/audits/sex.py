@@ -1,0 +1,82 @@
+"""The sheet's sex against the sex chromosomes: their depth in reads, or Y-linked features in a table."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.matrix import Matrix
+from lb_assets.cohort.robust import MAD_TO_SD
+
+SEXES = {
+    "m": "male",
+    "male": "male",
+    "man": "male",
+    "f": "female",
+    "female": "female",
+    "woman": "female",
+    "w": "female",
+}
+MIN_FRAGMENTS = 2000
+_Y_LINKED = re.compile(r"(chr)?Y[:_]|(.*\W)?(RPS4Y1|DDX3Y|KDM5D|EIF1AY|UTY|USP9Y|ZFY|TXLNGY)\b", re.IGNORECASE)
+
+
+def audit_sex(cohort: Cohort) -> pl.DataFrame | str:
+    cells = cohort.cells(cohort.design.sex, cohort.sample_ids)
+    stated = {
+        s: SEXES[cell.casefold()]
+        for s, cell in zip(cohort.sample_ids, cells, strict=True)
+        if cell and cell.casefold() in SEXES
+    }
+    if not stated:
+        return "the sheet gives no sex as male or female"
+    inferred: dict[str, str] = {}
+    for matrix in cohort.compared_matrices:
+        inferred |= _from_features(matrix, stated)
+    inferred |= _from_depths(cohort.samples)
+    rows = [
+        (sample, sex, inferred[sample], sex != inferred[sample]) for sample, sex in stated.items() if sample in inferred
+    ]
+    if not rows:
+        return "the data do not show the sex chromosomes clearly"
+    table = pl.DataFrame(rows, ["sample_id", "stated", "inferred", "flagged"], orient="row")
+    if table["inferred"].n_unique() == 1 and table["flagged"].sum() >= max(3, 0.25 * len(table)):
+        return f"every sample looks {table['inferred'][0]}, as with a panel that does not cover the sex chromosomes"
+    return table
+
+
+def _from_depths(samples: pl.DataFrame) -> dict[str, str]:
+    """No call between the two: loss of Y, a male foetus and tumour DNA all lie there."""
+    if "x_ratio" not in samples:
+        return {}
+    calls = {}
+    for sample, fragments, x, y in samples.select("sample_id", "fragments", "x_ratio", "y_ratio").rows():
+        if x is None or fragments < MIN_FRAGMENTS:
+            continue
+        if (x < 0.65 and (y is None or y >= 0.03)) or (y or 0) >= 0.3:
+            calls[sample] = "male"
+        elif x > 0.8 and (y or 0) < 0.05:
+            calls[sample] = "female"
+    return calls
+
+
+def _from_features(matrix: Matrix, stated: dict[str, str]) -> dict[str, str]:
+    """Calls only if the Y-linked features split the stated sexes cleanly."""
+    linked = matrix.values[[row for row, name in enumerate(matrix.features) if _Y_LINKED.match(name)]]
+    linked = linked[np.isfinite(linked).all(axis=1)]
+    sexes = np.array([stated.get(sample, "") for sample in matrix.samples])
+    if not len(linked) or min((sexes == "male").sum(), (sexes == "female").sum()) < 3:
+        return {}
+    level = linked.mean(axis=0)
+    centres = {sex: np.median(level[sexes == sex]) for sex in ("female", "male")}
+    spread = max(MAD_TO_SD * np.median(np.abs(level[sexes == sex] - centre)) for sex, centre in centres.items())
+    separation = centres["male"] - centres["female"]
+    if separation <= 5 * spread:
+        return {}
+    position = (level - centres["female"]) / separation
+    return {
+        s: "male" if at > 0.7 else "female"
+        for s, at in zip(matrix.samples, position, strict=True)
+        if not 0.3 <= at <= 0.7
+    }

@@ -1,0 +1,93 @@
+"""What the label is tied to: a confounder, or a column that restates it."""
+
+import re
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy import special
+
+from lb_assets.cohort.columns import DEPTH, Variable, unit_variable
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.design import squash
+from lb_assets.cohort.units import comparison_units
+
+TIE_ALPHA = 0.005  # over all columns together
+MIN_STRENGTH = 0.2
+RESTATES = 0.95
+_TECHNICAL = re.compile(
+    r"batch|run|lane|plate|flowcell|site|cent(re|er)|lab(oratory)?$|operator|kit|tube|date|instrument|storage|prep"
+)
+_CLINICAL = re.compile(r"stage|grade|diagnos|tumou?r|cancer|disease|histolog|subtype|score|predict|prob|tnm|metasta")
+
+
+def audit_ties(cohort: Cohort) -> pl.DataFrame | str:
+    """`strength` is 0 for no tie, and 1 where the column tells every label."""
+    design, units = cohort.design, comparison_units(cohort)
+    if not units.comparable:
+        return "it needs two groups to compare"
+    columns = dict.fromkeys(column for cells in cohort.sheet.values() for column in cells)
+    if any(matrix.depths is not None for matrix in cohort.matrices.values()):
+        columns[DEPTH] = None
+    tests = {
+        column: test
+        for column in columns
+        if column not in (design.label, design.patient)
+        and (test := _tie(unit_variable(cohort, units, column), units.is_case))
+    }
+    if not tests:
+        return "the sheet has no other column that varies"
+    nuisances = {design.batch, design.site, design.age, design.sex, DEPTH, *design.covariates}
+    rows = []
+    for column, (strength, p, grouped) in tests.items():
+        is_nuisance = column in nuisances or bool(_TECHNICAL.search(squash(column)))
+        restates = not is_nuisance and (strength >= RESTATES or bool(_CLINICAL.search(squash(column))))
+        # In a small cohort no p-value is small, yet a batch that is the label is fatal all the same.
+        flagged = (p < TIE_ALPHA / len(tests) and strength >= MIN_STRENGTH) or (
+            strength == 1 and grouped and column != design.sex
+        )
+        rows.append((column, "label_leak" if restates else "confounder", strength, p, flagged))
+    return pl.DataFrame(rows, ["column", "kind", "strength", "p", "flagged"], orient="row")
+
+
+def _tie(variable: Variable, is_case: NDArray[np.bool_]) -> tuple[float, float, bool] | None:
+    """Strength, p-value, and whether the variable has just two levels. Being blank can be a tie too."""
+    present = variable.present
+    tests = [_categorical(present.astype(int), is_case)]
+    if min(is_case[present].sum(), (~is_case[present]).sum()) >= 2:
+        numbers, labels = variable.numbers[present], is_case[present]
+        tests.append(
+            _numeric(numbers, labels) if variable.levels is None else _categorical(numbers.astype(int), labels)
+        )
+    return min(filter(None, tests), key=lambda test: test[1], default=None)
+
+
+def _categorical(codes: NDArray[np.int64], is_case: NDArray[np.bool_]) -> tuple[float, float, bool] | None:
+    """Cramér's V, with Fisher's exact test for two levels and Pearson's for more."""
+    sizes = np.bincount(codes)
+    cases, sizes = np.bincount(codes, is_case)[sizes > 0], sizes[sizes > 0]
+    total, share = len(codes), is_case.mean()
+    if not 2 <= len(sizes) <= max(total / 3, 2):
+        return None
+    squared = float(((cases - sizes * share) ** 2 / sizes).sum() / (share * (1 - share)) / total)
+    strength = round(float(np.sqrt(squared)), 9)
+    if len(sizes) > 2:
+        return strength, float(special.chdtrc(len(sizes) - 1, (total - 1) * squared)), False
+    possible = np.arange(max(0, is_case.sum() - sizes[1]), min(sizes[0], is_case.sum()) + 1)
+    logs = -sum(
+        special.gammaln(n + 1)
+        for n in (possible, sizes[0] - possible, is_case.sum() - possible, sizes[1] - is_case.sum() + possible)
+    )
+    chances = special.softmax(logs)
+    return strength, float(chances[chances <= chances[int(cases[0]) - possible[0]] * (1 + 1e-9)].sum()), True
+
+
+def _numeric(numbers: NDArray[np.float64], is_case: NDArray[np.bool_]) -> tuple[float, float, bool] | None:
+    """The rank-biserial correlation, with the Mann-Whitney test."""
+    _, level, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+    if len(counts) < 2:
+        return None
+    ranks = (np.cumsum(counts) - (counts - 1) / 2)[level]
+    shift = abs(ranks[is_case].mean() - ranks[~is_case].mean())
+    error = np.sqrt(ranks.var(ddof=1) * (1 / is_case.sum() + 1 / (~is_case).sum()))
+    return float(2 * shift / len(ranks)), float(2 * special.ndtr(-shift / error)), False

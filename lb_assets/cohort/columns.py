@@ -1,0 +1,60 @@
+"""Sheet columns as variables of the comparison's units."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.units import Units
+
+DEPTH = "depth"
+_MAX_CODED_LEVELS = 5
+
+
+@dataclass(frozen=True)
+class Variable:
+    """`numbers` is NaN where missing. It holds codes into `levels` if the variable is categorical."""
+
+    name: str
+    numbers: NDArray[np.float64]
+    levels: list[str] | None
+
+    @property
+    def present(self) -> NDArray[np.bool_]:
+        return np.isfinite(self.numbers)
+
+    def regressors(self) -> NDArray[np.float64]:
+        """Columns of a design matrix. Being missing is a level of its own, so nobody drops out."""
+        if self.levels is not None:
+            return (self.numbers[:, None] == np.arange(len(self.levels))).astype(float)
+        centred = np.nan_to_num(self.numbers - np.nanmean(self.numbers))
+        return np.column_stack([centred / (centred.std() or 1), ~self.present])
+
+
+def unit_variable(cohort: Cohort, units: Units, column: str) -> Variable:
+    """A sheet column, or `DEPTH` if the sheet has none of that name. A person has their commonest value."""
+    if column == DEPTH and not any(column in cells for cells in cohort.sheet.values()):
+        matrix = next(matrix for matrix in cohort.matrices.values() if matrix.depths is not None)
+        depths = np.log10(np.maximum(np.asarray(matrix.depths), 1))
+        return Variable(column, units.average(depths[None], matrix.samples)[0], None)
+    counters = [Counter(filter(None, cohort.cells(column, members))) for members in units.members]
+    cells = [counter.most_common(1)[0][0] if counter else None for counter in counters]
+    levels = sorted({cell for cell in cells if cell})
+    numbers = {level: _number(level) for level in levels}
+    design = cohort.design
+    is_code = column in (design.batch, design.site, design.sex) or (
+        len(levels) <= _MAX_CODED_LEVELS and column != design.age
+    )
+    if levels and not is_code and np.isfinite(list(numbers.values())).mean() >= 0.8:
+        return Variable(column, np.array([numbers.get(cell or "", np.nan) for cell in cells]), None)
+    codes = {level: float(code) for code, level in enumerate(levels)}
+    return Variable(column, np.array([codes.get(cell or "", np.nan) for cell in cells]), levels)
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return np.nan

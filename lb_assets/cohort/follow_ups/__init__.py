@@ -1,0 +1,1 @@
+"""Follow-ups that apply to any cohort. Each takes the cohort and parameters, and gives an `Answer`."""

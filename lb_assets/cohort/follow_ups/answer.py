@@ -1,0 +1,26 @@
+"""What a follow-up gives back."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lb_assets.cohort.plots import Drawing
+
+Verdict = Literal["holds", "does_not_hold", "inseparable", "changes", "unchanged", "described"]
+
+
+class Unanswerable(Exception):
+    """These data cannot answer the question. The concept is blocked, with this reason."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`text` is made from `tables`. `influential` samples raise a question of their own."""
+
+    verdict: Verdict
+    text: str
+    tables: dict[str, "pl.DataFrame"]
+    drawing: "Drawing | None" = None
+    influential: list[str] = field(default_factory=list)

@@ -1,0 +1,41 @@
+"""Tell a run that is working from one whose process was killed. Dagster shows both as started."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dagster as dg
+from filelock import FileLock
+
+from lb_assets.workspace.locks import is_held
+
+SILENT_SECONDS = 180
+
+
+@contextmanager
+def staying_alive(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+    """Hold a lock that the system frees when the process dies. A clean end removes its marker."""
+    marker = _marker(instance, run_id)
+    with FileLock(marker.with_suffix(".lock")):
+        marker.touch()
+        try:
+            yield
+        finally:
+            marker.unlink()
+    marker.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def was_killed(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    if run.status == dg.DagsterRunStatus.QUEUED:
+        return False
+    marker = _marker(instance, run.run_id)
+    if marker.exists():
+        return not is_held(marker.with_suffix(".lock")) and marker.exists()
+    # It has not reached its first step, or has just left its last. Neither takes long.
+    last = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
+    return bool(last) and time.time() - last[0].timestamp > SILENT_SECONDS
+
+
+def _marker(instance: dg.DagsterInstance, run_id: str) -> Path:
+    return Path(instance.root_directory) / "alive" / run_id
