@@ -29,10 +29,34 @@ class TTest:
     difference: Floats
     error: Floats
     freedom: Floats
+    paired: bool
 
     @property
     def p(self) -> Floats:
         return two_sided_p(self.difference / self.error, self.freedom)
+
+    @property
+    def pooled_freedom(self) -> Floats:
+        return self.case.count + self.control.count - 2
+
+    @property
+    def pooled_sd(self) -> Floats:
+        squares = sum((group.count - 1) * group.variance for group in (self.case, self.control))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.sqrt(squares / self.pooled_freedom)
+
+    @property
+    def cautious_p(self) -> Floats:
+        """The larger of Welch's and Student's p-values; Welch's own if the groups are of one size.
+
+        Among many features, some have little spread in a small group by chance, and Welch's test alone
+        takes those for differences: with 7 people against 53, in a quarter of cohorts or more.
+        """
+        if self.paired:
+            return self.p
+        with np.errstate(invalid="ignore", divide="ignore"):
+            error = self.pooled_sd * np.sqrt(1 / self.case.count + 1 / self.control.count)
+            return np.maximum(self.p, two_sided_p(self.difference / error, self.pooled_freedom))
 
 
 def two_sided_p(t: Floats, freedom: Floats | float) -> Floats:
@@ -62,7 +86,7 @@ def t_test(cases: Floats, controls: Floats, *, paired: bool) -> TTest:
         error = np.sqrt(squared_error)
     varies = error > 1e-12 * (np.abs(case.mean) + np.abs(control.mean))
     testable = varies & (np.minimum(case.count, control.count) >= MIN_GROUP)
-    return TTest(case, control, case.mean - control.mean, np.where(testable, error, np.nan), freedom)
+    return TTest(case, control, case.mean - control.mean, np.where(testable, error, np.nan), freedom, paired)
 
 
 def benjamini_hochberg(p: Floats) -> Floats:
@@ -75,15 +99,13 @@ def benjamini_hochberg(p: Floats) -> Floats:
 
 
 def contrast(matrix: Matrix, units: Units) -> pl.DataFrame:
-    """One row a feature, with 95% intervals. The effect size is Hedges' g, on the pooled SD."""
+    """One row a feature, with 95% intervals. The effect size is Hedges' g; `padj` adjusts `p_cautious`."""
     values = units.average(matrix.values, matrix.samples)
     test = t_test(values[:, : units.cases], values[:, units.cases :], paired=units.paired)
-    case, control, p = test.case, test.control, test.p
+    case, control, p, cautious = test.case, test.control, test.p, test.cautious_p
     critical = special.stdtrit(test.freedom, 0.975)
     with np.errstate(invalid="ignore", divide="ignore"):
-        pooled_freedom = case.count + control.count - 2
-        spread = np.sqrt(((case.count - 1) * case.variance + (control.count - 1) * control.variance) / pooled_freedom)
-        scale = np.where(np.isfinite(p), (1 - 3 / (4 * pooled_freedom - 1)) / spread, np.nan)
+        scale = np.where(np.isfinite(p), (1 - 3 / (4 * test.pooled_freedom - 1)) / test.pooled_sd, np.nan)
         effect = test.difference * scale
         effect_error = np.sqrt((test.error * scale) ** 2 + effect**2 / (2 * test.freedom))
     return pl.DataFrame(
@@ -101,7 +123,8 @@ def contrast(matrix: Matrix, units: Units) -> pl.DataFrame:
             "effect_ci_low": effect - 1.96 * effect_error,
             "effect_ci_high": effect + 1.96 * effect_error,
             "p": p,
-            "padj": benjamini_hochberg(p),
+            "p_cautious": cautious,
+            "padj": benjamini_hochberg(cautious),
         },
         nan_to_null=True,
     )

@@ -25,4 +25,5 @@ def matrix_effects(table: pl.DataFrame) -> pl.DataFrame:
 
 def carriers(table: pl.DataFrame, matrix: str) -> pl.DataFrame:
     """The features that carry a matrix's effect, the strongest first."""
-    return table.filter(pl.col("matrix") == matrix, pl.col("padj") < FEATURE_FDR).sort("p", maintain_order=True)
+    differing = table.filter(pl.col("matrix") == matrix, pl.col("padj") < FEATURE_FDR)
+    return differing.sort("p_cautious", maintain_order=True)

@@ -102,7 +102,8 @@ def _needed_samples(values: NDArray[np.float64], units: Units, tested: int) -> l
     for unit in range(units.cases if units.paired else len(units.members)):
         gone = [unit, unit + units.cases] if units.paired else [unit]
         kept = ~np.isin(np.arange(len(units.members)), gone)
-        p = np.sort(t_test(values[:, kept & units.is_case], values[:, kept & ~units.is_case], paired=units.paired).p)
+        test = t_test(values[:, kept & units.is_case], values[:, kept & ~units.is_case], paired=units.paired)
+        p = np.sort(test.cautious_p)
         if not (p * tested / np.arange(1, len(p) + 1) < FEATURE_FDR).any():
             needed += [sample for index in gone for sample in units.members[index]]
     return needed
