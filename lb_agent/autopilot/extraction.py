@@ -102,22 +102,38 @@ def _ties(tables: Tables) -> Iterator[ResultSignal]:
 
 
 def _identity(tables: Tables, infos: Mapping[str, MatrixInfo]) -> Iterator[ResultSignal]:
+    """A swap names only the misplaced sample, where the data tell which of a pair that is."""
+    signals: dict[str, ResultSignal] = {}
     for row in _flagged(tables, "audit_identity"):
-        pair = [row["sample_a"], row["sample_b"]]
-        if row["evidence"] == "molecules":
-            why = f"they share {row['value']:,.0f} sampled molecules, where chance gives {row['expected']:,.0f}"
-        else:
-            why = (
-                f"in {infos[row['evidence']].title} they are {row['value']:.2f} "
-                "times as far apart as nearest neighbours usually are"
+        pair, misplaced = [row["sample_a"], row["sample_b"]], row["misplaced"]
+        named = [misplaced] if misplaced in pair else pair
+        if misplaced in pair:
+            match = pair[pair[0] == misplaced]
+            text = (
+                f"{misplaced} may have been swapped: in {infos[row['evidence']].title} it resembles {match}, "
+                "and not its own patient's other samples."
             )
-        kind = "sample_swap" if row["misplaced"] else "duplicate_sample"
-        text = f"{listing(pair)} seem to come from one person: {why}."
-        if row["misplaced"]:
-            text += f" {row['misplaced']} does not resemble its patient's other samples, and may have been swapped."
-        yield ResultSignal(
-            kind=kind, key=f"{kind}:{'+'.join(pair)}", text=text, source="tables/audit_identity.tsv", samples=pair
+        elif misplaced:
+            text = (
+                f"{' or '.join(pair)} may have been swapped: in {infos[row['evidence']].title} they resemble "
+                "each other, and not their own patients' other samples."
+            )
+        elif row["evidence"] == "molecules":
+            text = (
+                f"{listing(pair)} seem to come from one person: they share {row['value']:,.0f} sampled molecules, "
+                f"where chance gives {row['expected']:,.0f}."
+            )
+        else:
+            text = (
+                f"{listing(pair)} seem to come from one person: in {infos[row['evidence']].title} they are "
+                f"{row['value']:.2f} times as far apart as nearest neighbours usually are."
+            )
+        kind = "sample_swap" if misplaced else "duplicate_sample"
+        key = f"{kind}:{'+'.join(named)}"
+        signals.setdefault(
+            key, ResultSignal(kind=kind, key=key, text=text, source="tables/audit_identity.tsv", samples=named)
         )
+    return iter(signals.values())
 
 
 def _about_samples(kind: str, source: str, opening: str, cases: dict[str, str]) -> Iterator[ResultSignal]:

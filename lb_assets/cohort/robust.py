@@ -1,10 +1,15 @@
 """Centres and spreads that a few odd samples do not move."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
+from lb_assets.cohort.matrix import Matrix
+
 MAD_TO_SD = 1.4826
 MAX_FEATURES = 20_000
+_RIDGE = 0.2
 
 
 def robust_z(values: NDArray[np.float64], *, least_spread: float = 1e-12) -> NDArray[np.float64]:
@@ -12,12 +17,29 @@ def robust_z(values: NDArray[np.float64], *, least_spread: float = 1e-12) -> NDA
     return centred / max(MAD_TO_SD * np.median(np.abs(centred)), least_spread)
 
 
+def well_measured(matrix: Matrix) -> Matrix:
+    """Without the samples that have under half the usual number of values: they would all look average."""
+    present = np.isfinite(matrix.values).sum(axis=0)
+    kept = np.flatnonzero(present >= np.median(present[present > 0]) / 2) if present.any() else present[:0]
+    if len(kept) == len(present):
+        return matrix
+    depths = None if matrix.depths is None else matrix.depths[kept]
+    return replace(matrix, samples=[matrix.samples[i] for i in kept], values=matrix.values[:, kept], depths=depths)
+
+
+def precision_of_samples(scores: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
+    """The inverse of the samples' covariance over features, and the ridge that was added to steady it."""
+    products = scores.T @ scores / len(scores)
+    ridge = _RIDGE * max(float(np.median(np.diag(products))), 1e-6)
+    return np.linalg.inv(products + ridge * np.eye(len(products))).astype(float), ridge
+
+
 def standardise(values: NDArray[np.float64], *, limit: float = 5) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """Robust z-scores, clipped at `limit`, of the rows that are mostly present and vary; and those rows.
 
     A missing value becomes 0, the centre. Of very many rows an even spread is taken.
     """
-    rows = np.flatnonzero(np.isfinite(values).mean(axis=1) >= 0.8)
+    rows = np.flatnonzero(np.isfinite(values).sum(axis=1) >= max(0.8 * values.shape[1], 1))
     rows = rows[:: len(rows) // MAX_FEATURES + 1]
     if not len(rows):
         return np.empty((0, values.shape[1])), rows

@@ -8,16 +8,18 @@ from numpy.typing import NDArray
 
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.matrix import Matrix
-from lb_assets.cohort.robust import robust_z, standardise
+from lb_assets.cohort.robust import precision_of_samples, robust_z, standardise, well_measured
 
 MIN_PEOPLE = 8
 MIN_FEATURES = 10
 OUTLIER_FOLD, OUTLIER_Z = 1.8, 5  # both at once
-_RIDGE = 0.2
+_COUNTING_SHARE = 0.5  # of the usual variance. Were it all, a shallow sample would still stay under the fold.
 
 
 def audit_outliers(cohort: Cohort) -> pl.DataFrame | str:
-    tables = [table for matrix in cohort.compared_matrices if (table := _score(cohort, matrix)) is not None]
+    tables = [
+        table for matrix in cohort.compared_matrices if (table := _score(cohort, well_measured(matrix))) is not None
+    ]
     return pl.concat(tables) if tables else f"it needs {MIN_PEOPLE} people and {MIN_FEATURES} features"
 
 
@@ -29,7 +31,8 @@ def _score(cohort: Cohort, matrix: Matrix) -> pl.DataFrame | None:
     unexplained = _unexplained(scores, people)
     if matrix.depths is not None:
         # A shallow sample is allowed its counting noise: that is the depth audit's to report.
-        unexplained /= np.sqrt(np.maximum(np.median(matrix.depths) / np.maximum(matrix.depths, 1), 1))
+        shallower = np.maximum(np.median(matrix.depths) / np.maximum(matrix.depths, 1), 1)
+        unexplained /= np.sqrt(1 + _COUNTING_SHARE * (shallower - 1))
     fold = unexplained / np.median(unexplained)
     z = robust_z(np.log(fold), least_spread=1 / np.sqrt(2 * len(scores)))
     flagged = (fold > OUTLIER_FOLD) & (z > OUTLIER_Z)
@@ -43,9 +46,7 @@ def _unexplained(scores: NDArray[np.float64], people: list[str]) -> NDArray[np.f
 
     Variation that others share, such as a group, a batch or a sex, is therefore not unusual.
     """
-    products = scores.T @ scores / len(scores)
-    ridge = _RIDGE * max(np.median(np.diag(products)), 1e-6)
-    precision = np.linalg.inv(products + ridge * np.eye(len(products)))
+    precision, ridge = precision_of_samples(scores)
     columns = defaultdict(list)
     for column, person in enumerate(people):
         columns[person].append(column)

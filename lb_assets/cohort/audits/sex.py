@@ -7,7 +7,7 @@ import polars as pl
 
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.matrix import Matrix
-from lb_assets.cohort.robust import MAD_TO_SD
+from lb_assets.cohort.robust import MAD_TO_SD, well_measured
 
 SEXES = {
     "m": "male",
@@ -33,7 +33,7 @@ def audit_sex(cohort: Cohort) -> pl.DataFrame | str:
         return "the sheet gives no sex as male or female"
     inferred: dict[str, str] = {}
     for matrix in cohort.compared_matrices:
-        inferred |= _from_features(matrix, stated)
+        inferred |= _from_features(well_measured(matrix), stated)
     inferred |= _from_depths(cohort.samples)
     rows = [
         (sample, sex, inferred[sample], sex != inferred[sample]) for sample, sex in stated.items() if sample in inferred

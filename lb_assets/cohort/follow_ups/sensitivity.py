@@ -6,7 +6,7 @@ import polars as pl
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.effects import contrast_all, matrix_effects
 from lb_assets.cohort.follow_ups.answer import Answer, Unanswerable, Verdict
-from lb_assets.cohort.robust import standardise
+from lb_assets.cohort.robust import standardise, well_measured
 from lb_assets.cohort.units import comparison_units
 from lb_assets.wording import listing
 
@@ -18,11 +18,14 @@ _FAR = 3
 def explain_and_leave_out(cohort: Cohort, *, samples: list[str]) -> Answer:
     deviations = _deviations(cohort, samples)
     if deviations.is_empty():
-        raise Unanswerable("There are too few other samples to say what is usual.")
+        raise Unanswerable("There are too few samples with values to say what is usual.")
     sentences = []
     for sample in deviations["sample_id"].unique(maintain_order=True)[:_SAMPLES_EXPLAINED]:
         worst = deviations.filter(pl.col("sample_id") == sample).row(0, named=True)
         info = cohort.matrices[worst["matrix"]].info
+        if sample not in well_measured(cohort.matrices[worst["matrix"]]).samples:
+            sentences.append(f"{sample} has too few values in {info.title} to compare it with the cohort.")
+            continue
         if abs(worst["z"]) < _FAR:
             sentences.append(f"No feature of {sample} is far from the cohort's.")
             continue
@@ -35,12 +38,18 @@ def explain_and_leave_out(cohort: Cohort, *, samples: list[str]) -> Answer:
 
 
 def count_once(cohort: Cohort, *, pairs: list[list[str]]) -> Answer:
-    """The deeper of a pair stays. If their labels differ neither does, since one label is wrong."""
+    """The deeper of a pair stays. If their labels differ neither does, since one label is wrong.
+
+    A sample given alone is known to be in the wrong patient.
+    """
     depths = {
         s: d for m in cohort.matrices.values() if m.depths is not None for s, d in zip(m.samples, m.depths, strict=True)
     }
     set_aside: dict[str, str] = {}
     for pair in pairs:
+        if len(pair) == 1:
+            set_aside[pair[0]] = "it does not resemble its patient's other samples"
+            continue
         kept, other = sorted(pair, key=lambda sample: -depths.get(sample, 0))
         if len(set(cohort.cells(cohort.design.label, pair)) - {None}) > 1:
             set_aside |= dict.fromkeys(pair, f"{kept} and {other} have different labels")
