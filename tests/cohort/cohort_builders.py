@@ -1,0 +1,57 @@
+"""Cohorts built in memory, as the stages build them from files."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from lb_agent.autopilot.extraction import signals_from_tables
+from lb_assets.cohort.audits.catalogue import AUDITS
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.design import DesignRequest, infer_design
+from lb_assets.cohort.effects import contrast_all, matrix_effects
+from lb_assets.cohort.matrix import Matrix, MatrixInfo
+from lb_assets.cohort.scales import for_testing, guess_scale
+from lb_assets.cohort.units import comparison_units
+
+
+def matrix_of(values, samples, features=None, name="table"):
+    values = np.array(values, float)
+    info = MatrixInfo(name=name, title=name, scale=guess_scale(values))
+    return for_testing(Matrix(info, features or [f"f{row}" for row in range(len(values))], samples, values))
+
+
+def cohort_of(values, sheet, features=None, *, others=()):
+    """`sheet` maps columns to cells. The comparison is made if it can be."""
+    sheet = pl.DataFrame(sheet).cast(pl.String)
+    ids = sheet["sample_id"].to_list() if "sample_id" in sheet else [f"s{n}" for n in range(len(sheet))]
+    sheet = sheet.drop("sample_id", strict=False)
+    rows = [{column: cell for column, cell in row.items() if cell} for row in sheet.rows(named=True)]
+    samples = pl.DataFrame({"sample_id": ids, "status": "ok", "qc_flags": ""})
+    design = infer_design(sheet.columns, rows, DesignRequest())
+    matrices = {matrix.info.name: matrix for matrix in (matrix_of(values, ids, features), *others)}
+    cohort = Cohort(samples, dict(zip(ids, rows, strict=True)), design, matrices, {"samples": samples})
+    if not (units := comparison_units(cohort)).comparable:
+        return cohort
+    table = contrast_all(cohort, units)
+    return replace(cohort, tables={**cohort.tables, "group_contrast": table, "matrix_effects": matrix_effects(table)})
+
+
+def from_simulation(table):
+    return cohort_of(table.values, table.sheet, table.features)
+
+
+def signals(cohort):
+    audits = {name: table for name, (_, audit) in AUDITS.items() if not isinstance(table := audit(cohort), str)}
+    infos = {name: matrix.info for name, matrix in cohort.matrices.items()}
+    return signals_from_tables({**cohort.tables, **audits}, cohort.design, infos)
+
+
+def findings(cohort):
+    """What is named, by kind of finding."""
+    named = {}
+    for signal in (signal for signal in signals(cohort) if signal.is_finding):
+        named[signal.kind] = sorted(
+            {*named.get(signal.kind, []), *(signal.samples or signal.features or signal.columns)}
+        )
+    return named
