@@ -39,7 +39,7 @@ def read_alignment(
     read_umis: bool,
 ) -> SourceAccount:
     """Hand every inward pair to `on_batch`, whatever its MAPQ, and account for all other records."""
-    _require_complete(path, kind)
+    require_complete(path, kind)
     checksum = new_checksum()
 
     def on_read(data: bytes) -> None:
@@ -69,7 +69,7 @@ def read_alignment(
     )
 
 
-def _require_complete(path: Path, kind: FileKind) -> None:
+def require_complete(path: Path, kind: FileKind) -> None:
     head, tail = read_ends(path, 38)
     if kind == "bam" or bgzf.is_bgzf(head):
         bgzf.require_eof_marker(path)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from lb_assets.errors import InputError
 from lb_assets.formats import bgzf
-from lb_assets.formats.genome import canonical_name
+from lb_assets.formats.genome import MITOCHONDRION, canonical_name
 from lb_assets.formats.kinds import FileKind
 
 BAM_MAGIC = b"BAM\x01"
@@ -97,7 +97,12 @@ def _header(text: str, contigs: list[tuple[str, int]], name: str) -> AlignmentHe
         raise InputError(f"{name} names no contig: its reads are not aligned, or its header is missing.")
     lengths: dict[str, int] = {}
     for contig, length in contigs:
-        if canonical_name(contig) in lengths:
-            raise InputError(f"{name} lists contig {canonical_name(contig)} twice in its header.")
-        lengths[canonical_name(contig)] = length
+        canonical = canonical_name(contig)
+        if canonical == MITOCHONDRION and canonical in lengths:
+            canonical += "_alt"  # UCSC's hg19 has both chrM and chrMT
+        if canonical in lengths:
+            raise InputError(f"{name} lists contig {canonical} twice in its header.")
+        if length < 0:
+            raise InputError(f"{name} is corrupt: its header gives {contig} a negative length.")
+        lengths[canonical] = length
     return AlignmentHeader(text, lengths)

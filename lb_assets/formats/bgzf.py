@@ -1,6 +1,7 @@
 """BGZF, the blocked gzip of BAM and tabix files, inflated by libdeflate with every CRC checked."""
 
 import struct
+import zlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +18,7 @@ MAX_BLOCK_BYTES = 1 << 16
 _READ_BYTES = 1 << 18
 _CHUNK_BYTES = 1 << 22
 _BLOCK_HEADER = struct.Struct("<4s6x6sH")
+_EMPTY = EOF_MARKER[-4:]
 _SIGNATURE = (EOF_MARKER[:4], EOF_MARKER[10:16])
 
 OnBytes = Callable[[bytes], object]
@@ -76,6 +78,9 @@ def _block_groups(stream: IO[bytes], name: str, on_read: OnBytes) -> Iterator[li
 
 def _inflate_blocks(blocks: list[memoryview], name: str) -> bytes:
     try:
-        return b"".join([deflate.gzip_decompress(block) for block in blocks if block != EOF_MARKER])
-    except (deflate.DeflateError, ValueError) as error:
+        # `deflate` takes a stated size of 0 on trust, and would drop a damaged block without a word.
+        return b"".join(
+            [zlib.decompress(block, 31) if block[-4:] == _EMPTY else deflate.gzip_decompress(block) for block in blocks]
+        )
+    except (deflate.DeflateError, zlib.error, ValueError) as error:
         raise InputError(f"{name} is corrupt: a compressed block fails its CRC check.") from error

@@ -42,6 +42,7 @@ class TwoBitFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._offsets: dict[str, int] = {}
+        size = path.stat().st_size
         try:
             with path.open("rb") as handle:
                 _, version, count, _ = _unpack(handle, "<4I")
@@ -50,7 +51,7 @@ class TwoBitFile:
                     (self._offsets[name],) = _unpack(handle, "<Q" if version else "<I")
                 self.lengths: dict[str, int] = {}
                 for name, offset in self._offsets.items():
-                    handle.seek(offset)
+                    handle.seek(min(offset, size))
                     (self.lengths[name],) = _unpack(handle, "<I")
         except struct.error as error:
             raise self._damaged() from error
@@ -66,7 +67,11 @@ class TwoBitFile:
             packed = np.frombuffer(data, np.uint8, (length + 3) // 4, offset + 8 * (gaps + masks + 1))
         except (struct.error, ValueError) as error:
             raise self._damaged() from error
-        return PackedContig(length, packed, starts, starts + sizes)
+        ends = starts + sizes
+        # The kernels read the bases between gaps unchecked.
+        if (ends > np.append(starts[1:], length)).any():
+            raise self._damaged()
+        return PackedContig(length, packed, starts, ends)
 
     def _damaged(self) -> InputError:
         return InputError(f"{self.path.name} is a truncated or corrupt 2bit file.")

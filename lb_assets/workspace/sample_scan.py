@@ -8,6 +8,7 @@ from pathlib import Path
 from lb_assets.assays.records import SUMMARY_FILE, SampleSummary
 from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.errors import InputError
+from lb_assets.formats.alignment import require_complete
 from lb_assets.formats.alignment_header import read_header
 from lb_assets.formats.files import write_text
 from lb_assets.formats.fragment_store import DamagedStore, FragmentStore
@@ -75,6 +76,7 @@ def _check_headers(reads: Sequence[tuple[Path, FileKind]], reference: Reference 
     """Refuse a wrong or missing reference before the long read."""
     for path, kind in reads:
         if kind in ALIGNMENT_KINDS:
+            require_complete(path, kind)
             header = read_header(path, kind)
             if reference:
                 reference.check_header(path.name, header.lengths, header.md5s)

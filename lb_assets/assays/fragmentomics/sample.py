@@ -81,10 +81,8 @@ def _sex_chromosome_depths(contigs: dict[str, ContigTally]) -> Measures:
     if not autosomes or "chrX" not in contigs or not contigs["chrX"].fragments:
         return {"x_ratio": None, "y_ratio": None}
     density = sum(tally.fragments for tally in autosomes) / sum(tally.length for tally in autosomes)
-    return {
-        measure: contigs[name].fragments / contigs[name].length / density if name in contigs else None
-        for measure, name in (("x_ratio", "chrX"), ("y_ratio", "chrY"))
-    }
+    ratios = {name: tally.fragments / tally.length / density for name, tally in contigs.items() if tally.length}
+    return {"x_ratio": ratios.get("chrX"), "y_ratio": ratios.get("chrY")}
 
 
 def _why_missing(measure: str, reference: Reference | None) -> str:
