@@ -16,6 +16,7 @@ DuplicateHandling = Literal["as_given", "by_ends", "by_ends_and_umi", "kept_deep
 DEEP_COVERAGE = 500
 AMPLICON_STACK = 50
 DEEP_SHARE = 0.2
+_MIN_UMIS_TO_JUDGE = 100
 
 
 @dataclass
@@ -36,6 +37,8 @@ class DuplicateFinder:
             spread = umis[:: len(umis) // 4096 + 1]
             if 2 * np.unique(spread, return_counts=True)[1].max() <= len(spread):
                 self.with_varied_umis += len(keys)
+            elif len(keys) >= _MIN_UMIS_TO_JUDGE:
+                return copies
             stacked = np.flatnonzero(copies | np.roll(copies, 1))
             stacked = stacked[np.lexsort((umis[stacked], keys[stacked] >> STRAND_SHIFT))]
             same = (np.diff(keys[stacked] >> STRAND_SHIFT) == 0) & (np.diff(umis[stacked]) == 0)

@@ -16,7 +16,7 @@ from lb_assets.formats.files import atomic_path, file_identity
 from lb_assets.formats.fragment_sort import FragmentSorter
 from lb_assets.formats.fragment_store import StoreIndex, write_chunk, write_index
 from lb_assets.formats.fragments import SourceAccount
-from lb_assets.formats.genome import natural_order
+from lb_assets.formats.genome import analysed_contigs, natural_order
 from lb_assets.formats.kinds import ALIGNMENT_KINDS, FileKind
 
 ReadFile = tuple[Path, FileKind]
@@ -76,10 +76,12 @@ def _read_lanes(
 
 def _write_store(handle: IO[bytes], sorter: FragmentSorter, sources: list[SourceAccount]) -> None:
     finder = DuplicateFinder() if any(source.needs_deduplication for source in sources) else None
-    chunks = [
-        write_chunk(handle, contig, keys, finder.mark(keys, umis) if finder else np.zeros(len(keys), np.bool_))
-        for contig in sorted(sorter.contigs, key=natural_order)
-        for keys, umis in sorter.chunks(contig)
-    ]
+    analysed, chunks = set(analysed_contigs(sorter.contigs)), []
+    for contig in sorted(sorter.contigs, key=natural_order):
+        # Mitochondria and spike-ins are deep in any library, so what they show is not kept as evidence.
+        marker = finder if contig in analysed else DuplicateFinder()
+        for keys, umis in sorter.chunks(contig):
+            copies = marker.mark(keys, umis) if finder and marker else np.zeros(len(keys), np.bool_)
+            chunks.append(write_chunk(handle, contig, keys, copies))
     duplicates = finder.handling if finder else "as_given"
     write_index(handle, StoreIndex(sources=sources, duplicates=duplicates, chunks=chunks))
