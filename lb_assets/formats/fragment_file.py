@@ -13,7 +13,7 @@ import polars as pl
 from lb_assets.errors import InputError
 from lb_assets.formats import bgzf
 from lb_assets.formats.files import file_checksum, open_decompressed, read_ends
-from lb_assets.formats.fragment_layout import HEAD_BYTES, FragmentLayout, find_layout, why_not_fragments
+from lb_assets.formats.fragment_layout import HEAD_BYTES, WHOLE_NUMBER, FragmentLayout, find_layout, why_not_fragments
 from lb_assets.formats.fragments import (
     LENGTH_SHIFT,
     MAX_FRAGMENT_LENGTH,
@@ -117,14 +117,19 @@ def _parse(text: bytes, layout: FragmentLayout, name: str, lines_before: int) ->
     lines = lines.filter(~pl.col("text").str.contains(r"^\s*(#|track\b|browser\b|[\s,;]*$)"))
     separator = rf" *{re.escape(layout.separator)} *" if layout.separator else r"\s+"
     fields = pl.col("text").str.replace_all('"', "").str.strip_chars().str.replace_all(separator, "\t").str.split("\t")
-    frame = lines.with_columns(
-        fields.list.get(index, null_on_oob=True).cast(schema[column], strict=False).alias(column)
-        for index, column in enumerate(names)
+    frame = lines.with_columns(fields=fields).with_columns(
+        *(pl.col("fields").list.get(index, null_on_oob=True).alias(column) for index, column in enumerate(names)),
+        surplus=pl.col("fields").list.slice(len(names)).list.join("") != "",
     )
-    for line, content in frame.filter(~_is_valid(names)).select("line", "text").head(1).rows():
+    frame = frame.with_columns(_whole_number(column) for column in names if schema[column] == pl.Int64)
+    for line, content in frame.filter(pl.col("surplus") | ~_is_valid(names)).select("line", "text").head(1).rows():
         expected = "contig, start, a larger end" + (", MAPQ from 0 to 255" if "mapq" in names else "")
         raise InputError(f"{name}, line {line:,}: {content.strip()[:80]!r} is not a fragment ({expected}).")
     return frame
+
+
+def _whole_number(column: str) -> pl.Expr:
+    return pl.col(column).str.extract(f"^(?:{WHOLE_NUMBER})$", 0).cast(pl.Float64).cast(pl.Int64)
 
 
 def _is_valid(names: list[str]) -> pl.Expr:

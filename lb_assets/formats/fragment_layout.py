@@ -7,6 +7,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 HEAD_BYTES = 1 << 16
+# Whole numbers, also as pandas (5.0) and R (1e+05) write them. Longer mantissas have been rounded.
+WHOLE_NUMBER = r"[0-9]{1,12}(\.0+)?|[0-9](\.[0-9]{1,2})?e\+0[2-9]"
+_IS_WHOLE = re.compile(WHOLE_NUMBER).fullmatch
 _STRANDS = {"+", "-", "."}
 _SKIPPED_LINE = re.compile(r"\s*(#|track\b|browser\b|[\s,;]*$)")
 _MAX_TITLE_LINES = 10
@@ -17,7 +20,7 @@ _NAMES_REGIONS = re.compile(
 
 @dataclass(frozen=True)
 class FragmentLayout:
-    """`separator` is None for runs of blanks. `rows` are the first data rows, split."""
+    """`separator` is None for runs of blanks. `rows` are the first well-formed rows, split."""
 
     separator: str | None
     skipped_lines: int
@@ -35,20 +38,24 @@ def find_layout(head: bytes) -> FragmentLayout | None:
         for number, line in enumerate(lines[:-1] if len(head) >= HEAD_BYTES else lines)
         if not _SKIPPED_LINE.match(line)
     ]
-    for index, (number, line) in enumerate(content[:_MAX_TITLE_LINES]):
+    for index, (_, line) in enumerate(content[:_MAX_TITLE_LINES]):
         for separator in ("\t", ",", ";", None):
             if _is_interval(_split(line, separator)):
-                rows = [_split(line, separator) for _, line in content[index:]]
-                intervals = [row for row in rows if _is_interval(row) and len(row) == len(rows[0])]
-                if len(intervals) < 0.6 * len(rows):
+                rows = [_split(line, separator) for _, line in content]
+                columns = statistics.mode(map(len, rows[index:]))
+                intervals = [row for row in rows if _is_interval(row) and len(row) == columns]
+                if len(intervals) < 0.6 * len(rows[index:]):
                     return None
-                return FragmentLayout(separator, number, len(rows[0]), *_optional_columns(intervals), intervals)
+                # A line that starts with a contig is no title: if it is malformed, the reader must see it.
+                contigs = {row[0] for row in intervals}
+                first = next((at for at, row in enumerate(rows[:index]) if row[0] in contigs), index)
+                return FragmentLayout(separator, content[first][0], columns, *_optional_columns(intervals), intervals)
     return None
 
 
 def why_not_fragments(layout: FragmentLayout) -> str | None:
     """Why these intervals cannot be fragments of cell-free DNA, or None if they can."""
-    widths = [int(row[2]) - int(row[1]) for row in layout.rows]
+    widths = [float(row[2]) - float(row[1]) for row in layout.rows]
     if layout.columns > 3 and layout.strand_column is None:
         return "its columns are not those of a fragment file (five columns, BED6 or BED3)"
     if layout.strand_column == 5 and all(row[3].endswith(("/1", "/2")) for row in layout.rows):
@@ -66,7 +73,7 @@ def resembles_regions(layout: FragmentLayout, file_name: str) -> bool:
         return False
     if _NAMES_REGIONS.search(file_name):
         return True
-    intervals = sorted((row[0], int(row[1]), int(row[2])) for row in layout.rows)
+    intervals = sorted((row[0], float(row[1]), float(row[2])) for row in layout.rows)
     overlap = any(left[0] == right[0] and left[2] > right[1] for left, right in itertools.pairwise(intervals))
     nucleosomal = sum(140 <= end - start <= 200 for _, start, end in intervals) / len(intervals)
     return len(intervals) < 10 or not (nucleosomal >= 0.45 or (overlap and nucleosomal >= 0.25))
@@ -77,12 +84,13 @@ def _split(line: str, separator: str | None) -> list[str]:
 
 
 def _is_interval(row: list[str]) -> bool:
-    return len(row) >= 3 and all(field.isdecimal() and len(field) <= 12 for field in row[1:3])
+    return len(row) >= 3 and all(map(_IS_WHOLE, row[1:3]))
 
 
 def _optional_columns(rows: list[list[str]]) -> tuple[int | None, int | None]:
     """Where MAPQ and strand are: after the coordinates, or after a name as in BED6."""
-    for strand in (4, 5):
+    has_no_scores = len(rows[0]) > 5 and all(row[4] == "." for row in rows)
+    for strand in (5, 4) if has_no_scores else (4, 5):
         if strand < len(rows[0]) and sum(row[strand] in _STRANDS for row in rows) >= 0.6 * len(rows):
             return (None if all(row[strand - 1] == "." for row in rows) else strand - 1), strand
     return None, None
