@@ -15,7 +15,7 @@ from lb_assets.errors import InputError, RunFailed
 from lb_assets.graph.assets import INPUT_ERROR
 from lb_assets.graph.instance import add_dataset, open_instance
 from lb_assets.workspace.publish import SUMMARY_FILE
-from lb_assets.workspace.registry import Dataset, register
+from lb_assets.workspace.registry import Dataset, find_dataset, register
 
 ANALYSE = Decision("analyse", "it was asked for")
 
@@ -34,13 +34,20 @@ def run_dataset(dataset: Dataset, *, workers: int | None = None, on_step: Callab
 
 @contextmanager
 def driving(dataset: Dataset, on_step: Callable[[Decision], object] = id) -> Iterator[dg.DagsterInstance]:
-    """Be the one driver of a dataset. Its options are stored only once no other run depends on the old ones."""
+    """Be the one driver of a dataset. New options are stored under its lock, and dropped if they block the run."""
     if dataset.is_locked():
         on_step(Decision("wait", f"another run is writing {dataset.out}"))
     with dataset.lock(), open_instance() as instance:
+        before = find_dataset(dataset.folder, out=dataset.out)
         register(dataset)
         add_dataset(instance, dataset.id)
-        yield instance
+        try:
+            yield instance
+        except InputError as error:
+            before.save()
+            if (dataset.out / SUMMARY_FILE).exists():
+                raise InputError(f"{error}\nThe report in {dataset.out} is that of an earlier run.") from error
+            raise
 
 
 def execute(instance: dg.DagsterInstance, dataset: Dataset, decision: Decision, workers: int | None = None) -> None:

@@ -138,7 +138,7 @@ def _plan(run: StageRun) -> Outcome:
          "verdict": c.result.verdict if c.result else None}
         for c in agenda.concepts
     ]  # fmt: skip
-    pending = {concept.partition_key(dataset.id): concept.question for concept in agenda.pending}
+    pending = {concept.partition_key(dataset.id): concept.priority_score for concept in agenda.pending}
     return Outcome(facts={"concepts": rows, "pending": pending, "stop_reason": agenda.stop_reason or "not stopped"})
 
 

@@ -121,7 +121,7 @@ def ui(port: int) -> None:
     """Start the Dagster UI and daemon, with the sensors and the schedule on."""
     from lb_agent.drivers.ui import serve
 
-    serve(port, lambda address: click.echo(f"The Dagster UI is at {address}. Ctrl-C stops it."))
+    serve(port, lambda link, log: click.echo(f"Open {link}\nThe log is {log}. Ctrl-C stops everything."))
 
 
 def _run(dataset: "Dataset", workers: int | None) -> None:

@@ -40,7 +40,8 @@ def read_snapshots(instance: dg.DagsterInstance, dataset_ids: list[str]) -> dict
     for name in dataset_ids:
         state, agenda, report = states.get(name), agendas.get(name), reports.get(name)
         surveyed = state.metadata[INPUTS_METADATA] if state else None
-        pending = list(agenda.metadata["pending"]) if agenda else []
+        priorities = agenda.metadata["pending"] if agenda else {}
+        pending = sorted(priorities, key=priorities.__getitem__, reverse=True)
         failed = [
             check for check in checks if check.partition_key == name and check.latest_execution_status.value == "FAILED"
         ]

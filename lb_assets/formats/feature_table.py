@@ -33,6 +33,8 @@ def read_feature_table(path: Path, columns: list[str]) -> tuple[list[str], "NDAr
     import polars as pl
 
     table = read_text_table(path)
+    for line, width in table.short_rows.items():
+        raise InputError(f"{path.name}, line {line}: {width} fields under a header of {len(table.columns)}.")
     features = table.column(table.columns[0])
     if "" in features:
         raise InputError(f"{path.name}, line {table.lines[features.index('')]}: the feature has no name.")

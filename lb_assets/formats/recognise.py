@@ -44,7 +44,9 @@ def recognise(path: Path) -> Recognition:
     if not head.strip():
         return _unusable(path, "is empty")
     found = _by_content(head, path.name)
-    if found.kind in ("other", "table", "intervals") and (kind := _promised_kind(path)):
+    # Other tools name their results `x.frag.tsv`, so readable text under such a name is not a damaged sample.
+    named_as_text = re.search(r"\.(bed|tsv)(\.b?gz)?$", path.name, re.IGNORECASE)
+    if found.kind in ("other", "table", "intervals") and not named_as_text and (kind := _promised_kind(path)):
         cause = found.remark or "its content is of another format"
         return Recognition(kind, damage=f"{path.name} is not the {kind} file that its name promises: {cause}.")
     return found

@@ -25,12 +25,16 @@ _FIRST_ROWS_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class TextTable:
-    """Trimmed cells under unique column names. `lines` are the rows' numbers in the file."""
+    """Trimmed cells under unique column names. `lines` are the rows' numbers in the file.
+
+    `short_rows` has the line and the field count of each row that ended early. Those are padded.
+    """
 
     name: str
     columns: list[str]
     rows: list[list[str]]
     lines: list[int]
+    short_rows: dict[int, int]
 
     def column(self, name: str) -> list[str]:
         index = self.columns.index(name)
@@ -51,6 +55,7 @@ def read_text_table(path: Path, *, first_rows: bool = False) -> TextTable:
     body = [(line, row) for line, row in rows[first + 1 :] if row != header and not row[0].startswith("#")]
     if body and all(len(row) == len(header) + 1 for _, row in body) and any(row[-1] for _, row in body):
         header = ["", *header]  # R leaves the row names without a heading
+    widths = {line: len(row) for line, row in body}
     for line, row in body:
         if any(row[len(header) :]):
             raise InputError(f"{path.name}, line {line}: {len(row)} fields under a header of {len(header)}.")
@@ -59,7 +64,8 @@ def read_text_table(path: Path, *, first_rows: bool = False) -> TextTable:
     columns = [header[index].lstrip("# ") or f"column {index + 1}" for index in kept]
     if repeated := [name for name, count in Counter(columns).items() if count > 1]:
         raise InputError(f"{path.name} has two columns named {repeated[0]!r}.")
-    return TextTable(path.name, columns, [[row[i] for i in kept] for _, row in body], [line for line, _ in body])
+    short_rows = {line: width for line, width in widths.items() if width <= kept[-1]}
+    return TextTable(path.name, columns, [[row[i] for i in kept] for _, row in body], list(widths), short_rows)
 
 
 def decode_text(data: bytes, name: str) -> str:

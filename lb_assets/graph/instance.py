@@ -23,7 +23,7 @@ concurrency:
         value:
           applyLimitPerUniqueValue: true
         limit: 1
-compute_logs:
+compute_logs:  # capturing output would hide the progress bar
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
 """

@@ -57,7 +57,7 @@ def _match(path: Path, names: Mapping[str, Sequence[str]]) -> SheetMatch:
     if match := match_sheet(table, names):
         return match
     examples = listing(sorted({min(candidates, key=len) for candidates in names.values()}), 4)
-    found = listing(table.column(table.columns[0])[:3])[:80]
+    found = listing(list(dict.fromkeys(table.column(table.columns[0])))[:3])[:80]
     raise InputError(f"No column of {path.name} names the samples ({examples}); its first starts with {found}.")
 
 

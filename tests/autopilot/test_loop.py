@@ -1,0 +1,173 @@
+import subprocess
+import sys
+from itertools import permutations
+
+import dagster as dg
+import polars as pl
+import pytest
+from cohorts import LB, lb, summary, write_table_cohort
+
+import lb_agent
+from lb_agent import PlanLedger, run_autopilot
+from lb_agent.autopilot.concepts import LIFECYCLE, generate_concepts, merge_concepts
+from lb_agent.autopilot.decide import Snapshot, decide
+from lb_agent.autopilot.signals import ResultSignal
+from lb_assets.cohort.follow_ups import robustness
+from lb_assets.cohort.follow_ups.answer import Answer
+from lb_assets.graph.instance import open_instance
+
+
+def stages(result):
+    return {concept.novelty_key: concept.lifecycle_stage for concept in result.concepts}
+
+
+def runs():
+    with open_instance() as instance:
+        return [(run.job_name, run.status.name) for run in reversed(instance.get_runs())]
+
+
+@pytest.fixture
+def confounded(tmp_path):
+    """A true effect, in a cohort whose batch is its label."""
+    return write_table_cohort(tmp_path / "in", batch=["A", "B"] * 10)
+
+
+@pytest.mark.parametrize(
+    ("state", "action"),
+    [
+        ({"busy": True, "pending": ["k"]}, "wait"),
+        ({"inputs": "new", "blocked": True}, "analyse"),
+        ({"blocked": True, "pending": ["k"]}, "stop"),
+        ({"planned_inputs": "old", "pending": ["k"]}, "analyse"),
+        ({"pending": ["k", "j"], "answered": {"k"}}, "follow_up"),
+        ({"pending": ["k"], "answered": {"k"}}, "report"),
+        ({"pending": ["k"], "failures": 3}, "stop"),
+        ({"report_is_current": False}, "report"),
+        ({}, "stop"),
+    ],
+)
+def test_decide(state, action):
+    settled = {"inputs": "x", "surveyed_inputs": "x", "planned_inputs": "x", "report_is_current": True}
+    assert decide(Snapshot(**settled | state)).action == action
+
+
+def test_a_lower_stage_never_erases_a_higher_until_the_evidence_changes():
+    signal = ResultSignal(kind="no_effect", key="no_effect", text="", source="")
+    (concept,) = generate_concepts([signal], "evidence", ["feature_table"])
+    for pair in permutations(LIFECYCLE, 2):
+        (merged,) = merge_concepts(concept.model_copy(update={"lifecycle_stage": stage}) for stage in pair).values()
+        assert merged.lifecycle_stage == max(pair, key=LIFECYCLE.index)
+    actioned = concept.model_copy(update={"lifecycle_stage": "actioned"})
+    (merged,) = merge_concepts([actioned, *generate_concepts([signal], "other", ["feature_table"])]).values()
+    assert merged.lifecycle_stage == "generated"
+
+
+def test_an_inseparable_confounder_reaches_the_headline_and_goes_with_a_corrected_sheet(confounded, tmp_path):
+    first = run_autopilot(confounded, out=tmp_path / "out")
+    assert "cannot be separated from batch" in first.headline
+    assert stages(first) == {"stratified_effect:batch": "actioned", "effect_robustness:proteins": "actioned"}
+
+    write_table_cohort(confounded, batch=["A"] * 10 + ["B"] * 10)
+    second = run_autopilot(confounded)
+    assert [(concept.novelty_key, concept.verdict) for concept in second.concepts] == [
+        ("effect_robustness:proteins", "holds")
+    ]
+    assert "separated" not in (tmp_path / "out" / "report.html").read_text()
+    assert len(PlanLedger(confounded).runs()) == 3
+
+
+def test_touching_the_files_repeats_no_follow_up(confounded, tmp_path):
+    run_autopilot(confounded, out=tmp_path / "out")
+    before = runs()
+    (confounded / "samples.csv").touch()
+    (confounded / "notes.md").write_text("A new file that is no evidence.")
+    assert run_autopilot(confounded).stop_reason == "nothing_new"
+    assert runs() == [*before, ("analyse", "SUCCESS")]
+
+
+def test_no_effect_asks_what_could_have_been_found(tmp_path):
+    result = run_autopilot(write_table_cohort(tmp_path / "in", shift=0), out=tmp_path / "out")
+    assert (result.findings, stages(result)) == ([], {"detectable_effect:cohort": "actioned"})
+
+
+def test_the_budget_goes_to_the_most_urgent_question(confounded, tmp_path):
+    result = run_autopilot(confounded, out=tmp_path / "out", budget=1)
+    assert stages(result) == {"stratified_effect:batch": "actioned", "effect_robustness:proteins": "generated"}
+    assert result.stop_reason == "budget_spent"
+    assert run_autopilot(confounded, budget=5).stop_reason == "nothing_new"
+    assert [job for job, _ in runs()].count("answer_follow_up") == 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        (lambda: 1 / 0, "ZeroDivisionError"),
+        (lambda: Answer("holds", "", {"tests": pl.DataFrame()}), "missing or empty"),
+    ],
+)
+def test_a_failed_or_empty_follow_up_is_blocked_once_and_the_rest_go_on(
+    confounded, tmp_path, monkeypatch, answer, reason
+):
+    monkeypatch.setattr(robustness, "test_robustness", lambda *_, **__: answer())
+    result = run_autopilot(confounded, out=tmp_path / "out")
+    assert stages(result) == {"stratified_effect:batch": "actioned", "effect_robustness:proteins": "blocked"}
+    assert result.stop_reason == "blocked"
+    assert reason in (tmp_path / "out" / "report.html").read_text()
+    before = runs()
+    run_autopilot(confounded)
+    assert runs() == [*before, ("analyse", "SUCCESS")]
+
+
+def test_a_killed_follow_up_runs_again(confounded, tmp_path):
+    script = (
+        "import os, sys, lb_agent; from lb_assets.cohort.follow_ups import robustness;"
+        "robustness.test_robustness = lambda *_, **__: os.kill(os.getpid(), 9);"
+        "lb_agent.run_autopilot(sys.argv[1], out=sys.argv[2])"
+    )
+    assert subprocess.run([sys.executable, "-c", script, confounded, tmp_path / "out"], check=False).returncode == -9
+    assert summary(tmp_path / "out")["stop_reason"] is None
+    assert set(stages(run_autopilot(confounded)).values()) == {"actioned"}
+    assert [status for job, status in runs() if job == "answer_follow_up"] == ["SUCCESS", "FAILURE", "SUCCESS"]
+
+
+def test_a_damaged_record_is_named_and_only_its_work_is_repeated(confounded, tmp_path):
+    first = run_autopilot(confounded, out=tmp_path / "out")
+    ledger = PlanLedger(tmp_path / "out")
+    damaged = [next(ledger.folder.glob("run_effect*")), next(ledger.folder.glob("plan_*"))]
+    for path in damaged:
+        path.write_bytes(b'{"cut \xff')
+    printed = lb("run", confounded)
+    assert all(path.name in printed for path in damaged)
+    assert summary(tmp_path / "out")["concepts"] == first.model_dump()["concepts"]
+    assert [job for job, _ in runs()].count("answer_follow_up") == 3
+
+
+def test_two_drivers_at_once_do_the_work_once(confounded, tmp_path):
+    command = [LB, "run", confounded, "--out", tmp_path / "out"]
+    both = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
+    assert [process.wait() for process in both] == [0, 0]
+    assert [job for job, _ in runs()].count("answer_follow_up") == 2
+
+
+def test_the_python_api_walks_the_loop_through_dagster(confounded, tmp_path):
+    profile = lb_agent.scan_project_profile(confounded, out=tmp_path / "out")
+    assert profile.metadata_profile["label"] == "group"
+    assert lb_agent.build_liquid_biopsy_data_state(profile).signal_families == ["feature_table"]
+    assert lb_agent.extract_result_signals(profile) == []
+    kinds = []
+    while (plan := lb_agent.plan_assistant_tasks(profile)).tasks:
+        kinds += [task.kind for task in plan.tasks]
+        assert {lb_agent.execute_assistant_task(profile, task)["status"] for task in plan.tasks} == {"ok"}
+    assert (kinds, plan.stop_reason) == (["analyse", "stratified_effect", "effect_robustness", "report"], "nothing_new")
+
+    evaluation = lb_agent.evaluate_project_results(profile)
+    assert [signal["kind"] for signal in evaluation["result_signals"]] == ["group_effect", "confounder"]
+    assert len(evaluation["actioned_analysis_concepts"]) == 2
+    assert lb_agent.summarize_project_outputs(profile)["is_current"]
+    ledger = PlanLedger(profile.dataset_root)
+    ledger.write_evaluation(evaluation)
+    assert ledger.concept_memory()["counts"] == {"generated": 0, "pending": 0, "blocked": 0, "actioned": 2}
+    assert ledger.write_plan(plan, profile) == ledger.plans()[-1]
+    assert ledger.plans()[-1].plan_novelty.transitions["effect_robustness:proteins"] == ("pending", "actioned")
+    with open_instance() as instance:
+        assert len(instance.get_materialized_partitions(dg.AssetKey("follow_up"))) == 2

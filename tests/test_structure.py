@@ -1,0 +1,45 @@
+import subprocess
+import sys
+from pathlib import Path
+from pkgutil import resolve_name
+
+import dagster as dg
+import pytest
+
+import lb_agent
+from lb_agent.definitions import defs
+from lb_assets.assays.follow_ups import FOLLOW_UPS
+from lb_assets.assays.registry import list_feature_specs
+
+SCIENCE = {"numba", "polars", "scipy", "matplotlib", "pysam"}
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [
+        ("lb_agent.cli", SCIENCE | {"dagster", "numpy", "pydantic"}),
+        ("lb_assets.assays.registry", SCIENCE | {"dagster", "numpy"}),
+        ("lb_agent.definitions", SCIENCE),
+        ("lb_agent.api", SCIENCE | {"dagster"}),
+    ],
+)
+def test_heavy_imports_are_lazy(module, unwanted):
+    loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True)
+    assert not unwanted & set(loaded.split())
+
+
+def test_assets_and_checks_are_derived_from_the_contracts():
+    dg.Definitions.validate_loadable(defs)
+    graph = defs.resolve_asset_graph()
+    for spec in list_feature_specs():
+        node = graph.get(dg.AssetKey(spec.name))
+        assert (node.parent_keys, node.child_keys) == ({dg.AssetKey("sample_scans")}, {dg.AssetKey("matrices")})
+        assert {key.name for key in node.check_keys} == {"contract_is_met", *(check.name for check in spec.checks)}
+        assert all(callable(resolve_name(FOLLOW_UPS[kind].answered_by)) for kind in spec.follow_ups)
+
+
+def test_the_manual_has_every_measure_check_and_export():
+    manual = "".join(path.read_text() for path in (Path(__file__).parents[1] / "docs").glob("*.md"))
+    names = [item.name for spec in list_feature_specs() for item in (*spec.measures, *spec.checks, *spec.artifacts)]
+    assert [name for name in [*names, *FOLLOW_UPS, *lb_agent.__all__] if f"`{name}" not in manual] == []
+    assert all(callable(getattr(lb_agent, name)) for name in lb_agent.__all__)
