@@ -27,9 +27,15 @@ def commands(scratch: Path) -> None:
             "`lb --help`": [LB, "--help"],
             "`lb scan`": [LB, "scan", folder],
             "`lb run`, nothing changed": [LB, "run", folder],
-            "`dagster asset materialize`, nothing changed": [*materialize, "--select", "group:dataset", "--partition", find_dataset(folder).id],
+            "`dagster asset materialize`, nothing changed": [
+                *materialize,
+                "--select",
+                "group:dataset",
+                "--partition",
+                find_dataset(folder).id,
+            ],
         },
-    )  # fmt: skip
+    )
     shutil.copy(folder / "S05.frag.gz", folder / "S25.frag.gz")
     costs["`lb run`, one sample added"] = measure([LB, "run", folder])
     show("The demo cohort of 24 samples", costs, "`import dagster`")
@@ -56,9 +62,7 @@ def ticks(scratch: Path) -> None:
             begun = time.perf_counter()
             result = sensor(dg.build_sensor_context(instance=instance))
             seconds = time.perf_counter() - begun
-            print(
-                f"{sensor.name} over {DATASETS} finished datasets: {seconds:.2f} s, {len(result.run_requests or [])} requests"
-            )
+            print(f"{sensor.name}, {DATASETS} datasets: {seconds:.2f} s, {len(result.run_requests or [])} requests")
 
 
 if __name__ == "__main__":

@@ -79,9 +79,22 @@ def against_peers() -> None:
             "`lb fragments`": ours(reads, genome),
             "`lb fragments`, CRAM": ours(cram, genome),
             "`samtools view -c`, CRAM": ["samtools", "view", "-c", "-T", fasta, cram],
-            "`krewlyzer motif`": [peers / "krewlyzer", "motif", "-i", reads, "-r", fasta, "-o", out / "krewlyzer", "-G", "hg38", "-t", 1],
+            "`krewlyzer motif`": [
+                peers / "krewlyzer",
+                "motif",
+                "-i",
+                reads,
+                "-r",
+                fasta,
+                "-o",
+                out / "krewlyzer",
+                "-G",
+                "hg38",
+                "-t",
+                1,
+            ],
         },
-    )  # fmt: skip
+    )
     costs["FinaleToolkit: lengths, DELFI, end motifs, MDS"] = measure(
         [toolkit, "frag-length-bins", reads, "--summary-stats", "--short-threshold", 150, "-o", out / "lengths.tsv"],
         [toolkit, "delfi", reads, sizes, genome, bins, "-g", gaps, "--no-remove-nocov", "-o", out / "delfi.tsv"],
