@@ -5,6 +5,8 @@ from pydantic import BaseModel
 from lb_agent.autopilot.concepts import Concept, generate_concepts
 from lb_agent.autopilot.goal import AnalysisIdea, compile_goal
 from lb_agent.autopilot.ledger import PlanLedger
+from lb_agent.autopilot.model_signals import model_signals
+from lb_agent.autopilot.outcome_signals import outcome_signals
 from lb_agent.autopilot.records import EvaluationRecord, Plan, StopReason, Task
 from lb_agent.autopilot.signals import ResultSignal
 from lb_assets.formats.files import digest, file_checksum
@@ -13,9 +15,12 @@ from lb_assets.workspace.outputs import load_record, load_tables, save_record
 from lb_assets.workspace.registry import Dataset
 from lb_assets.workspace.stage import Check, CheckOutcome, Outcome, Stage, StageRun, stage_folder
 from lb_assets.workspace.stages.audits import AUDITS_STAGE
+from lb_assets.workspace.stages.exploration import EXPLORATION
 from lb_assets.workspace.stages.figures import FIGURES
 from lb_assets.workspace.stages.inputs import load_state
 from lb_assets.workspace.stages.matrices import CohortIndex
+from lb_assets.workspace.stages.models import MODELS
+from lb_assets.workspace.stages.outcomes import OUTCOMES
 
 DEFAULT_BUDGET = 20
 
@@ -59,6 +64,7 @@ def evaluate(dataset: Dataset) -> Evaluation:
         for name, table in load_tables(stage_folder(dataset, stage)).items()
     }
     signals = signals_from_tables(tables, index.design, index.infos)
+    signals += [*outcome_signals(dataset), *model_signals(dataset)]
     ledger = PlanLedger(dataset)
     answered = {run.concept.run_name: run.concept for run in ledger.runs() if run.concept.evidence == evidence}
     for signal in [signal for signal in signals if signal.kind == "group_effect"]:
@@ -146,7 +152,7 @@ EVALUATION = Stage(
     "evaluation",
     "Result signals from the effect tables, audit tables and checks, and the follow-ups answered so far.",
     _evaluate,
-    upstream=(FIGURES, AUDITS_STAGE),
+    upstream=(FIGURES, AUDITS_STAGE, MODELS, EXPLORATION, OUTCOMES),
     checks=(Check("ledger_is_intact", "Every record of the ledger can be read."),),
     watches=lambda dataset: PlanLedger(dataset).runs_key(),
 )

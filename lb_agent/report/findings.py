@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from lb_agent.autopilot.concepts import Concept
 from lb_agent.autopilot.follow_up import follow_up_folder
 from lb_agent.report.blocks import Block, Bullets, Chain, Heading, Paragraph, Picture, Step
+from lb_agent.report.models import model_headline
+from lb_agent.report.outcomes import outcome_headline
 from lb_agent.report.results import Results
 from lb_assets.assays.follow_ups import EXPLORATORY
 from lb_assets.wording import counted, listing
@@ -14,6 +16,13 @@ _KINDS = {
     "goal": ("Your goal", ""),
     "confounder": ("Confounder", "Add samples that break the tie between the groups and {}."),
     "group_effect": ("Group difference", ""),
+    "class_effect": ("Difference between classes", ""),
+    "survival_association": ("Survival", "Test the association with survival in new patients."),
+    "cohort_shift": (
+        "Cohort shift",
+        "Recalibrate on samples processed like the new cohort before trusting its scores.",
+    ),
+    "shared_sample": ("Shared with training", "Remove {} from the training or the validation set."),
     "no_effect": ("No difference", ""),
     "label_leak": ("Label leak", "Keep {} out of any model of the label."),
     "duplicate_sample": (
@@ -64,6 +73,7 @@ def headline(results: Results) -> str:
         ]
     else:
         sentences = ["The groups could not be compared: no feature varies and has enough values."]
+    sentences += [*outcome_headline(results), *model_headline(results)]
     if doubtful := list(
         dict.fromkeys(s for signal in results.evaluation.signals if signal.is_finding for s in signal.samples)
     ):
@@ -160,7 +170,11 @@ def _chains(results: Results) -> Iterator[Chain]:
             text = signal.text
             if kind == "goal" and (idea := results.evaluation.idea):
                 text = " ".join([f"“{text}”", *(f"Covered by: {line}" for line in idea.covered), *idea.missing])
-            tone = "info" if kind in ("goal", "group_effect", "no_effect") else "warn"
+            tone = (
+                "info"
+                if kind in ("goal", "group_effect", "class_effect", "survival_association", "no_effect")
+                else "warn"
+            )
             yield Chain(label, tone, text, [_step(results, concept) for concept in concepts])
         if len(signals) > MAX_CHAINS_OF_A_KIND:
             yield Chain(label, "warn", f"{len(signals) - MAX_CHAINS_OF_A_KIND:,} more are in {signals[0].source}.")

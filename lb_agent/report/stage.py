@@ -34,7 +34,7 @@ def _report(run: StageRun) -> Outcome:
 
 
 def _write_pages(results: "Results", summary: Summary, folder: Path) -> None:
-    from lb_agent.report import findings, methods, sections
+    from lb_agent.report import exploration, findings, methods, models, outcomes, sections
     from lb_agent.report.blocks import Block, Paragraph
     from lb_agent.report.render import render
 
@@ -44,7 +44,10 @@ def _write_pages(results: "Results", summary: Summary, folder: Path) -> None:
         Paragraph(summary.headline, "headline"),
         *findings.findings_section(results),
         *sections.comparison_section(results),
+        *outcomes.outcomes_section(results),
+        *models.models_section(results),
         *sections.assay_sections(results),
+        *exploration.exploration_section(results),
         *sections.quality_section(results),
         *sections.limits_section(results),
         *methods.methods_section(results),
@@ -54,6 +57,7 @@ def _write_pages(results: "Results", summary: Summary, folder: Path) -> None:
 
 def _summarise(results: "Results") -> Summary:
     from lb_agent.report.findings import headline, next_steps
+    from lb_agent.report.models import model_summaries
 
     design = results.state.design
     return Summary(
@@ -69,6 +73,7 @@ def _summarise(results: "Results") -> Summary:
             control=design.control_name or None,
             counts=Counter(results.samples("ok")["label"].drop_nulls()),
         ),
+        models=model_summaries(results),
         findings=[Finding.model_validate(dict(signal)) for signal in results.evaluation.signals if signal.is_finding],
         concepts=[
             ConceptSummary(

@@ -43,7 +43,12 @@ class DesignRequest(BaseModel):
 
 
 class Design(BaseModel):
-    """`questions` say what must be stated before the groups can be compared."""
+    """`questions` say what must be stated before the groups can be compared.
+
+    `classes` are the label's, when that column is clear. `time` is the time of a draw. `duration` is the time to
+    `event`, whose cells are true when it happened, or to `censored`, whose cells are true when it did not. `split`
+    marks a validation set by its `validation` values. `subgroups` hold stages or subtypes.
+    """
 
     label: str | None = None
     case: list[str] = []
@@ -54,6 +59,14 @@ class Design(BaseModel):
     age: str | None = None
     sex: str | None = None
     covariates: list[str] = []
+    classes: list[str] = []
+    time: str | None = None
+    duration: str | None = None
+    event: str | None = None
+    censored: str | None = None
+    split: str | None = None
+    validation: list[str] = []
+    subgroups: list[str] = []
     questions: list[str] = []
 
     @property
@@ -106,6 +119,7 @@ def infer_design(columns: Sequence[str], rows: Rows, request: DesignRequest) -> 
     candidates = [label] if (label := stated(request.label, "--label")) else _label_candidates(classes, rows, request)
     if len(candidates) == 1:
         design.label = candidates[0]
+        design.classes = list(classes[candidates[0]])
         _choose_classes(design, list(classes[candidates[0]]), request)
     elif candidates:
         design.questions.append(f"Which column holds the groups: {listing(candidates)}? Pass --label.")

@@ -14,11 +14,18 @@ __all__ = ["Matrix", "MatrixInfo", "read_matrix", "write_matrix"]
 
 @dataclass(frozen=True)
 class Matrix:
+    """`measured` has the values before they were put on the tested scale, if that changed them.
+
+    `limits` has each feature's common floor and ceiling, to which the measured values were clipped; NaN for none.
+    """
+
     info: MatrixInfo
     features: list[str]
     samples: list[str]
     values: NDArray[np.float64]
     depths: NDArray[np.float64] | None = None
+    measured: NDArray[np.float64] | None = None
+    limits: NDArray[np.float64] | None = None
 
 
 def write_matrix(path: Path, matrix: Matrix) -> None:

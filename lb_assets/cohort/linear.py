@@ -1,0 +1,92 @@
+"""Least squares for many features at once, and empirical Bayes moderation of their variances (Smyth 2004)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Floats = NDArray[np.float64]
+MIN_FEATURES_TO_MODERATE = 10
+_RIDGE = 1e-12
+_CELLS_AT_ONCE = 1 << 22
+
+
+@dataclass(frozen=True)
+class Fit:
+    """For each feature: the first regressor's coefficient, its variance for a unit residual variance, and the
+    residual sum of squares with its degrees of freedom. The first two are NaN where it cannot be estimated.
+    """
+
+    coefficient: Floats
+    unscaled_variance: Floats
+    residual_squares: Floats
+    freedom: Floats
+
+
+def fit(values: Floats, design: Floats) -> Fit:
+    """Each row of `values` on the columns of `design`, over the values that the row has.
+
+    The design may have redundant columns.
+    """
+    parts = np.empty((4, len(values)))
+    present = np.isfinite(values)
+    complete = present.all(axis=1)
+    parts[:, complete] = _solve(values[complete] if not complete.all() else values, design, None)
+    gapped = np.flatnonzero(~complete)
+    step = max(_CELLS_AT_ONCE // design.shape[1] ** 2, 1)
+    for rows in (gapped[start : start + step] for start in range(0, len(gapped), step)):
+        parts[:, rows] = _solve(np.where(present[rows], values[rows], 0), design, present[rows].astype(float))
+    return Fit(*parts)
+
+
+def moderate(variance: Floats, freedom: Floats) -> tuple[Floats, Floats]:
+    """Variances shrunk towards a scaled inverse chi-square prior fitted by moments, and their degrees of freedom."""
+    known = np.isfinite(variance) & (freedom > 0)
+    if known.sum() < MIN_FEATURES_TO_MODERATE:
+        return variance, freedom
+    half = freedom[known] / 2
+    floor = 1e-5 * (np.median(variance[known]) or 1)
+    logs = np.log(np.maximum(variance[known], floor)) - special.digamma(half) + np.log(half)
+    levels, counts = np.unique(half, return_counts=True)
+    excess = logs.var(ddof=1) - special.polygamma(1, levels) @ counts / len(half)
+    pooled_freedom = freedom[known].sum()
+    if excess <= 0:
+        return np.where(known, variance[known].mean(), np.nan), np.full(len(variance), pooled_freedom)
+    prior_half = _inverse_trigamma(excess)
+    prior = np.exp(logs.mean() + special.digamma(prior_half) - np.log(prior_half))
+    total = freedom + 2 * prior_half
+    return (freedom * variance + 2 * prior_half * prior) / total, np.minimum(total, pooled_freedom)
+
+
+def _solve(values: Floats, design: Floats, weights: Floats | None) -> list[Floats]:
+    """The other columns are made orthonormal, so that a tiny ridge only shows which of them a row cannot use."""
+    left, sizes, _ = np.linalg.svd(design[:, 1:], full_matrices=False)
+    basis = np.column_stack([design[:, 0], left[:, sizes > 1e-10 * sizes.max(initial=0)]])
+    width = basis.shape[1]
+    outer = (basis[:, :, None] * basis[:, None, :]).reshape(len(basis), -1)
+    products = (outer.sum(axis=0, keepdims=True) if weights is None else weights @ outer).reshape(-1, width, width)
+    inverse = np.linalg.inv(products + _RIDGE * np.eye(width))
+    coefficients = np.einsum("...ij,...j->...i", inverse, values @ basis)
+    residuals = values - coefficients @ basis.T
+    if weights is not None:
+        residuals *= weights
+    rank = np.rint(width - _RIDGE * np.trace(inverse, axis1=1, axis2=2))
+    count = len(basis) if weights is None else weights.sum(axis=1)
+    estimable = inverse[:, 0, 0] < 1e6
+    columns = [
+        np.where(estimable, coefficients[:, 0], np.nan),
+        np.where(estimable, inverse[:, 0, 0], np.nan),
+        np.einsum("ij,ij->i", residuals, residuals),
+        count - rank,
+    ]
+    return [np.broadcast_to(column, len(values)) for column in columns]
+
+
+def _inverse_trigamma(target: float) -> float:
+    """By bisection: trigamma falls steadily."""
+    low, high = -20.0, 40.0
+    for _ in range(70):
+        middle = (low + high) / 2
+        low, high = (middle, high) if special.polygamma(1, np.exp(middle)) > target else (low, middle)
+    return float(np.exp(low))
