@@ -1,0 +1,229 @@
+"""How often planted effects and faults are found, and how often a clean cohort gives a finding.
+
+Each cohort is written to disk and goes through the product's stages up to `evaluate`. Prints Markdown.
+"""
+
+import argparse
+import os
+import shutil
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from lb_agent.autopilot.stages import evaluate
+from lb_assets.simulate.fragments import Plasma, draw_fragments, resequence, write_fragment_file
+from lb_assets.simulate.genome import simulate_genome
+from lb_assets.simulate.tables import Plant, Study, simulate_table
+from lb_assets.workspace.registry import find_dataset, register
+from lb_assets.workspace.stage import run_stage
+from lb_assets.workspace.stages.audits import AUDITS_STAGE
+from lb_assets.workspace.stages.contrasts import CONTRASTS
+
+SAMPLES = 60
+FRAGMENTS = 20_000
+POOL = 180
+MEGABASES = {"chr1": 15, "chr2": 10, "chr3": 10, "chr4": 10, "chrX": 5, "chrY": 3}
+STAGES = list(dict.fromkeys([*CONTRASTS.ancestors(), CONTRASTS, *AUDITS_STAGE.ancestors(), AUDITS_STAGE]))
+
+Writer = Callable[[float, Path, int], list[str]]  # size, folder and seed; gives what was planted
+
+
+@dataclass(frozen=True)
+class Case:
+    """The first of `sizes` is the stated one. `kind` is the finding that should be made."""
+
+    title: str
+    kind: str
+    write: Writer
+    sizes: tuple[float, ...]
+
+
+def write_table(study: Study, plant: Plant | None, size: float, folder: Path, seed: int) -> list[str]:
+    table = simulate_table(study, plant, size, seed=seed)
+    table.write(folder)
+    return table.planted
+
+
+def write_duplicate(study: Study, size: float, folder: Path, seed: int) -> list[str]:
+    return write_table(replace(study, technical_sd=size), "duplicate", 1, folder, seed)
+
+
+class ReadPool:
+    """Healthy donors, each sequenced and scanned once. Cohorts link to their files; a faulty sample is always new."""
+
+    def __init__(self, folder: Path, seed: int) -> None:
+        self.folder, self.seed, self.reference = folder, seed, folder / "reference.2bit"
+        folder.mkdir()
+        simulate_genome(self.reference, {name: size * 10**6 for name, size in MEGABASES.items()}, seed=seed)
+        rng = np.random.default_rng(seed)
+        self.donors = [self._donor(rng) for _ in range(POOL)]
+
+    def write(self, fault: str | None, size: float, folder: Path, seed: int) -> list[str]:
+        rng = np.random.default_rng(seed)
+        folder.mkdir()
+        (folder / self.reference.name).symlink_to(self.reference)
+        donors = {f"S{n:03}": self.donors[n] for n in rng.choice(POOL, SAMPLES - bool(fault), replace=False)}
+        for sample, donor in donors.items():
+            if not (path := self.folder / f"{sample}.frag.gz").exists():
+                write_fragment_file(path, draw_fragments(self.reference, donor, seed=self.seed))
+            (folder / path.name).symlink_to(path)
+        planted = []
+        if fault:
+            original, extra = next(iter(donors)), f"S{POOL}"
+            donors[extra] = {
+                "duplicate": lambda: donors[original],
+                "depth": lambda: replace(self._donor(rng), fragments=round(size * FRAGMENTS)),
+                "gdna": lambda: replace(self._donor(rng), gdna_fraction=size),
+            }[fault]()
+            fragments, planted = draw_fragments(self.reference, donors[extra], seed=self.seed), [extra]
+            if fault == "duplicate":
+                # The second run sees `size` of the first one's molecules, and others of the same donor.
+                unseen = replace(donors[extra], fragments=round((1 - size) * donors[extra].fragments))
+                write_fragment_file(folder / "seen", resequence(fragments, size, seed=seed))
+                write_fragment_file(folder / "unseen", draw_fragments(self.reference, unseen, seed=self.seed + 1))
+                self._merge([folder / "seen", folder / "unseen"], folder / f"{extra}.frag.tsv")
+                planted = [original, extra]
+            else:
+                write_fragment_file(folder / f"{extra}.frag.gz", fragments)
+        sheet = {
+            "sample_id": list(donors),
+            "group": rng.permutation(["cancer", "healthy"] * (SAMPLES // 2)),
+            "batch": rng.choice(["B1", "B2", "B3"], SAMPLES),
+            "age": rng.normal(60, 10, SAMPLES).astype(int),
+            "sex": [donor.sex for donor in donors.values()],
+        }
+        pl.DataFrame(sheet).write_csv(folder / "samples.csv")
+        return planted
+
+    @staticmethod
+    def _merge(parts: list[Path], path: Path) -> None:
+        rows = pl.concat([pl.read_csv(part, separator="\t", has_header=False) for part in parts])
+        rows.sort(rows.columns[:3]).write_csv(path, separator="\t", include_header=False)
+        for part in parts:
+            part.unlink()
+
+    @staticmethod
+    def _donor(rng: np.random.Generator) -> Plasma:
+        return Plasma(
+            fragments=round(FRAGMENTS * rng.lognormal(0, 0.3)),
+            donor=int(rng.integers(1 << 31)),
+            gdna_fraction=rng.uniform(0, 0.02),
+            sex="male" if rng.random() < 0.5 else "female",
+            gc_bias=rng.uniform(0, 0.3),
+            duplicate_rate=0.05,
+            low_mapq_rate=0.06,
+        )
+
+
+def table_cases() -> tuple[list[Case], dict[str, Writer]]:
+    logs, counts, repeated = Study(), Study(values="counts"), Study(repeats=3)
+
+    def planting(study: Study, plant: Plant | None = None) -> Writer:
+        return partial(write_table, study, plant)
+
+    cases = [
+        Case("Shift in 3% of features (SD)", "group_effect", planting(logs, "shift"), (1.5, 1.0, 0.75)),
+        Case("The same, in counts", "group_effect", planting(counts, "shift"), (1.5,)),
+        Case("Batch matches the label (share)", "confounder", planting(logs, "batch"), (0.9, 0.8, 0.7)),
+        Case("Column restates the label (share)", "label_leak", planting(logs, "leak"), (1.0, 0.9)),
+        Case("Duplicate (technical SD)", "duplicate_sample", partial(write_duplicate, logs), (0.3, 0.5, 0.7)),
+        Case("The same, in counts", "duplicate_sample", partial(write_duplicate, counts), (0.3,)),
+        Case("Residual noise (fold)", "outlier", planting(logs, "noise"), (3, 2, 1.5)),
+        Case("The same, in counts", "outlier", planting(counts, "noise"), (3,)),
+        Case("All spread (fold)", "outlier", planting(logs, "spread"), (3, 2)),
+        Case("Depth of counts (share)", "low_depth", planting(counts, "depth"), (0.1, 0.2, 0.3)),
+        Case("Wrong sex in the sheet", "sex_mismatch", planting(logs, "sex"), (1,)),
+        Case("Swap, 3 samples a patient", "sample_swap", planting(repeated, "swap"), (1,)),
+    ]
+    return cases, {
+        "Log values": planting(logs),
+        "Counts": planting(counts),
+        "3 samples a patient": planting(repeated),
+        "Betas, 7 cases and 53 controls": planting(Study(values="betas", case_share=0.12)),
+    }
+
+
+def read_cases(pool: ReadPool) -> tuple[list[Case], dict[str, Writer]]:
+    cases = [
+        Case("Re-sequenced (molecules shared)", "duplicate_sample", partial(pool.write, "duplicate"), (0.3, 0.03)),
+        Case("Depth of reads (share)", "low_depth", partial(pool.write, "depth"), (0.1, 0.25)),
+        Case("Genomic DNA (share)", "gdna_contamination", partial(pool.write, "gdna"), (0.2, 0.1, 0.05)),
+    ]
+    return cases, {"Reads": partial(pool.write, None)}
+
+
+def trials(write: Writer, size: float, seeds: range, scratch: Path) -> Iterator[tuple[set[str], dict[str, set[str]]]]:
+    """For each cohort, what was planted, and what each kind of finding names."""
+    for seed in seeds:
+        with tempfile.TemporaryDirectory(dir=scratch) as name:
+            planted = write(size, Path(name) / "data", seed)
+            dataset = find_dataset(Path(name) / "data", out=Path(name) / "out")
+            register(dataset)
+            for stage in STAGES:
+                run_stage(stage, dataset, workers=1)
+            if (
+                (samples := pl.read_csv(next(dataset.work.rglob("samples.tsv")), separator="\t"))["status"]
+                .ne("ok")
+                .any()
+            ):
+                raise RuntimeError(f"Not every sample was measured: {samples['reason'].drop_nulls().unique()}")
+            named = defaultdict(set)
+            for signal in evaluate(dataset).signals:
+                if signal.is_finding:
+                    named[signal.kind].update(signal.samples or signal.features or signal.columns)
+        yield set(planted), dict(named)
+
+
+def is_right(kind: str, planted: set[str], named: set[str]) -> bool:
+    """Samples and columns must be exact. A list of features has a false discovery rate, so 80% each way."""
+    if kind == "group_effect":
+        return len(planted & named) >= 0.8 * max(len(planted), len(named))
+    return named == planted
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", choices=["tables", "reads"])
+    parser.add_argument("--seed", type=int, default=100_000, help="the first seed; calibration used those below")
+    parser.add_argument("--cohorts", type=int, default=40, help="at each stated size; half as many at the others")
+    parser.add_argument("--clean", type=int, default=100, help="clean cohorts of each sort")
+    options = parser.parse_args()
+    scratch = Path(tempfile.mkdtemp(prefix="detection-"))
+    os.environ["LB_HOME"] = str(scratch / "home")
+    start = options.seed
+
+    def seeds(count: int) -> range:
+        nonlocal start
+        start += count
+        return range(start - count, start)
+
+    try:
+        cases, clean = table_cases() if options.data == "tables" else read_cases(ReadPool(scratch / "pool", start))
+        print("| Planted | Size | Cohorts | Found | Named rightly | With another kind |\n|---|--:|--:|--:|--:|--:|")
+        for case in cases:
+            for size in case.sizes:
+                count = options.cohorts if size == case.sizes[0] else options.cohorts // 2
+                results = list(trials(case.write, size, seeds(count), scratch))
+                found = sum(bool(planted & named.get(case.kind, set())) for planted, named in results)
+                right = sum(is_right(case.kind, planted, named.get(case.kind, set())) for planted, named in results)
+                others = sum(bool(named.keys() - {case.kind}) for _, named in results)
+                title = case.title if size == case.sizes[0] else ""
+                print(f"| {title} | {size:g} | {count} | {found} | {right} | {others} |", flush=True)
+        print("\n| Clean cohorts | Cohorts | With any finding | Kinds |\n|---|--:|--:|---|")
+        for title, write in clean.items():
+            found_in = [named for _, named in trials(write, 1, seeds(options.clean), scratch)]
+            kinds = Counter(kind for named in found_in for kind in named)
+            listed = ", ".join(f"`{kind}` {count}" for kind, count in kinds.most_common())
+            print(f"| {title} | {len(found_in)} | {sum(map(bool, found_in))} | {listed} |", flush=True)
+    finally:
+        shutil.rmtree(scratch)
+
+
+if __name__ == "__main__":
+    main()
