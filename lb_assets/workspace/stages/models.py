@@ -1,11 +1,61 @@
 """Cross-validated classifiers of the label, beside what covariates and batch alone achieve."""
 
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from lb_assets.formats.files import file_checksum
+from lb_assets.workspace.outputs import FigureInfo, save_record
+from lb_assets.workspace.registry import Dataset
 from lb_assets.workspace.stage import Outcome, Stage, StageRun
-from lb_assets.workspace.stages.matrices import MATRICES
+from lb_assets.workspace.stages.matrices import MATRICES, load_cohort
+
+MODEL_FILE = "model.json"
+
+
+class Frozen(BaseModel):
+    """A stored model's scoring. `cases` and `controls` trained it. `not_evaluated` says why there is no AUC."""
+
+    cases: int
+    controls: int
+    scored: int
+    model_sha256: str
+    predictions_sha256: str
+    not_evaluated: str = ""
+
+
+class Models(BaseModel):
+    """`titles` are by model. `folds` are outer and inner. `not_made` says why nothing was trained."""
+
+    titles: dict[str, str] = {}
+    folds: tuple[int, int] | None = None
+    frozen: Frozen | None = None
+    figures: list[FigureInfo] = []
+    notes: list[str] = []
+    not_made: str = ""
+
+
+def given_model(dataset: Dataset) -> Path:
+    """Where `lb predict` puts its copy of the model. A dataset that has one is scored, and trains nothing."""
+    return dataset.work / "given_model.json"
+
+
+def _watch_given_model(dataset: Dataset) -> str:
+    return file_checksum(path) if (path := given_model(dataset)).exists() else ""
 
 
 def _compute(run: StageRun) -> Outcome:
-    return Outcome(status="absent")
+    cohort = load_cohort(run.dataset)
+    if cohort.design.compares or given_model(run.dataset).exists():
+        from lb_assets.workspace.prediction import run_study
+
+        models, performance = run_study(cohort, run.folder, given_model(run.dataset))
+    else:
+        models, performance = Models(not_made="There are no two groups to tell apart."), []
+    save_record(run.folder, models)
+    if models.not_made:
+        return Outcome(status="absent", facts={"reason": models.not_made})
+    return Outcome(facts={"models": performance}, previews=[f"figures/{figure.name}.png" for figure in models.figures])
 
 
 MODELS = Stage(
@@ -13,4 +63,5 @@ MODELS = Stage(
     "Cross-validated classifiers of the label, beside what covariates and batch alone achieve.",
     _compute,
     (MATRICES,),
+    watches=_watch_given_model,
 )

@@ -1,0 +1,53 @@
+"""The rows of a model: blood draws, each with its sample in every assay."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.matrix import Matrix
+from lb_assets.cohort.prediction.arrays import Floats
+from lb_assets.cohort.prediction.inputs import measured_values
+
+
+@dataclass(frozen=True)
+class Draw:
+    """`sample_in` gives its sample by matrix."""
+
+    person: str
+    sample_in: dict[str, str]
+
+    @property
+    def samples(self) -> list[str]:
+        return list(dict.fromkeys(self.sample_in.values()))
+
+
+def join_draws(cohort: Cohort, matrices: list[Matrix], samples: list[str]) -> list[Draw]:
+    """Samples of one patient and time are one draw, unless a matrix holds two of them. Reads no label."""
+    held = {matrix.info.name: set(matrix.samples) for matrix in matrices}
+    visits = defaultdict(list)
+    times = cohort.cells(cohort.design.time, samples)
+    for sample, person, time in zip(samples, cohort.patients(samples), times, strict=True):
+        if sample_in := {name: sample for name in held if sample in held[name]}:
+            visits[person, time].append(sample_in)
+    draws = []
+    for (person, _), parts in visits.items():
+        joined = {name: sample for part in parts for name, sample in part.items()}
+        is_one = len(joined) == sum(map(len, parts))
+        draws += [Draw(person, sample_in) for sample_in in ([joined] if is_one else parts)]
+    return draws
+
+
+def draw_values(matrix: Matrix, features: list[str], draws: list[Draw]) -> Floats:
+    return measured_values(matrix, features, [draw.sample_in.get(matrix.info.name) for draw in draws])
+
+
+def draw_cells(cohort: Cohort, column: str | None, draws: list[Draw]) -> list[str | None]:
+    """None where a draw's samples have no cell, or disagree."""
+    found = [set(cohort.cells(column, draw.samples)) - {None} for draw in draws]
+    return [cells.pop() if len(cells) == 1 else None for cells in found]
+
+
+def has_values(inputs: dict[str, Floats]) -> np.ndarray:
+    return np.any([np.isfinite(values).any(axis=1) for values in inputs.values()], axis=0)

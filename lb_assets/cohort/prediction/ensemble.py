@@ -1,0 +1,93 @@
+"""A model is a non-negative blend of the learners, weighted and thresholded by their inner out-of-fold scores."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import sklearn
+from pydantic import BaseModel
+
+from lb_assets.cohort.prediction.arrays import Array, Flags, Floats
+from lb_assets.cohort.prediction.labels import Labels
+from lb_assets.cohort.prediction.learners import LEARNERS, Learners, fit_learners
+from lb_assets.cohort.prediction.logistic import fit_logistic
+from lb_assets.cohort.prediction.metrics import SPECIFICITIES
+
+ACROSS_ASSAYS = "across_assays"
+_BLEND_PENALTY = 3
+_LEAST_WEIGHT = 0.001  # without a signal the blend is an average, not a constant
+_SMALL_CLASS, _MANY_DRAWS, _MANY_CELLS = 30, 2500, 600_000
+
+Inputs = dict[str, Floats]
+
+
+class Blend(BaseModel):
+    """Scores are log odds for classes of equal size. `thresholds` follow `SPECIFICITIES`; NaN for too few controls."""
+
+    matrices: list[str]
+    weights: Array
+    intercept: float
+    thresholds: Array
+
+
+class Ensemble(BaseModel):
+    """`learners` are by matrix, and `blends` by model. The first blend is the headline."""
+
+    learners: dict[str, Learners]
+    blends: dict[str, Blend]
+
+    def score(self, inputs: Inputs) -> dict[str, Floats]:
+        """By model, for those whose matrices are all given."""
+        scores = {name: self.learners[name].score(values) for name, values in inputs.items()}
+        return {
+            name: np.hstack([scores[matrix] for matrix in blend.matrices]) @ blend.weights + blend.intercept
+            for name, blend in self.blends.items()
+            if scores.keys() >= set(blend.matrices)
+        }
+
+
+def fold_counts(inputs: Inputs, labels: Labels) -> tuple[int, int]:
+    """Outer and inner. Fewer where a fold would be tiny, or a fit slow."""
+    slow = len(labels.is_case) > _MANY_DRAWS or sum(values.size for values in inputs.values()) > _MANY_CELLS
+    return (5, 3) if slow or min(labels.cases, labels.controls) < _SMALL_CLASS else (10, 5)
+
+
+def fit_ensemble(inputs: Inputs, labels: Labels, inner_folds: int) -> Ensemble:
+    folds = labels.folds(inner_folds)
+    held_out = {name: np.empty((len(folds), len(LEARNERS))) for name in inputs}
+    with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+        for name, values in inputs.items():
+            for test in (folds == fold for fold in np.unique(folds)):
+                held_out[name][test] = fit_learners(values[~test], labels[~test]).score(values[test])
+        learners = {name: fit_learners(values, labels) for name, values in inputs.items()}
+    models = ({ACROSS_ASSAYS: list(inputs)} if len(inputs) > 1 else {}) | {name: [name] for name in inputs}
+    blends = {name: _fit_blend(matrices, held_out, labels) for name, matrices in models.items()}
+    return Ensemble(learners=learners, blends=blends)
+
+
+def held_out_scores(
+    inputs: Inputs, labels: Labels, tests: list[Flags], inner_folds: int
+) -> Iterator[tuple[Flags, Ensemble, dict[str, Floats]]]:
+    """Each test set's scores, from an ensemble that saw none of its people."""
+    for test in tests:
+        train = ~np.isin(labels.person, labels.person[test])
+        ensemble = fit_ensemble({name: values[train] for name, values in inputs.items()}, labels[train], inner_folds)
+        yield test, ensemble, ensemble.score({name: values[test] for name, values in inputs.items()})
+
+
+def threshold_for(control_scores: Floats, specificity: int) -> float:
+    """The score that a new control exceeds with a chance of at most 100 - `specificity` percent."""
+    rank = math.ceil((len(control_scores) + 1) * specificity / 100)
+    return float(np.sort(control_scores)[rank - 1]) if rank <= len(control_scores) else np.nan
+
+
+def _fit_blend(matrices: list[str], held_out: Inputs, labels: Labels) -> Blend:
+    scores = np.hstack([held_out[name] for name in matrices])
+    centres = np.average(scores, axis=0, weights=labels.weights)
+    spreads = np.maximum(scores.std(axis=0), 0.05)
+    beta, intercept = fit_logistic((scores - centres) / spreads, labels, _BLEND_PENALTY, least=_LEAST_WEIGHT)
+    weights = beta / spreads
+    intercept -= float(centres @ weights)
+    controls = labels.by_unit(scores @ weights + intercept)[~labels.units.is_case]
+    thresholds = np.array([threshold_for(controls, specificity) for specificity in SPECIFICITIES])
+    return Blend(matrices=matrices, weights=weights, intercept=intercept, thresholds=thresholds)

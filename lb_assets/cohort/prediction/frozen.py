@@ -1,0 +1,141 @@
+"""A stored model scores new samples in two steps: `predict` reads no label, and `unblind` changes no score."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.matrix import Matrix
+from lb_assets.cohort.prediction.arrays import Floats
+from lb_assets.cohort.prediction.draws import Draw, draw_cells, draw_values, join_draws
+from lb_assets.cohort.prediction.inputs import Source
+from lb_assets.cohort.prediction.labels import Labels
+from lb_assets.cohort.prediction.metrics import SPECIFICITIES
+from lb_assets.cohort.prediction.scores import VALIDATION, Scored
+from lb_assets.cohort.prediction.shift import shift_row
+from lb_assets.cohort.prediction.stored import StoredModel
+from lb_assets.cohort.units import MIN_GROUP
+from lb_assets.errors import InputError
+from lb_assets.wording import counted, listing
+
+LEAST_FEATURES_FOUND = 0.8
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`scores` are by model, NaN where a draw lacks its assays. `shared` says why a draw is not independent."""
+
+    draws: list[Draw]
+    scores: dict[str, Floats]
+    shared: list[str | None]
+    shifts: list[dict[str, Any]]
+    notes: list[str]
+
+
+def predict(model: StoredModel, cohort: Cohort, samples: list[str]) -> Predictions:
+    matched, notes = _match_matrices(model.sources, cohort)
+    sources = [source for source in model.sources if source.name in matched]
+    draws = join_draws(cohort, list(matched.values()), samples)
+    measured = {s.name: draw_values(matched[s.name], s.features, draws) for s in sources}
+    inputs = {source.name: source.rescale(measured[source.name]) for source in sources}
+    held = {name: np.array([m.info.name in draw.sample_in for draw in draws], bool) for name, m in matched.items()}
+    filled = {name: np.isfinite(values).any(axis=1) for name, values in inputs.items()}
+    scores = model.ensemble.score(inputs)
+    for name, values in scores.items():
+        needed = model.ensemble.blends[name].matrices
+        values[~(np.all([held[m] for m in needed], axis=0) & np.any([filled[m] for m in needed], axis=0))] = np.nan
+    scored = {
+        s for row, draw in enumerate(draws) if np.isfinite(next(iter(scores.values()))[row]) for s in draw.samples
+    }
+    if unscored := [sample for sample in samples if sample not in scored]:
+        notes.append(f"{listing(unscored)}: not scored by the headline model, for lack of values that it needs.")
+    shared = model.overlap.reasons(cohort, draws, measured)
+    independent, shifts = np.array([reason is None for reason in shared], bool), []
+    for name, values in inputs.items():
+        x = model.ensemble.learners[name].scaler.apply(values[rows := independent & filled[name]])
+        if x.size:
+            people = [draw.person for draw, kept in zip(draws, rows, strict=True) if kept]
+            shifts.append({"matrix": name} | shift_row(x, people, model.means[name], model.cases, model.controls))
+    return Predictions(draws, scores, shared, shifts, notes)
+
+
+def prediction_table(model: StoredModel, predictions: Predictions) -> pl.DataFrame:
+    """One row for each model and draw. A call is empty where the training set had too few controls for it."""
+    frames = []
+    for name, scores in predictions.scores.items():
+        columns = {
+            "matrix": [name] * len(scores),
+            "sample_id": [",".join(draw.samples) for draw in predictions.draws],
+            "score": scores,
+            "probability": special.expit(scores + model.log_prior_odds),
+            "shared": pl.Series(predictions.shared, dtype=pl.String),
+        }
+        limits = zip(SPECIFICITIES, model.ensemble.blends[name].thresholds, strict=True)
+        calls = {f"called_at_{at}": pl.col("score") > pl.lit(float(limit)).fill_nan(None) for at, limit in limits}
+        frames.append(pl.DataFrame(columns, nan_to_null=True).with_columns(**calls))
+    return pl.concat(frames)
+
+
+def unblind(model: StoredModel, cohort: Cohort, predictions: Predictions) -> list[Scored] | str:
+    """Each model on the same independent, labelled draws; or why there are too few of them."""
+    column, case, control = _classes(model, cohort)
+    cells = draw_cells(cohort, column, predictions.draws)
+    scorable = np.isfinite(next(iter(predictions.scores.values())))
+    rows = np.flatnonzero(
+        scorable & [cell in (*case, *control) and not why for cell, why in zip(cells, predictions.shared, strict=True)]
+    )
+    people = np.array([draw.person for draw in predictions.draws], str)
+    everyone = Labels(np.array([cell in case for cell in cells], bool), people)
+    if min(everyone[rows].cases, everyone[rows].controls) < MIN_GROUP:
+        return (
+            f"An AUC needs {MIN_GROUP} labelled people in each group who were not trained on; there are "
+            f"{everyone[rows].cases} {' + '.join(case)} and {everyone[rows].controls} {' + '.join(control)}."
+        )
+    evaluated = []
+    for name, scores in predictions.scores.items():
+        own = rows[np.isfinite(scores[rows])]
+        if min(everyone[own].cases, everyone[own].controls) >= MIN_GROUP:
+            thresholds = np.tile(model.ensemble.blends[name].thresholds, (len(own), 1))
+            draws = [predictions.draws[row] for row in own]
+            evaluated.append(
+                Scored(name, VALIDATION, draws, everyone[own], scores[own], thresholds, model.log_prior_odds)
+            )
+    return evaluated
+
+
+def _classes(model: StoredModel, cohort: Cohort) -> tuple[str, list[str], list[str]]:
+    """The cohort's own groups, unless it has none or they are the model's the other way round."""
+    design = cohort.design
+    if design.compares and not set(design.case) & set(model.control):
+        return design.label or "", design.case, design.control
+    return design.label or model.label, model.case, model.control
+
+
+def _match_matrices(sources: list[Source], cohort: Cohort) -> tuple[dict[str, Matrix], list[str]]:
+    """By their features, since file names differ between cohorts."""
+    matched, notes = {}, []
+    for source in sources:
+        wanted = set(source.features)
+        found = {name: len(wanted.intersection(matrix.features)) for name, matrix in cohort.matrices.items()}
+        ranks = {
+            name: (count, name == source.name, cohort.matrices[name].info.compared) for name, count in found.items()
+        }
+        best = max(ranks, key=ranks.__getitem__, default="")
+        absent = sorted(wanted.difference(cohort.matrices[best].features if best else ()))
+        lacking = f"{len(absent):,} of the model's {counted(len(wanted), 'feature')} of {source.title}"
+        if found.get(best, 0) < LEAST_FEATURES_FOUND * len(wanted):
+            notes.append(f"No matrix fits: the nearest lacks {lacking} ({listing(absent, 4)}).")
+            continue
+        matched[source.name] = matrix = cohort.matrices[best]
+        if absent:
+            notes.append(f"{matrix.info.title} lacks {lacking}; they were given the training medians.")
+        if matrix.info.scale != source.scale:
+            notes.append(
+                f"{matrix.info.title} looks {matrix.info.scale}, but was read as {source.scale}, as in training."
+            )
+    if not matched:
+        raise InputError(" ".join(["The model cannot score this folder.", *notes]))
+    return matched, notes

@@ -1,0 +1,114 @@
+"""From a matrix to a model's input. A sample's input never depends on the samples that are scored with it."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from lb_assets.cohort.matrix import Matrix
+from lb_assets.cohort.prediction.arrays import Array, Floats, Indices
+
+MAX_CANDIDATES = 20_000
+_ROWS_AT_ONCE = 20_000
+_LEAST_BETA = 0.001
+_SEX_GENES = (
+    "XIST|TSIX|SRY|RPS4Y[12]|DDX3Y|KDM5D|EIF1AY|UTY|USP9Y|ZFY|TXLNGY|PRKY|NLGN4Y|TMSB4Y|PCDH11Y|TBL1Y|AMELY|TTTY[0-9]+"
+    "|ENSG00000(229807|270641|129824|067048|012817|198692|183878|114374|067646|131002)"
+)
+_SEX_LINKED = (
+    rf"(^|[^A-Za-z0-9])((?i:chr[XY][pq]?|{_SEX_GENES})|[XY][pq][0-9]*)($|[^A-Za-z0-9])"
+    r"|(^|[^A-Za-z0-9])[XY](:[0-9]|[_.-][0-9]+[_.-][0-9])|^[xy]_ratio$"
+)
+
+
+class Source(BaseModel):
+    """The features that a model reads from one matrix, and their way to its scale.
+
+    `constant` is the usual upper quartile of counts, or what is added to abundances before the logarithm.
+    """
+
+    name: str
+    title: str
+    scale: str
+    features: list[str]
+    floors: Array
+    ceilings: Array
+    constant: float
+
+    def rescale(self, measured: Floats) -> Floats:
+        """Samples by features, from the same."""
+        values = np.where(measured < self.floors, self.floors, measured)
+        values = np.where(values > self.ceilings, self.ceilings, values)
+        if self.scale == "counts":
+            return np.log2(np.maximum(values, 0) * (self.constant / _upper_quartiles(values))[:, None] + 1)
+        if self.scale == "abundance":
+            return np.log2(np.maximum(values, 0) + self.constant)
+        if self.scale == "beta":
+            betas = np.clip(values, _LEAST_BETA, 1 - _LEAST_BETA)
+            return np.log2(betas / (1 - betas))
+        return values
+
+
+def is_sex_linked(features: list[str]) -> NDArray[np.bool_]:
+    return pl.Series(features, dtype=pl.String).str.contains(_SEX_LINKED).to_numpy()
+
+
+def make_source(matrix: Matrix, samples: list[str]) -> Source:
+    """Reads no label. Of a very wide matrix it keeps the features that vary most among `samples`."""
+    columns = np.flatnonzero(np.isin(matrix.samples, samples))
+    rows = np.flatnonzero(~is_sex_linked(matrix.features))
+    if len(rows) > MAX_CANDIDATES:
+        rows = np.sort(rows[np.argsort(-_sums_of_squares(matrix.values, columns)[rows])[:MAX_CANDIDATES]])
+    limits = np.full((len(rows), 2), np.nan) if matrix.limits is None else matrix.limits[rows]
+    return Source(
+        name=matrix.info.name,
+        title=matrix.info.title,
+        scale=matrix.info.scale,
+        features=[matrix.features[row] for row in rows],
+        floors=limits[:, 0],
+        ceilings=limits[:, 1],
+        constant=_constant(matrix.info.scale, _measured(matrix)[np.ix_(rows, columns)].T),
+    )
+
+
+def measured_values(matrix: Matrix, features: list[str], samples: list[str | None]) -> Floats:
+    """Samples by features, as they were measured. NaN for a feature or a sample that the matrix lacks."""
+    rows, columns = _positions(features, matrix.features), _positions(samples, matrix.samples)
+    values = _measured(matrix)[np.ix_(rows, columns)].T.astype(float)
+    return np.where(np.isfinite(values) & (rows >= 0) & (columns >= 0)[:, None], values, np.nan)
+
+
+def _measured(matrix: Matrix) -> Floats:
+    return matrix.values if matrix.measured is None else matrix.measured
+
+
+def _positions(wanted: list, names: list[str]) -> Indices:
+    sought = set(wanted)
+    position = {name: index for index, name in enumerate(names) if name in sought}
+    return np.array([position.get(name, -1) for name in wanted], np.int64)
+
+
+def _sums_of_squares(values: Floats, columns: Indices) -> Floats:
+    sums = []
+    for start in range(0, len(values), _ROWS_AT_ONCE):
+        block = values[start : start + _ROWS_AT_ONCE].take(columns, axis=1)
+        absent = ~np.isfinite(block)
+        block[absent] = 0
+        block -= (block.sum(axis=1) / np.maximum(len(columns) - absent.sum(axis=1), 1))[:, None]
+        block[absent] = 0
+        sums.append(np.einsum("ij,ij->i", block, block))
+    return np.concatenate(sums)
+
+
+def _upper_quartiles(counts: Floats) -> Floats:
+    """Of each sample's own positive counts. NaN for an empty library."""
+    return np.array([np.quantile(row[row > 0], 0.75) if (row > 0).any() else np.nan for row in counts])
+
+
+def _constant(scale: str, measured: Floats) -> float:
+    if scale not in ("counts", "abundance") or not (measured > 0).any():
+        return 1.0
+    if scale == "counts":
+        return float(np.nanmedian(_upper_quartiles(measured)))
+    positive = measured[measured > 0]
+    return float(np.quantile(positive, 0.01) if (measured <= 0).any() else positive.min() / 100)

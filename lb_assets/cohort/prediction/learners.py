@@ -1,0 +1,116 @@
+"""The fixed set of learners. Each is fitted to one matrix, and kept as plain arrays."""
+
+import numpy as np
+from pydantic import BaseModel
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVC
+
+from lb_assets.cohort.prediction.arrays import Array, Floats
+from lb_assets.cohort.prediction.labels import Labels
+from lb_assets.cohort.prediction.logistic import fit_logistic
+from lb_assets.cohort.prediction.scaling import Scaler, fit_scaler
+from lb_assets.cohort.prediction.trees import Trees, fit_trees
+
+RIDGE_PENALTIES = (1, 0.03, 0.001)  # times the number of features
+LASSO_PENALTIES = (0.3, 0.1)  # times the penalty at which no feature is left
+PCA_VARIANCE, PCA_COMPONENTS, PCA_PENALTY = 0.9, 50, 10
+SVM_COSTS = (1, 10)
+_MAX_SVM_ROWS = 2000
+LEARNERS = (
+    *(f"ridge {penalty}" for penalty in RIDGE_PENALTIES),
+    "pca",
+    *(f"lasso {penalty}" for penalty in LASSO_PENALTIES),
+    *(f"svm {cost}" for cost in SVM_COSTS),
+    "trees",
+)
+
+
+class Linear(BaseModel):
+    """`coefficients` are features by learners."""
+
+    coefficients: Array
+    intercepts: Array
+
+    def score(self, x: Floats) -> Floats:
+        return x @ self.coefficients + self.intercepts
+
+
+class Kernel(BaseModel):
+    """Support vector machines that share their support vectors."""
+
+    vectors: Array
+    machines: Linear
+
+    def score(self, x: Floats) -> Floats:
+        return self.machines.score(_radial_basis(x, self.vectors.astype(float)))
+
+
+class Learners(BaseModel):
+    scaler: Scaler
+    linear: Linear
+    kernel: Kernel
+    trees: Trees
+
+    def score(self, values: Floats) -> Floats:
+        """Rows by `LEARNERS`."""
+        x = self.scaler.apply(values)
+        return np.column_stack([self.linear.score(x), self.kernel.score(x), self.trees.score(x)])
+
+    def sparse_coefficients(self) -> Floats:
+        """Of the sparsest lasso, for the scaler's columns."""
+        return self.linear.coefficients[:, LEARNERS.index(f"lasso {max(LASSO_PENALTIES)}")]
+
+
+def fit_learners(values: Floats, labels: Labels) -> Learners:
+    scaler = fit_scaler(values, labels)
+    x = scaler.apply(values)
+    fits = [*_fit_on_components(x, labels), *(_fit_lasso(x, labels, share) for share in LASSO_PENALTIES)]
+    linear = Linear(
+        coefficients=np.column_stack([beta for beta, _ in fits]), intercepts=np.array([offset for _, offset in fits])
+    )
+    return Learners(scaler=scaler, linear=linear, kernel=fit_kernel(x, labels), trees=fit_trees(x, labels))
+
+
+def fit_kernel(x: Floats, labels: Labels) -> Kernel:
+    if len(x) > _MAX_SVM_ROWS:
+        chance = labels.weights / labels.weights.sum()
+        rows = np.random.default_rng(0).choice(len(x), _MAX_SVM_ROWS, replace=False, p=chance)
+        x, labels = x[rows], labels[rows]
+    similarities = _radial_basis(x, x)
+    duals, intercepts = np.zeros((len(x), len(SVM_COSTS))), np.zeros(len(SVM_COSTS))
+    for index, cost in enumerate(SVM_COSTS):
+        machine = SVC(C=cost, kernel="precomputed").fit(similarities, labels.is_case, labels.weights)
+        duals[machine.support_, index], intercepts[index] = machine.dual_coef_[0], machine.intercept_[0]
+    used = duals.any(axis=1)
+    return Kernel(vectors=x[used].astype(np.float32), machines=Linear(coefficients=duals[used], intercepts=intercepts))
+
+
+def _radial_basis(x: Floats, vectors: Floats) -> Floats:
+    distances = (x**2).sum(axis=1)[:, None] + (vectors**2).sum(axis=1) - 2 * x @ vectors.T
+    return np.exp(-distances / max(x.shape[1], 1))
+
+
+def _fit_on_components(x: Floats, labels: Labels) -> list[tuple[Floats, float]]:
+    """Ridge on all principal components, which is ridge on the features; then on the leading ones, whitened."""
+    wide = x.shape[1] > len(x)
+    squares, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
+    kept = np.flatnonzero(squares > 1e-8 * len(x))[::-1]
+    squares, vectors = squares[kept], vectors[:, kept]
+    axes = x.T @ vectors / np.sqrt(squares) if wide else vectors
+    leading = min(int((np.cumsum(squares) < PCA_VARIANCE * squares.sum()).sum()) + 1, PCA_COMPONENTS)
+    whitening = axes[:, :leading] / np.sqrt(squares[:leading] / len(x))
+    components, fits = x @ axes, []
+    for penalty in RIDGE_PENALTIES:
+        beta, intercept = fit_logistic(components, labels, penalty * x.shape[1])
+        fits.append((axes @ beta, intercept))
+    beta, intercept = fit_logistic(x @ whitening, labels, PCA_PENALTY)
+    return [*fits, (whitening @ beta, intercept)]
+
+
+def _fit_lasso(x: Floats, labels: Labels, share: float) -> tuple[Floats, float]:
+    emptying = np.abs((labels.weights * (labels.is_case - 0.5)) @ x).max(initial=0)
+    if emptying < 1e-9:
+        return np.zeros(x.shape[1]), 0.0
+    lasso = LogisticRegression(C=1 / (share * emptying), l1_ratio=1, solver="liblinear", tol=1e-2, random_state=0)
+    lasso.fit(x, labels.is_case, labels.weights)
+    return lasso.coef_[0], float(lasso.intercept_[0])

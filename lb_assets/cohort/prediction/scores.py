@@ -1,0 +1,123 @@
+"""The table of every person's held-out score, and the tables that summarise it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from lb_assets.cohort.columns import Variable, unit_variable
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.prediction.arrays import Floats
+from lb_assets.cohort.prediction.draws import Draw
+from lb_assets.cohort.prediction.labels import Labels
+from lb_assets.cohort.prediction.metrics import SPECIFICITIES, auc_interval, placements, wilson_interval
+from lb_assets.cohort.units import Units
+
+CROSS_VALIDATION, VALIDATION = "cross-validation", "validation"
+MIN_SUBGROUP = 5
+_MAX_SUBGROUPS = 30
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One model's scores of draws that it was not fitted to. `thresholds` are draws by `SPECIFICITIES`."""
+
+    matrix: str
+    evaluation: str
+    draws: list[Draw]
+    labels: Labels
+    scores: Floats
+    thresholds: Floats
+    log_prior_odds: float
+
+    @property
+    def key(self) -> dict[str, str]:
+        return {"matrix": self.matrix, "evaluation": self.evaluation}
+
+    @property
+    def unit_scores(self) -> Floats:
+        return self.labels.by_unit(self.scores)
+
+    def calls(self) -> dict[int, np.ndarray]:
+        """Who is called a case, at each specificity that every training set had enough controls for."""
+        limits = zip(SPECIFICITIES, self.thresholds[self.labels.first_draws].T, strict=True)
+        return {specificity: self.unit_scores > limit for specificity, limit in limits if np.isfinite(limit).all()}
+
+
+def unit_members(draws: list[Draw], labels: Labels) -> list[list[str]]:
+    members: dict[int, list[str]] = defaultdict(list)
+    for draw, unit in zip(draws, labels.unit, strict=True):
+        members[unit] += draw.samples
+    return [members[unit] for unit in sorted(members)]
+
+
+def sheet_variable(cohort: Cohort, draws: list[Draw], labels: Labels, column: str) -> Variable:
+    """A column of the sheet, for the units of `labels`."""
+    return unit_variable(cohort, Units(unit_members(draws, labels), labels.cases, False, {}), column)
+
+
+def score_table(scored: Scored) -> pl.DataFrame:
+    units, calls = scored.labels.units, scored.calls()
+    columns: dict[str, Any] = {
+        "person": units.people.tolist(),
+        "samples": [",".join(members) for members in unit_members(scored.draws, scored.labels)],
+        "is_case": units.is_case,
+        "score": scored.unit_scores,
+        "probability": special.expit(scored.unit_scores + scored.log_prior_odds),
+    }
+    called = {
+        f"called_at_{level}": pl.Series(calls.get(level, [None] * len(units.people)), dtype=pl.Boolean)
+        for level in SPECIFICITIES
+    }
+    return pl.DataFrame(scored.key | columns | called)
+
+
+def auc_row(scores: Floats, units: Labels) -> dict[str, Any]:
+    area, low, high = auc_interval(scores, units.is_case, units.people)
+    return {"cases": units.cases, "controls": units.controls, "auc": area, "auc_low": low, "auc_high": high}
+
+
+def performance_row(scored: Scored) -> dict[str, Any]:
+    scores, units = scored.unit_scores, scored.labels.units
+    case_scores, everyone = np.sort(scores[units.is_case]), np.sort(scores)
+    precisions = (len(case_scores) - np.searchsorted(case_scores, case_scores)) / (
+        len(everyone) - np.searchsorted(everyone, case_scores)
+    )
+    errors = special.expit(scores + scored.log_prior_odds) - units.is_case
+    return auc_row(scores, units) | {"average_precision": float(precisions.mean()), "brier": float(np.mean(errors**2))}
+
+
+def sensitivity_rows(scored: Scored) -> Iterator[dict[str, Any]]:
+    """`sensitivity_on_curve` takes its threshold from the scored controls themselves, as papers often do."""
+    is_case, calls = scored.labels.units.is_case, scored.calls()
+    for target in SPECIFICITIES:
+        row: dict[str, Any] = scored.key | {"target_specificity": target / 100}
+        for name, own in (("sensitivity", is_case), ("specificity", ~is_case)):
+            shares: tuple = (None, None, None)
+            if target in calls:
+                right = int((calls[target] == is_case)[own].sum())
+                shares = (right / own.sum(), *wilson_interval(right, int(own.sum())))
+            row |= dict(zip((name, f"{name}_low", f"{name}_high"), shares, strict=True))
+        on_curve = np.mean(placements(scored.unit_scores, is_case)[is_case] >= target / 100)
+        yield row | {"sensitivity_on_curve": on_curve if target in calls else None}
+
+
+def subgroup_rows(cohort: Cohort, scored: Scored) -> Iterator[dict[str, Any]]:
+    """The cases of each stage or subtype against all controls."""
+    design, units, calls = cohort.design, scored.labels.units, scored.calls()
+    members = unit_members(scored.draws, scored.labels)
+    pooled_classes = [design.label] if design.label and len(design.case) > 1 else []
+    for column in dict.fromkeys([*pooled_classes, *design.subgroups]):
+        cells = np.array([next(filter(None, cohort.cells(column, samples)), "") for samples in members])
+        levels = sorted(set(cells[units.is_case]) - {""})
+        for level in levels if 1 < len(levels) <= _MAX_SUBGROUPS else ():
+            cases = units.is_case & (cells == level)
+            row = auc_row(scored.unit_scores[cases | ~units.is_case], units[cases | ~units.is_case])
+            row |= {f"sensitivity_at_{at}": calls[at][cases].mean() if at in calls else None for at in SPECIFICITIES}
+            if cases.sum() < MIN_SUBGROUP:
+                row = {name: value if name in ("cases", "controls") else None for name, value in row.items()}
+            yield scored.key | {"column": column, "subgroup": str(level)} | row
