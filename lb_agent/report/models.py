@@ -88,8 +88,9 @@ def model_headline(results: Results) -> list[str]:
             sentence = f"The frozen model has an AUC of {area} in {row['cases'] + row['controls']:,} new people"
         else:
             sentence = f"A classifier has a cross-validated AUC of {area}"
-            if alone := [rival for rival in tables["model_baselines"] if rival["check"] == "alone"]:
-                sentence += f", against {alone[-1]['auc']:.2f} from {alone[-1]['column']} alone"
+            rivals = [r for r in tables["model_baselines"] if r["check"] == "alone" and r["auc_low"] > 0.5]
+            if rival := max(rivals, key=lambda rival: rival["auc"], default=None):
+                sentence += f", against {rival['auc']:.2f} from {rival['column']} alone"
         sentences.append(sentence + ("." if row["auc_low"] > 0.5 else ", which may be chance."))
     if results.signals("cohort_shift"):
         sentences.append("The scored samples differ from the training set, so its thresholds may not hold.")
@@ -120,7 +121,8 @@ def _method(record: Models) -> Iterator[str]:
         ).strip()
     if record.folds:
         yield (
-            "Each model is a blend of logistic regressions (ridge, lasso and on principal components), RBF support "
+            "Each model is a blend of logistic regressions (ridge, lasso, on principal components and on deviations), "
+            "RBF support "
             f"vector machines and boosted trees. It was tested in {record.folds[0]} folds that keep each person's "
             f"samples together. Scaling, feature selection, the blend and the thresholds come from the training folds "
             f"alone, by {record.folds[1]} inner folds. The headline model was fixed beforehand. {MODEL_FILE} holds "
@@ -151,6 +153,8 @@ def _baselines(baselines: list[Row], leaks: list[Row]) -> Iterator[Block]:
     rows += [[f"{_LEAKS[row['column']]}, in {row['matrices']}", _auc(row)] for row in leaks]
     if rows:
         yield Table(["On the same people", "Out-of-fold AUC (95% CI)"], rows, range(1, 2))
+    if any(row["check"] == "alone" and row["auc_high"] < 0.5 for row in baselines):
+        yield Paragraph("An out-of-fold AUC under 0.5 means no information. Matched groups give one.", "small")
     if not baselines:
         yield Paragraph(f"{_NOT_ASSESSED} for covariates and batch: the sheet gives none that vary.")
     if batches := [row for row in baselines if row["check"] == "one_left_out"]:

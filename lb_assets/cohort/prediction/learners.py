@@ -14,12 +14,14 @@ from lb_assets.cohort.prediction.trees import Trees, fit_trees
 RIDGE_PENALTIES = (1, 0.03, 0.001)  # times the number of features
 LASSO_PENALTIES = (0.3, 0.1)  # times the penalty at which no feature is left
 PCA_VARIANCE, PCA_COMPONENTS, PCA_PENALTY = 0.9, 50, 10
+DEVIATION_PENALTY = 0.03  # times the number of features
 SVM_COSTS = (1, 10)
 _MAX_SVM_ROWS = 2000
 LEARNERS = (
     *(f"ridge {penalty}" for penalty in RIDGE_PENALTIES),
     "pca",
     *(f"lasso {penalty}" for penalty in LASSO_PENALTIES),
+    "deviations",
     *(f"svm {cost}" for cost in SVM_COSTS),
     "trees",
 )
@@ -46,15 +48,19 @@ class Kernel(BaseModel):
 
 
 class Learners(BaseModel):
+    """`deviations` is linear in each feature's distance from its mean: one tumour gains what another loses."""
+
     scaler: Scaler
     linear: Linear
+    deviations: Linear
     kernel: Kernel
     trees: Trees
 
     def score(self, values: Floats) -> Floats:
         """Rows by `LEARNERS`."""
         x = self.scaler.apply(values)
-        return np.column_stack([self.linear.score(x), self.kernel.score(x), self.trees.score(x)])
+        linear = [self.linear.score(x), self.deviations.score(np.abs(x))]
+        return np.column_stack([*linear, self.kernel.score(x), self.trees.score(x)])
 
     def sparse_coefficients(self) -> Floats:
         """Of the sparsest lasso, for the scaler's columns."""
@@ -68,7 +74,13 @@ def fit_learners(values: Floats, labels: Labels) -> Learners:
     linear = Linear(
         coefficients=np.column_stack([beta for beta, _ in fits]), intercepts=np.array([offset for _, offset in fits])
     )
-    return Learners(scaler=scaler, linear=linear, kernel=fit_kernel(x, labels), trees=fit_trees(x, labels))
+    return Learners(
+        scaler=scaler,
+        linear=linear,
+        deviations=_fit_deviations(x, labels),
+        kernel=fit_kernel(x, labels),
+        trees=fit_trees(x, labels),
+    )
 
 
 def fit_kernel(x: Floats, labels: Labels) -> Kernel:
@@ -105,6 +117,12 @@ def _fit_on_components(x: Floats, labels: Labels) -> list[tuple[Floats, float]]:
         fits.append((axes @ beta, intercept))
     beta, intercept = fit_logistic(x @ whitening, labels, PCA_PENALTY)
     return [*fits, (whitening @ beta, intercept)]
+
+
+def _fit_deviations(x: Floats, labels: Labels) -> Linear:
+    usual = np.abs(x).mean(axis=0)
+    beta, intercept = fit_logistic(np.abs(x) - usual, labels, DEVIATION_PENALTY * x.shape[1])
+    return Linear(coefficients=beta[:, None], intercepts=np.array([intercept - usual @ beta]))
 
 
 def _fit_lasso(x: Floats, labels: Labels, share: float) -> tuple[Floats, float]:

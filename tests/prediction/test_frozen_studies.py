@@ -1,0 +1,142 @@
+"""Stored models, validation sets, lb predict and lb compare."""
+
+import hashlib
+import json
+import shutil
+
+import numpy as np
+import pytest
+from cohorts import lb, read_tsv, summary, write_table_cohort
+from prediction_cohorts import cohort, matrix, names, planted, study
+
+from lb_assets.cohort.prediction.comparison import compare_scores
+from lb_assets.cohort.prediction.frozen import predict
+from lb_assets.cohort.prediction.panels import make_panels
+from lb_assets.cohort.prediction.stored import read_model, train_model, write_model
+from lb_assets.errors import InputError
+
+TRAINING = planted(50)
+
+
+def trained(data):
+    return train_model(data, next(make_panels(data, data.sample_ids)))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return trained(cohort(matrix(TRAINING, names(50, "train")), patient=names(50, "person")))
+
+
+@pytest.fixture
+def model_file(model, tmp_path):
+    write_model(tmp_path / "model.json", model)
+    return tmp_path / "model.json"
+
+
+def predictions(model, values, **columns):
+    data = cohort(matrix(values, names(values.shape[1])), **columns)
+    return predict(model, data, data.sample_ids)
+
+
+def test_a_stored_model_scores_as_before_and_names_nobody(model, model_file):
+    new = planted(20, seed=1)
+    scores = predictions(model, new).scores["proteins"]
+    assert predictions(read_model(model_file), new).scores["proteins"] == pytest.approx(scores, abs=1e-12)
+    assert predictions(model, new[:, :2]).scores["proteins"] == pytest.approx(scores[:2])
+    assert "train0" not in model_file.read_text()
+    assert "person0" not in model_file.read_text()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "damaged"),
+        (lambda text: "[]", "not a model"),
+        (lambda text: text.replace('"cases": 25', '"cases": 26'), "checksum"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "later release"),
+    ],
+)
+def test_a_damaged_model_is_refused(model_file, damage, message):
+    model_file.write_text(damage(model_file.read_text()))
+    with pytest.raises(InputError, match=message):
+        read_model(model_file)
+
+
+def test_a_model_whose_arrays_do_not_fit_is_refused(model, tmp_path):
+    broken = model.model_copy(deep=True)
+    broken.ensemble.blends["proteins"].weights = np.ones(2)
+    write_model(tmp_path / "model.json", broken)
+    with pytest.raises(InputError, match="damaged"):
+        read_model(tmp_path / "model.json")
+
+
+def test_shared_samples_are_caught_and_not_counted(model_file, tmp_path):
+    values, samples, patients, also_in = planted(20, seed=1), names(20), names(20, "new"), [""] * 20
+    samples[0], patients[1], values[:, 2], also_in[3] = "train007", "person003", TRAINING[:, 9], "training.csv"
+    _, tables = study(cohort(matrix(values, samples), patient=patients, also_in=also_in), tmp_path / "out", model_file)
+    assert tables["shared_samples"]["sample_id"].to_list() == samples[:4]
+    assert tables["model_performance"].select("cases", "controls").rows() == [(8, 8)]
+
+
+def test_predictions_do_not_depend_on_validation_labels(tmp_path):
+    sealed = set()
+    for name, labels in {"true": ["cancer", "healthy"], "swapped": ["healthy", "cancer"], "none": ["", ""]}.items():
+        data = cohort(
+            matrix(planted(40), names(40)),
+            group=["cancer", "healthy"] * 10 + labels * 10,
+            split=["train"] * 20 + ["test"] * 20,
+            design={"validation": ["test"]},
+        )
+        record, tables = study(data, tmp_path / name)
+        sealed.add((record.frozen.model_sha256, record.frozen.predictions_sha256))
+        first = tables["model_performance"].row(0, named=True)
+        assert (first["evaluation"] == "validation", first["auc"] > 0.5) == (name != "none", name != "swapped")
+    assert len(sealed) == 1
+
+
+def test_a_shift_is_raised_but_not_for_the_same_population_at_any_prevalence():
+    model = trained(cohort(matrix(planted(100, shift=3), names(100, "train"))))
+    for seed in range(1, 15):
+        same = planted(200, shift=3, seed=seed)
+        assert not any(predictions(model, own).shifts[0]["flagged"] for own in (same, same[:, ::2], same[:, 1::2]))
+    same[10:20] += 1
+    assert predictions(model, same).shifts[0]["flagged"]
+
+
+def test_missing_features_are_noted_or_refused(model):
+    assert "lacks 2 of the model's 30 features" in predictions(model, planted(20, features=28)).notes[0]
+    with pytest.raises(InputError, match="lacks 20 of"):
+        predictions(model, planted(20, features=10))
+
+
+def test_studies_of_other_people_cannot_be_compared(model_file, tmp_path):
+    cohorts = {prefix: cohort(matrix(planted(20, seed=1), names(20, prefix))) for prefix in "AB"}
+    scores = {name: study(data, tmp_path / name, model_file)[1]["model_scores"] for name, data in cohorts.items()}
+    with pytest.raises(InputError, match="0 cases and 0 controls in common"):
+        compare_scores(scores)
+
+
+def test_predict_and_compare_from_the_command_line(tmp_path):
+    training, other = write_table_cohort(tmp_path / "training"), write_table_cohort(tmp_path / "other", seed=1)
+    for path in other.iterdir():
+        path.write_text(path.read_text().replace("P1", "Q1"))
+    lb("run", training, "--out", tmp_path / "model", "--budget", 0)
+    assert summary(tmp_path / "model")["models"][0]["auc_ci"][0] > 0.7
+
+    out, unrelated = tmp_path / "scored", write_table_cohort(tmp_path / "unrelated")
+    lb("predict", tmp_path / "model", other, "--out", out, "--budget", 0)
+    result = summary(out)
+    assert [(row["evaluation"], row["cases"], row["auc"]) for row in result["models"]] == [("validation", 5, 1)]
+    assert [len(row["samples"]) for row in result["findings"] if row["kind"] == "shared_sample"] == [10]
+    assert len(read_tsv(out / "tables/predictions.tsv")) == 20
+    sealed = hashlib.sha256((out / "tables/predictions.tsv").read_bytes()).hexdigest()
+    assert result["models"][0]["predictions_sha256"] == sealed
+    assert "Options  none" in lb("scan", other)
+
+    shutil.copytree(out, tmp_path / "copy")
+    (row,) = json.loads(lb("compare", out, tmp_path / "copy", "--json"))
+    assert (row["cases"], row["difference"], row["padj"]) == (5, 0, 1)
+
+    (unrelated / "proteins.tsv").write_text((unrelated / "proteins.tsv").read_text().replace("\nf", "\ng"))
+    assert "cannot score" in lb("predict", tmp_path / "model/model.json", unrelated, "--out", tmp_path / "no", status=2)
+    assert "holds no model.json" in lb("predict", training, other, status=2)

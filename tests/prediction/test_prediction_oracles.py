@@ -1,0 +1,107 @@
+"""Learners and metrics against scikit-learn, statsmodels and brute force."""
+
+import numpy as np
+import pytest
+from prediction_cohorts import matrix, names, planted
+from sklearn import metrics
+from sklearn.decomposition import PCA
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVC
+from statsmodels.stats.proportion import proportion_confint
+
+from lb_assets.cohort.prediction.draws import Draw
+from lb_assets.cohort.prediction.ensemble import threshold_for
+from lb_assets.cohort.prediction.figures import curve_table
+from lb_assets.cohort.prediction.inputs import is_sex_linked, make_source
+from lb_assets.cohort.prediction.labels import Labels
+from lb_assets.cohort.prediction.learners import LEARNERS, fit_learners
+from lb_assets.cohort.prediction.metrics import auc_difference, auc_interval, auc_within, wilson_interval
+from lb_assets.cohort.prediction.scores import Scored, performance_row, score_table
+from lb_assets.cohort.prediction.trees import pack_trees
+
+
+@pytest.mark.parametrize("features", [12, 150])
+def test_the_learners_score_as_scikit_learn_does(features):
+    values = planted(120, features=features).T
+    is_case = (np.arange(80) % 2 == 0) & (np.arange(80) < 60)
+    learners = fit_learners(values[:80], Labels(is_case, np.array(names(80))))
+    x, new = learners.scaler.apply(values[:80]), learners.scaler.apply(values[80:])
+    ours = dict(zip(LEARNERS, learners.score(values[80:]).T, strict=True))
+
+    def logistic(penalty, transform=np.asarray):
+        model = LogisticRegression(C=1 / penalty, class_weight="balanced", tol=1e-9, max_iter=5000)
+        return model.fit(transform(x), is_case).decision_function(transform(new))
+
+    assert ours["ridge 0.03"] == pytest.approx(logistic(0.03 * features), abs=0.03)
+    assert ours["deviations"] == pytest.approx(logistic(0.03 * features, np.abs), abs=0.03)
+    leading = PCA(min(PCA(0.9).fit(x).n_components_, 50), whiten=True).fit(x)
+    assert ours["pca"] == pytest.approx(logistic(10, leading.transform), abs=0.03)
+    machine = SVC(C=10, gamma=1 / features, class_weight="balanced").fit(x, is_case)
+    assert ours["svm 10"] == pytest.approx(machine.decision_function(new), abs=0.01)
+
+
+def test_packed_trees_are_walked_as_scikit_learn_does():
+    x = planted(200).T
+    forest = ExtraTreesRegressor(10, max_depth=4, min_samples_leaf=5, random_state=0).fit(x[:100], x[:100, 0] ** 2)
+    grown = [tree.tree_ for tree in forest]
+    assert pack_trees(grown, [tree.value.ravel() / 10 for tree in grown], 4).score(x) == pytest.approx(
+        forest.predict(x)
+    )
+
+
+def test_metrics_and_curves_with_ties():
+    scores, is_case, people = planted(60)[0].round(), np.arange(60) % 2 == 0, names(60)
+    draws = [Draw(person, {"m": person}) for person in people]
+    scored = Scored("m", "validation", draws, Labels(is_case, np.array(people)), scores, np.zeros((60, 3)), 0)
+    row, curves = performance_row(scored), curve_table(score_table(scored))
+    assert row["auc"] == pytest.approx(metrics.roc_auc_score(is_case, scores))
+    assert row["average_precision"] == pytest.approx(metrics.average_precision_score(is_case, scores))
+    assert row["brier"] == pytest.approx(metrics.brier_score_loss(is_case, 1 / (1 + np.exp(-scores))))
+    expected = np.array(metrics.roc_curve(is_case, scores, drop_intermediate=False)[:2])
+    assert pytest.approx(expected) == curves.filter(curve="roc").select("x", "y").to_numpy().T
+    assert wilson_interval(7, 812) == pytest.approx(proportion_confint(7, 812, method="wilson"))
+
+
+def test_a_paired_difference_has_the_bootstraps_width():
+    first, noise, is_case = planted(200)[0], planted(200)[9], np.arange(200) % 2 == 0
+    difference, low, high, _ = auc_difference(first, first + noise, is_case, np.arange(200))
+    resamples = np.random.default_rng(0).integers(0, 200, (300, 200))
+    areas = np.array([[metrics.roc_auc_score(is_case[r], s[r]) for s in (first, first + noise)] for r in resamples])
+    assert difference == pytest.approx(np.mean(areas @ [1, -1]), abs=0.005)
+    assert (high - low) / 3.92 == pytest.approx(np.std(areas @ [1, -1]), rel=0.12)
+
+
+def test_intervals_cover_the_true_auc_and_never_have_no_width():
+    is_case, rng = np.arange(40) < 20, np.random.default_rng(0)
+    intervals = [auc_interval(rng.normal(size=40) + 1.19 * is_case, is_case, np.arange(40)) for _ in range(500)]
+    assert np.mean([low < 0.8 < high for _, low, high in intervals]) == pytest.approx(0.95, abs=0.03)
+    area, low, high = auc_interval(is_case.astype(float), is_case, np.arange(40))
+    assert (area, high) == (1, 1)
+    assert 0.8 < low < 0.95
+
+
+def test_a_score_that_only_knows_the_batch_is_chance_within_batches():
+    batch, is_case = np.repeat([0, 1], 10), np.arange(20) > 7
+    assert auc_within(batch.astype(float), is_case, batch) == 0.5
+    assert auc_within(batch.astype(float), batch == 1, batch) is None
+
+
+def test_a_threshold_keeps_its_specificity_or_is_not_given():
+    thresholds = [threshold_for(controls, 95) for controls in np.random.default_rng(0).random((2000, 39))]
+    assert np.mean(thresholds) == pytest.approx(0.95, abs=0.003)
+    assert np.isnan(threshold_for(np.arange(98.0), 99))
+    assert threshold_for(np.arange(99.0), 99) == 98
+
+
+def test_sex_linked_names():
+    linked = ["chrX:1-500", "chrY_10_20", "zscore_Xp", "Xq28", "X:100-200", "XIST", "ENSG00000129824.16", "a|KDM5D"]
+    others = ["chr1:1-500", "X1", "XPO1", "XP_001234", "SPRY2", "ZFYVE9", "zscore_1p", "CXCL8", "Neuropeptide Y"]
+    assert is_sex_linked(linked).all()
+    assert not is_sex_linked(others).any()
+
+
+def test_counts_are_normalised_by_the_sample_alone():
+    counts = np.random.default_rng(0).poisson(40, (50, 20)).astype(float)
+    source = make_source(matrix(counts, names(20), scale="counts"), names(20))
+    assert source.rescale(7 * counts.T[:1]) == pytest.approx(source.rescale(counts.T)[:1])
