@@ -19,7 +19,7 @@ from lb_assets.workspace.publish import SUMMARY_FILE
 from lb_assets.workspace.registry import Dataset, find_dataset, register
 from lb_assets.workspace.stage import StaleInput, require_current
 from lb_assets.workspace.state import DataState
-from lb_assets.workspace.survey import survey_folder
+from lb_assets.workspace.survey.folder import survey_folder
 
 
 class ProjectProfile(BaseModel):
@@ -35,8 +35,12 @@ class ProjectProfile(BaseModel):
     @property
     def metadata_profile(self) -> dict[str, Any]:
         """The sheet, its coverage, and the part that each column plays."""
-        sheet = self.data_state.sheet
-        return (sheet.model_dump(mode="json") if sheet else {}) | self.data_state.design.model_dump()
+        sheet, design = self.data_state.sheet, self.data_state.design
+        return (
+            (sheet.model_dump(mode="json") if sheet else {})
+            | design.model_dump()
+            | {"supervision_mode": design.supervision_mode}
+        )
 
 
 def scan_project_profile(

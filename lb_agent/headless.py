@@ -46,7 +46,7 @@ def driving(dataset: Dataset, on_step: Callable[[Decision], object] = id) -> Ite
         except InputError as error:
             before.save()
             if (dataset.out / SUMMARY_FILE).exists():
-                raise InputError(f"{error}\nThe report in {dataset.out} is that of an earlier run.") from error
+                raise InputError(f"{error}\nThe report in {dataset.out} may not match the input.") from error
             raise
 
 

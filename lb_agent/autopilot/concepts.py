@@ -13,6 +13,7 @@ from lb_assets.workspace.follow_up import FollowUpResult, tool_card
 LifecycleStage = Literal["generated", "pending", "blocked", "actioned"]
 LIFECYCLE: tuple[LifecycleStage, ...] = ("generated", "pending", "blocked", "actioned")
 KEY_SEPARATOR = "--"
+_NOT_COLUMNS = ("detection_limits", "missingness")
 _ASKS_ABOUT_SAMPLES = ("outlier", "low_depth", "gdna_contamination", "sex_mismatch", "failed_qc", "influential_sample")
 
 
@@ -112,7 +113,7 @@ def _questions(signal: ResultSignal, everything: list[ResultSignal]) -> Iterator
         )
     elif signal.kind == "region":
         yield region_question(signal.features[0])
-    elif signal.kind == "confounder":
+    elif signal.kind == "confounder" and signal.columns[0] not in _NOT_COLUMNS:
         yield strata_question(signal.columns[0])
     elif signal.kind in ("duplicate_sample", "sample_swap"):
         pairs = [other.samples for other in everything if other.kind in ("duplicate_sample", "sample_swap")]

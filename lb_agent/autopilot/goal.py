@@ -24,6 +24,13 @@ _AUDITS = re.compile(
 _OTHER_SIGNALS = re.compile(
     r"\b(methylation|copy.number|cnv|tumou?r fraction|variants?|mutations?|survival|classifier)\b", re.IGNORECASE
 )
+_FILLER = frozenset(
+    """a an the and or of in on at to for with by from do does is are how what which whether please me i we want like
+    compare compared comparing comparison versus vs against differ differs different difference differences between
+    distinguish groups group cases controls classes samples people patients individuals donors subjects their
+    signal signals data levels profiles features make draw show plot figure figures look find tell run analyse analyze
+    analysis there any them it also then cfdna plasma ratio ratios end""".split()  # noqa: SIM905
+)
 _UNITS = {"": 1, "kb": 1_000, "mb": 1_000_000}
 
 
@@ -50,7 +57,7 @@ def compile_goal(goal: str, state: DataState) -> AnalysisIdea:
         idea.missing.append(
             f"The folder holds no data for {listing(FEATURE_BOOK[name].title.lower() for name in named)}."
         )
-    file_names = " ".join(name for sample in state.usable for name in sample.columns).casefold()
+    file_names = " ".join(name for sample in state.usable for name in sample.tables).casefold()
     idea.missing += [
         f"No assay of this dataset measures {word}."
         for word in _OTHER_SIGNALS.findall(goal)
@@ -63,6 +70,8 @@ def compile_goal(goal: str, state: DataState) -> AnalysisIdea:
         _add_adjustment(idea, clause, state)
     for region in _REGION.finditer(goal):
         _add_region(idea, region, state)
+    if not idea.missing and (_COMPARES.search(main_clause) or adjustments):
+        _require_understood(idea, " ".join([main_clause, *adjustments]), state)
     if _AUDITS.search(goal) or (named and not idea.covered and not idea.questions):
         idea.covered.append("The standard analysis and its audits.")
     if not idea.covered and not idea.questions and not idea.missing:
@@ -127,6 +136,25 @@ def _add_adjustment(idea: AnalysisIdea, text: str, state: DataState) -> None:
         idea.missing.append("Only the main comparison can be adjusted. Choose it with --label, --case and --control.")
     else:
         idea.questions += map(strata_question, named)
+
+
+def _require_understood(idea: AnalysisIdea, text: str, state: DataState) -> None:
+    """A word that played no part may be a condition, such as "females only", so nothing is answered without it."""
+    used = [state.design.label or "", *state.design.case, *state.design.control] if idea.covered else []
+    for value in (value for question in idea.questions for value in question.parameters.values()):
+        used += value if isinstance(value, list) else [value]
+    used += [word for spec in FEATURE_BOOK.values() for word in spec.keywords]
+    known = _FILLER | {word + ending for name in used for word in _words(name) for ending in ("", "s", "es")}
+    if unknown := [word for word in _words(_OTHER_SIGNALS.sub("", _AUDITS.sub("", text))) if word not in known]:
+        idea.covered, idea.questions = [], []
+        idea.missing.append(
+            f"These words of the goal were not understood: {listing(dict.fromkeys(unknown))}. A goal names classes, "
+            "columns and regions; choose samples with --subset or --exclude."
+        )
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text.casefold())
 
 
 def _add_region(idea: AnalysisIdea, region: re.Match[str], state: DataState) -> None:

@@ -9,6 +9,7 @@ from lb_agent.autopilot.model_signals import model_signals
 from lb_agent.autopilot.outcome_signals import outcome_signals
 from lb_agent.autopilot.records import EvaluationRecord, Plan, StopReason, Task
 from lb_agent.autopilot.signals import ResultSignal
+from lb_assets import __version__
 from lb_assets.formats.files import digest, file_checksum
 from lb_assets.wording import listing
 from lb_assets.workspace.outputs import load_record, load_tables, save_record
@@ -45,9 +46,11 @@ class Agenda(BaseModel):
 
 
 def current_evidence(dataset: Dataset) -> str:
-    """The key of the matrices, the sample table and the design: all that an answer rests on."""
+    """The key of the matrices, the sample table, the design and the release: all that an answer rests on."""
     folder = stage_folder(dataset, "matrices")
-    return digest(load_record(dataset, "matrices", CohortIndex).model_dump(), file_checksum(folder / "samples.tsv"))
+    return digest(
+        __version__, load_record(dataset, "matrices", CohortIndex).model_dump(), file_checksum(folder / "samples.tsv")
+    )
 
 
 def evaluate(dataset: Dataset) -> Evaluation:

@@ -91,7 +91,7 @@ def scan(as_json: bool, **flags: Any) -> None:
     """Show what a folder holds and what would be run. Computes nothing."""
     from lb_agent.api import ProjectProfile, plan_assistant_tasks
     from lb_agent.cli.display import show_scan
-    from lb_assets.workspace.survey import survey_folder
+    from lb_assets.workspace.survey.folder import survey_folder
 
     dataset = dataset_from_flags(**flags)
     profile = ProjectProfile(dataset=dataset, data_state=survey_folder(dataset.folder, dataset.options()))
@@ -107,9 +107,15 @@ def add(**flags: Any) -> None:
     from lb_agent.cli.display import show_added, show_dataset
     from lb_assets.graph.instance import add_dataset, dagster_home, open_instance
     from lb_assets.workspace.registry import register
+    from lb_assets.workspace.survey.folder import survey_folder
 
     dataset = dataset_from_flags(**flags)
     show_dataset(dataset)
+    state = survey_folder(dataset.folder, dataset.options())
+    if state.blockers and any(sample.reads or sample.tables for sample in state.samples):
+        raise UnusableInput(state.blockers[0])
+    for blocker in state.blockers:
+        click.echo(f"Waiting  {blocker}")
     register(dataset)
     with open_instance() as instance:
         add_dataset(instance, dataset.id)

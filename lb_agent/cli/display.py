@@ -81,7 +81,9 @@ def show_scan(profile: "ProjectProfile", plan: "Plan", *, as_json: bool) -> None
     show_dataset(profile.dataset)
     design, statuses = state.design, Counter(sample.status for sample in state.samples)
     sheet = (
-        f"{state.sheet.path.name}, which covers {state.sheet.coverage:.0%} of the samples" if state.sheet else "none"
+        f"{', '.join(state.sheet.tables)}, which covers {state.sheet.coverage:.0%} of the samples"
+        if state.sheet
+        else "none"
     )
     groups = (
         f"{design.case_name} against {design.control_name}, in column {design.label}" if design.compares else "none"
@@ -92,6 +94,7 @@ def show_scan(profile: "ProjectProfile", plan: "Plan", *, as_json: bool) -> None
         ("Genome", f"{state.genome_build or 'build unknown'}; reference: {state.reference or 'none'}"),
         ("Sheet", sheet),
         ("Groups", groups),
+        *(("Design", reason) for reason in design.reasons),
         *((file.status.title(), f"{file.path}: {file.reason}") for file in state.files),
         *(("Note", warning) for warning in state.warnings),
         *(("Plan", task.title) for task in plan.tasks),

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 import click
 
@@ -45,7 +45,7 @@ class DatasetCommand(click.Command):
         params: list[click.Parameter] = [click.Argument(["folder"], type=PATH)]
         for name, field in Options.model_fields.items():
             kind = get_args(field.annotation)[0]
-            metavar = {Path: "PATH", int: "N", str: "TEXT"}.get(kind, "A,B")
+            metavar = "A,B" if get_origin(kind) is Annotated else {Path: "PATH", int: "N", float: "N"}.get(kind, "TEXT")
             flag = f"--{name.replace('_', '-')}"
             params.append(click.Option([flag], metavar=metavar, multiple=metavar == "A,B", help=field.description))
         return [*params, click.Option(["--reset"], is_flag=True, help="Forget the remembered options first.")]

@@ -14,6 +14,7 @@ from lb_agent.drivers.jobs import FOLLOW_UPS, JOBS, run_requests
 from lb_assets.errors import InputError
 from lb_assets.graph.partitions import DATASETS
 from lb_assets.workspace.listing import last_change
+from lb_assets.workspace.publish import SUMMARY_FILE
 from lb_assets.workspace.registry import Dataset, load_dataset, registered_ids
 from lb_assets.workspace.stages.inputs import watch_inputs
 
@@ -79,6 +80,8 @@ def _with_folders(context: Context, snapshots: dict[str, Snapshot]) -> Iterator[
     for name, snapshot in snapshots.items():
         try:
             dataset = load_dataset(name)
+            if snapshot.report_is_current and not (dataset.out / SUMMARY_FILE).exists():
+                snapshot = replace(snapshot, planned_inputs=None)  # the result folder is the truth
             yield (dataset, replace(snapshot, inputs=watch_inputs(dataset), busy=snapshot.busy or dataset.is_locked()))
         except (InputError, OSError) as error:
             context.log.warning("Skipping %s: %s", name, error)

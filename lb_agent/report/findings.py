@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import polars as pl
+
 from lb_agent.autopilot.concepts import Concept
 from lb_agent.autopilot.follow_up import follow_up_folder
 from lb_agent.report.blocks import Block, Bullets, Chain, Heading, Paragraph, Picture, Step
@@ -41,6 +43,7 @@ _VERDICTS = {
     "unchanged": ("The conclusions hold.", "good"),
     "does_not_hold": ("It does not hold.", "warn"),
     "inseparable": ("Cannot be separated.", "warn"),
+    "more": ("The findings hold, and it hides others.", "warn"),
     "changes": ("The conclusions change.", "warn"),
 }
 _STOPS = {
@@ -63,7 +66,7 @@ def headline(results: Results) -> str:
             *_caveats(results),
         ]
     elif comparison.not_made:
-        sentences = [f"{counted(len(measured), 'sample')} measured{_typical(results)}."]
+        sentences = [f"{counted(len(measured), 'sample')} measured.", *_typical(results)]
         if len(measured) > 1:
             sentences.append(f"No groups were compared. {comparison.not_made}")
     elif results.signals("no_effect"):
@@ -80,6 +83,10 @@ def headline(results: Results) -> str:
         sentences.append(f"{listing(doubtful)} {'needs' if len(doubtful) == 1 else 'need'} a second look.")
     if len(failed):
         sentences.append(f"{counted(len(failed), 'sample')} could not be read.")
+    if absent := _without_data(results):
+        sentences.append(
+            f"{counted(len(absent), 'sample')} in the sheet {'has' if len(absent) == 1 else 'have'} no data."
+        )
     return " ".join(sentences)
 
 
@@ -102,6 +109,8 @@ def next_steps(results: Results) -> list[str]:
         f"Sample {row['sample_id']} failed: {row['reason']}"
         for row in results.samples("failed").head(10).rows(named=True)
     ]
+    if absent := _without_data(results):
+        steps.append(f"Check that the data of {listing(absent)} are not meant to be in the folder.")
     steps += [result.failure for result in results.assays.values() if result.failure]
     steps += results.evaluation.idea.missing if results.evaluation.idea else []
     for kind, (_, advice) in _KINDS.items():
@@ -115,15 +124,19 @@ def next_steps(results: Results) -> list[str]:
     return steps + [f"The ledger record {name} is damaged, and was passed over." for name in results.evaluation.damaged]
 
 
-def _typical(results: Results) -> str:
+def _without_data(results: Results) -> list[str]:
+    return results.state.sheet.rows_without_data if results.state.sheet else []
+
+
+def _typical(results: Results) -> list[str]:
     samples = results.samples("ok")
     parts = [
-        f"{measure.title}: {measure.show(samples[measure.name].median())}"  # type: ignore[arg-type]
+        f"{measure.title.lower()} {measure.show(float(samples.select(pl.median(measure.name)).item()))}"
         for spec in results.specs
         for measure in spec.measures
-        if measure.headline
+        if measure.headline and spec.reads_fragment_store and samples[measure.name].count()
     ]
-    return f" ({'medians; ' if len(samples) > 1 else ''}{'; '.join(parts)})"
+    return [f"{'The typical sample has' if len(samples) > 1 else 'It has'}: {'; '.join(parts)}."] if parts else []
 
 
 def _caveats(results: Results) -> Iterator[str]:
@@ -158,6 +171,8 @@ def _caveats(results: Results) -> Iterator[str]:
         yield "The differences that were followed up passed their robustness tests."
     if results.concepts("sample_influence", "changes") or results.concepts("count_once", "changes"):
         yield "Some conclusions change when doubtful samples are set aside."
+    elif results.concepts("sample_influence", "more") or results.concepts("count_once", "more"):
+        yield "More differences stand out when doubtful samples are set aside."
 
 
 def _chains(results: Results) -> Iterator[Chain]:

@@ -9,22 +9,25 @@ from lb_agent.report.results import Results
 from lb_agent.report.sections import MAX_ROWS
 from lb_assets import __version__
 from lb_assets.cohort.effects import FEATURE_FDR, FINDING_ALPHA
+from lb_assets.cohort.linear import MIN_FEATURES_TO_MODERATE
 from lb_assets.formats.files import CHECKSUM_NAME
 from lb_assets.wording import counted
 from lb_assets.workspace.options import option_text
 
-_LIBRARIES = ("dagster", "numpy", "numba", "polars", "scipy", "pysam", "deflate")
+_LIBRARIES = ("dagster", "numpy", "numba", "polars", "scipy", "scikit-learn", "statsmodels", "pysam", "deflate")
 
 
 def methods_section(results: Results) -> Iterator[Block]:
     yield Heading("Methods")
     yield from (Paragraph(results.assays[spec.name].methods) for spec in results.specs)
     if not results.comparison.not_made:
-        test = "the paired t-test" if results.comparison.paired else "Welch's t-test"
+        within = " of differences within people" if results.comparison.paired else ""
         yield Paragraph(
-            f"Groups were compared by {test}, with Hedges' g as the effect size. P-values were adjusted within each "
-            f"matrix (Benjamini-Hochberg). A matrix is a finding if its smallest, adjusted again across matrices, is "
-            f"under {FINDING_ALPHA}; its features are those at a false discovery rate of {FEATURE_FDR:.0%}."
+            f"Groups were compared by the moderated t-test of a linear model{within} (Smyth 2004; plain under "
+            f"{MIN_FEATURES_TO_MODERATE} features), with Hedges' g as the effect size and a rank test beside it. "
+            "P-values were adjusted within each matrix (Benjamini-Hochberg), and features are named at a false "
+            f"discovery rate of {FEATURE_FDR:.0%}. A matrix is a finding if Simes' test, adjusted across matrices, "
+            f"is under {FINDING_ALPHA}; with unequal groups that uses Welch's p-value where it is the larger."
         )
     libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
     options = "; ".join(f"{name} = {option_text(value)}" for name, value in results.state.options.items())

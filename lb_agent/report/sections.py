@@ -28,6 +28,8 @@ def comparison_section(results: Results) -> Iterator[Block]:
     )
     if comparison.paired or comparison.repeated:
         opening += f" These are people, by column {design.patient}: each one's samples in a group were averaged."
+    if comparison.adjusted_for:
+        opening += f" Differences are adjusted for {listing(comparison.adjusted_for)}."
     yield Paragraph(" ".join([opening, *comparison.notes]))
     rows = []
     for name, info in results.infos.items():
@@ -48,7 +50,7 @@ def comparison_section(results: Results) -> Iterator[Block]:
     )
     strongest = (
         features.drop_nulls("p")
-        .sort("p", maintain_order=True)
+        .sort("p_cautious", maintain_order=True)
         .group_by("matrix", maintain_order=True)
         .head(_TOP_FEATURES)
     )
@@ -66,6 +68,23 @@ def comparison_section(results: Results) -> Iterator[Block]:
             numeric=range(2, 7),
             folded="The strongest features of each matrix" if rows else "",
         )
+
+
+def design_section(results: Results) -> Iterator[Block]:
+    sheet, design = results.state.sheet, results.state.design
+    lines = [*design.reasons, *design.questions]
+    if sheet and sheet.columns:
+        lines.insert(
+            0, f"The samples are described in {listing(sheet.tables)}, which covers {sheet.coverage:.0%} of them."
+        )
+    for row in results.tables["assay_overlap"].head(10).rows(named=True) if "assay_overlap" in results.tables else ():
+        lines.append(
+            f"{row['first']} ({row['draws_first']:,} draws) and {row['second']} "
+            f"({row['draws_second']:,}) share {row['shared']:,}."
+        )
+    if lines:
+        yield Heading("Study design")
+        yield Bullets(lines)
 
 
 def assay_sections(results: Results) -> Iterator[Block]:
@@ -128,6 +147,8 @@ def quality_section(results: Results) -> Iterator[Block]:
         for audit in results.audits
     ]
     yield Table(["Audit", "Result"], outcomes)
+    if any(audit.flagged and audit.title == "Outliers" for audit in results.audits) and not results.signals("outlier"):
+        yield Paragraph("The outliers are the samples already reported for low depth or genomic DNA.", "small")
     if results.state.warnings:
         yield Heading("Notes on the input", 3)
         yield Bullets(_at_most(results.state.warnings, 30, "the output of lb scan"))

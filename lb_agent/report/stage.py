@@ -43,6 +43,7 @@ def _write_pages(results: "Results", summary: Summary, folder: Path) -> None:
         Paragraph(" · ".join(filter(None, ["Plasmagraph report", *facts, "For research use, not diagnosis"])), "small"),
         Paragraph(summary.headline, "headline"),
         *findings.findings_section(results),
+        *sections.design_section(results),
         *sections.comparison_section(results),
         *outcomes.outcomes_section(results),
         *models.models_section(results),

@@ -1,5 +1,6 @@
 """What an assay is given, and what it gives back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel, ConfigDict
 
 from lb_assets.assays.contract import Measures
+from lb_assets.cohort.matrix_info import MatrixSource
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,10 +46,11 @@ class SampleSummary(BaseModel):
 
 @dataclass(frozen=True)
 class AssayInput:
-    """`sample_folders` hold what `measure_sample` wrote. `tables` map each file's columns to samples."""
+    """`sample_folders` hold what `measure_sample` wrote. `locate` finds the files of `matrices`."""
 
     sample_folders: dict[str, Path]
-    tables: dict[Path, dict[str, str]]
+    matrices: list[MatrixSource]
+    locate: Callable[[str], Path]
     reference: Path | None
     taken_names: set[str]
 
@@ -62,3 +65,4 @@ class AssayOutput:
     methods: str
     tables: dict[str, "pl.DataFrame"] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)

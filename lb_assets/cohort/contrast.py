@@ -1,14 +1,12 @@
-"""Cases against controls, feature by feature: Welch's or the paired t-test, with intervals."""
+"""Plain t-tests, feature by feature, and false-discovery control."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 from scipy import special
 
-from lb_assets.cohort.matrix import Matrix
-from lb_assets.cohort.units import MIN_GROUP, Units
+from lb_assets.cohort.units import MIN_GROUP
 
 Floats = NDArray[np.float64]
 
@@ -65,10 +63,12 @@ def two_sided_p(t: Floats, freedom: Floats | float) -> Floats:
 
 def moments(values: Floats) -> Moments:
     """Of each row, over the values that are there."""
-    count = np.isfinite(values).sum(axis=1).astype(float)
+    present = np.isfinite(values)
+    count, has_gaps = present.sum(axis=1).astype(float), not present.all()
     with np.errstate(invalid="ignore", divide="ignore"):
-        mean = np.nansum(values, axis=1) / count
-        return Moments(count, mean, np.nansum((values - mean[:, None]) ** 2, axis=1) / (count - 1))
+        mean = (np.where(present, values, 0) if has_gaps else values).sum(axis=1) / count
+        centred = np.where(present, values - mean[:, None], 0) if has_gaps else values - mean[:, None]
+        return Moments(count, mean, np.einsum("ij,ij->i", centred, centred) / (count - 1))
 
 
 def t_test(cases: Floats, controls: Floats, *, paired: bool) -> TTest:
@@ -96,35 +96,3 @@ def benjamini_hochberg(p: Floats) -> Floats:
     scaled = p[order] * len(order) / np.arange(1, len(order) + 1)
     adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1]
     return adjusted
-
-
-def contrast(matrix: Matrix, units: Units) -> pl.DataFrame:
-    """One row a feature, with 95% intervals. The effect size is Hedges' g; `padj` adjusts `p_cautious`."""
-    values = units.average(matrix.values, matrix.samples)
-    test = t_test(values[:, : units.cases], values[:, units.cases :], paired=units.paired)
-    case, control, p, cautious = test.case, test.control, test.p, test.cautious_p
-    critical = special.stdtrit(test.freedom, 0.975)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        scale = np.where(np.isfinite(p), (1 - 3 / (4 * test.pooled_freedom - 1)) / test.pooled_sd, np.nan)
-        effect = test.difference * scale
-        effect_error = np.sqrt((test.error * scale) ** 2 + effect**2 / (2 * test.freedom))
-    return pl.DataFrame(
-        {
-            "matrix": matrix.info.name,
-            "feature_id": matrix.features,
-            "n_case": case.count.astype(np.int64),
-            "n_control": control.count.astype(np.int64),
-            "mean_case": case.mean,
-            "mean_control": control.mean,
-            "difference": test.difference,
-            "ci_low": test.difference - critical * test.error,
-            "ci_high": test.difference + critical * test.error,
-            "effect_size": effect,
-            "effect_ci_low": effect - 1.96 * effect_error,
-            "effect_ci_high": effect + 1.96 * effect_error,
-            "p": p,
-            "p_cautious": cautious,
-            "padj": benjamini_hochberg(cautious),
-        },
-        nan_to_null=True,
-    )

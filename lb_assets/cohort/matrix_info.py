@@ -5,7 +5,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 FEATURE_ID = "feature_id"
-Scale = Literal["counts", "abundance", "linear"]
+Scale = Literal["counts", "abundance", "beta", "log", "linear"]
+Orientation = Literal["features_in_rows", "samples_in_rows", "one_sample"]
 
 
 class MatrixInfo(BaseModel):
@@ -24,3 +25,26 @@ class MatrixInfo(BaseModel):
 
     def title_of(self, feature: str) -> str:
         return self.feature_titles.get(feature, feature)
+
+
+class TablePart(BaseModel):
+    """A table that holds some samples of a matrix. `sample_of` maps its names to sample IDs."""
+
+    file: str
+    part: str | None
+    orientation: Orientation
+    transposed: bool
+    id_columns: list[str]
+    sample_of: dict[str, str]
+    sample_columns: dict[str, list[str]]
+    feature_columns: list[str]
+    other_columns: list[str]
+
+
+class MatrixSource(BaseModel):
+    """Where a matrix is to be read from. `scale` is set only if it was declared."""
+
+    title: str
+    parts: list[TablePart]
+    scale: Scale | None = None
+    units: str = ""

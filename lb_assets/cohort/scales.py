@@ -1,45 +1,114 @@
 """What a matrix's values are, and how they are brought to a scale on which t-tests hold."""
 
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lb_assets.cohort.matrix import Matrix
+from lb_assets.cohort.matrix import Matrix, row_blocks
 from lb_assets.cohort.matrix_info import Scale
+from lb_assets.errors import InputError
+
+Floats = NDArray[np.float64]
 
 SCALE_MEANINGS: dict[Scale, str] = {
     "counts": "counts, and tested as log2 after division by median-of-ratios size factors",
     "abundance": "abundances, and tested as log2",
-    "linear": "ready for testing as they are",
+    "beta": "methylation betas, and tested as M-values",
+    "log": "log values, and tested as they are",
+    "linear": "ratios or scores, and tested as they are",
 }
 _MIN_COUNT_FEATURES = 20
+_ROWS_TO_JUDGE = 5000
+_BETA_MARGIN = 0.001
+_PROBE = re.compile(r"(cg|ch\.)\d")
 
 
-def guess_scale(values: NDArray[np.float64]) -> Scale:
-    present = values[np.isfinite(values)]
-    if not len(present) or present.min() < 0 or present.max() <= 1:
+def guess_scale(values: Floats, features: Sequence[str] = ()) -> Scale:
+    """From the values: names mislead, and normalised matrices circulate as counts."""
+    least, most = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    judged = _spread_of_rows(values)
+    present = judged[np.isfinite(judged)]
+    if not len(present):
         return "linear"
-    if (present == np.rint(present)).all() and present.max() > 20 and len(values) >= _MIN_COUNT_FEATURES:
+    if least >= 0 and most <= 1:
+        at_both_ends = min((present < 0.2).mean(), (present > 0.8).mean()) > 0.1
+        return "beta" if at_both_ends or any(map(_PROBE.match, features[:20])) else "linear"
+    if least >= 0 and (present == np.rint(present)).all() and most > 20 and len(values) >= _MIN_COUNT_FEATURES:
         return "counts"
-    return "abundance" if present.max() > 50 and present.max() > 4 * np.median(present) else "linear"
+    if least >= 0 and ((most > 50 and most > 4 * np.median(present)) or _spans_folds(judged)):
+        return "abundance"
+    return "log" if most < 50 and np.median(present) > 2 else "linear"
+
+
+def require_scale(values: Floats, scale: Scale, title: str, features: list[str], samples: list[str]) -> None:
+    """Refuse values that contradict a declared scale."""
+    rules: dict[Scale, tuple[str, Callable[[Floats], NDArray[np.bool_]]]] = {
+        "counts": ("a whole number of 0 or more", lambda block: ~(block >= 0) | (block != np.rint(block))),
+        "abundance": ("an abundance of 0 or more", lambda block: block < 0),
+        "beta": ("a beta from 0 to 1", lambda block: (block < 0) | (block > 1)),
+    }
+    for rows in row_blocks(values) if scale in rules else ():
+        for row, column in np.argwhere(rules[scale][1](values[rows])):
+            cell = f"{features[rows.start + row]} of {samples[column]} is {values[rows][row, column]:g}"
+            raise InputError(f"{title}: {cell}, not {rules[scale][0]} as declared.")
+
+
+def testing_transform(matrix: Matrix) -> Callable[[Floats], Floats]:
+    """For any rows of the matrix."""
+    if matrix.info.scale == "counts":
+        factors = _size_factors(matrix.values)
+        return lambda block: np.log2(block / factors + 1)
+    if matrix.info.scale == "abundance":
+        judged = _spread_of_rows(matrix.values)
+        has_zeros = np.fmin.reduce(matrix.values, axis=None) == 0
+        offset = np.quantile(judged[judged > 0], 0.01) if has_zeros and (judged > 0).any() else float(has_zeros)
+        return lambda block: np.log2(block + offset)
+    if matrix.info.scale == "beta":
+        return lambda block: np.log2((block + _BETA_MARGIN) / (1 + _BETA_MARGIN - block))
+    return lambda block: block
+
+
+def betas(m_values: Floats) -> Floats:
+    return (1 + 2 * _BETA_MARGIN) / (1 + np.exp2(-m_values)) - _BETA_MARGIN
+
+
+def untransformed(matrix: Matrix) -> dict[str, Any]:
+    """What a tested matrix keeps of its measured values."""
+    kept = {"measured": matrix.values} if matrix.info.scale in ("counts", "abundance") else {}
+    if matrix.info.scale == "counts":
+        kept["depths"] = _totals(matrix.values)
+    return kept
 
 
 def for_testing(matrix: Matrix) -> Matrix:
-    values = matrix.values
-    if matrix.info.scale == "counts":
-        return replace(matrix, values=np.log2(values / _size_factors(values) + 1), depths=np.nansum(values, axis=0))
-    if matrix.info.scale == "abundance":
-        offset = np.quantile(values[values > 0], 0.01) if (values == 0).any() else 0
-        return replace(matrix, values=np.log2(values + offset))
-    return matrix
+    return replace(matrix, values=testing_transform(matrix)(matrix.values), **untransformed(matrix))
 
 
-def _size_factors(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+def _spread_of_rows(values: Floats, rows: int = _ROWS_TO_JUDGE) -> Floats:
+    return values[:: len(values) // rows + 1]
+
+
+def _spans_folds(values: Floats) -> bool:
+    """Whether the usual feature reaches many times its median, as log values never do."""
+    filled = values[np.isfinite(values).all(axis=1)]
+    median, high = np.quantile(filled, [0.5, 0.98], axis=1) if len(filled) else np.zeros((2, 1))
+    return bool((median > 0).mean() > 0.5 and np.median(high[median > 0] / median[median > 0]) > 6)
+
+
+def _totals(counts: Floats) -> Floats:
+    return sum((np.nansum(counts[rows], axis=0, dtype=float) for rows in row_blocks(counts)), np.zeros(counts.shape[1]))
+
+
+def _size_factors(counts: Floats) -> Floats:
     """Library sizes where too few features are seen in every sample. NaN for an empty library."""
-    totals = np.nansum(counts, axis=0)
+    totals = _totals(counts)
     filled = totals > 0
-    everywhere = counts[(counts[:, filled] > 0).all(axis=1)][:, filled]
+    judged = _spread_of_rows(counts, 100_000)[:, filled]
+    everywhere = judged[(judged > 0).all(axis=1)]
     factors = np.full(len(totals), np.nan)
     if len(everywhere) >= _MIN_COUNT_FEATURES:
         logs = np.log(everywhere)

@@ -3,118 +3,186 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from lb_assets.cohort.design import squash
+from lb_assets.cohort.names import squash
 from lb_assets.formats.table import MISSING, TextTable
 
-_ID_COLUMN = re.compile(r"sample(id|name|identifier)?|specimen(id)?|id|name")
+READS = "reads"
+Names = Mapping[str, Sequence[str]]
+
+ID_COLUMN = re.compile(r"(plasma)?samples?(id|name|identifier|no|number|code)?|specimen(id)?|seqid|id|name")
 _FILE_COLUMN = re.compile(r"(bam|cram|fragments?|input)?(file|path|filename|filepath)?s?|run(id|accession)?|lane(id)?")
-_FILE_NAME = re.compile(r"\.(bam|cram|sam|bed|gz|bgz|tsv)$", re.IGNORECASE)
+_FILE_NAME = re.compile(r"\.(bam|cram|sam|bed|gz|bgz|tsv|txt)$", re.IGNORECASE)
 _SAMPLE_TYPES = {"plasma", "serum", "blood", "cfdna", "urine", "tumor", "tumour", "normal", "tissue", "wbc"}
+_MIN_SHARE_WITH_AFFIX = 0.8
 
 
 @dataclass(frozen=True)
 class SheetMatch:
-    """`sample_of` maps each matched piece of data to its sample. `named_files` were listed one by one."""
+    """`id_of` has the table's ID for each matched piece of data. `named_files` were listed one by one."""
 
     table: TextTable
     id_column: str
-    key_column: str
-    sample_of: dict[str, str]
-    named_files: bool
-
-    def cells(self) -> tuple[dict[str, dict[str, str]], dict[str, str]]:
-        """Each sample's cells without the missing ones, and the columns in which its rows disagree."""
-        spellings = {column: _usual_spellings(self.table.column(column)) for column in self.columns}
-        cells: dict[str, dict[str, str]] = defaultdict(dict)
-        first_line: dict[str, int] = {}
-        conflicts = {}
-        for line, values in zip(self.table.lines, self.table.rows, strict=True):
-            row = dict(zip(self.table.columns, values, strict=True))
-            if not (sample := row[self.id_column]):
-                continue
-            first_line.setdefault(sample, line)
-            known = cells[sample]
-            for column in self.columns:
-                if row[column].casefold() not in MISSING:
-                    value = spellings[column][_plain(row[column])]
-                    if known.setdefault(column, value) != value:
-                        conflicts[column] = (
-                            f"{self.table.name}, lines {first_line[sample]} and {line}: sample {sample} has "
-                            f"both {known[column]!r} and {value!r} in column {column!r}."
-                        )
-        return dict(cells), conflicts
+    key_columns: list[str]
+    id_of: dict[str, str]
+    named_files: bool = False
+    notes: list[str] = field(default_factory=list)
 
     @property
     def columns(self) -> list[str]:
-        return [column for column in self.table.columns if column not in (self.id_column, self.key_column)]
+        return [column for column in self.table.columns if column not in (self.id_column, *self.key_columns)]
+
+    def listed_files(self) -> dict[str, list[str]]:
+        """The files that the table names for each ID."""
+        files: dict[str, list[str]] = defaultdict(list)
+        for name, cell in zip(self.table.column(self.id_column), self.table.column(self.key_columns[0]), strict=True):
+            files[name] += _entries(cell)
+        return {name: list(dict.fromkeys(entries)) for name, entries in files.items()} if self.named_files else {}
+
+    def cells(self) -> tuple[dict[str, dict[str, str]], dict[str, str]]:
+        """The cells of each ID without the missing ones, and the columns in which one ID's rows disagree."""
+        ids = self.table.column(self.id_column)
+        cells: dict[str, dict[str, str]] = {name: {} for name in ids if name}
+        first_line = dict(zip(reversed(ids), reversed(self.table.lines), strict=True))
+        conflicts = {}
+        for column in self.columns:
+            values = self.table.column(column)
+            spelling = usual_spellings(values)
+            for name, line, cell in zip(ids, self.table.lines, values, strict=True):
+                if name and (value := spelling.get(plain(cell))) and cells[name].setdefault(column, value) != value:
+                    conflicts[column] = (
+                        f"{self.table.name}, lines {first_line[name]} and {line}: sample {name} has "
+                        f"both {cells[name][column]!r} and {value!r} in column {column!r}."
+                    )
+        return cells, conflicts
 
 
-def match_sheet(table: TextTable, names: Mapping[str, Sequence[str]]) -> SheetMatch | None:
-    """Join a table to the data through the column that names most of it.
+def match_sheet(table: TextTable, sources: Mapping[str, Names]) -> SheetMatch | None:
+    """Join a table to each source of data, through the column that names most of it.
 
-    `names` gives, for each piece of data, the names that it may go by, the most specific first.
+    A source gives, for each of its pieces, the names that it may go by, the most specific first.
     """
-    matches = {column: _match_column(table.column(column), names) for column in table.columns}
-    key_column = max(
-        table.columns,
-        key=lambda column: (
-            len(set(matches[column].values())),
-            len(matches[column]),
-            _lists_files(table, column),
-            bool(_ID_COLUMN.fullmatch(squash(column))),
-        ),
-    )
-    if not matches[key_column]:
+    indexes = {column: _Index(table.column(column)) for column in table.columns}
+    keys, notes = {}, []
+    rows: dict[str, int] = {}
+    for source, names in sources.items():
+        found = {column: index.rows(names) for column, index in indexes.items()}
+        best = max(
+            table.columns,
+            key=lambda c: (
+                len(set(found[c].values())),
+                len(found[c]),
+                _lists_files(table, c),
+                bool(ID_COLUMN.fullmatch(squash(c))),
+            ),
+        )
+        matched = found[best]
+        if 2 * len(matched) < len(names) and (affixed := _match_with_affix(indexes, names)):
+            best, matched = affixed
+            data, row = next(iter(matched.items()))
+            notes.append(
+                f"Samples were matched to {table.name} by a shared ending or start: "
+                f"{min(names[data], key=len)} is {indexes[best].cells[row]}."
+            )
+        distinct = len(set(matched.values()))
+        is_key = distinct > 1 and 4 * len(indexes[best].exact) >= len(table.rows)
+        if distinct and (source == READS or (is_key and 4 * distinct >= min(len(names), len(table.rows)))):
+            keys[source] = best
+            rows |= matched
+    if not keys:
         return None
-    named_files = _lists_files(table, key_column)
+    key_columns = list(dict.fromkeys(keys.values()))
+    named_files = READS in keys and _lists_files(table, keys[READS])
     id_columns = [
-        column
-        for column in table.columns
-        if _ID_COLUMN.fullmatch(squash(column)) and not _SAMPLE_TYPES & set(map(squash, table.column(column)))
+        c
+        for c in table.columns
+        if ID_COLUMN.fullmatch(squash(c)) and not _SAMPLE_TYPES & set(map(squash, table.column(c)))
     ]
-    id_column = (
-        min(id_columns, key=lambda c: not squash(c).startswith("sample")) if named_files and id_columns else key_column
-    )
+    id_column = key_columns[0]
+    if id_columns and (named_files or len(key_columns) > 1):
+        id_column = min(id_columns, key=lambda column: not squash(column).startswith("sample"))
     ids = table.column(id_column)
-    sample_of = {data: ids[row] for data, row in matches[key_column].items() if ids[row]}
-    return SheetMatch(table, id_column, key_column, sample_of, named_files)
+    return SheetMatch(
+        table, id_column, key_columns, {data: ids[row] for data, row in rows.items() if ids[row]}, named_files, notes
+    )
+
+
+def loose(name: str) -> str:
+    """`S-1`, `s_1` and `S.1` are one name; so are `7` and a spreadsheet's `7.0`."""
+    return re.sub(r"[-_.\s]+", "_", re.sub(r"^(\d+)\.0$", r"\1", name.casefold()))
+
+
+def plain(value: str) -> str:
+    return re.sub(r"^(\d+)\.0$", r"\1", " ".join(value.casefold().split()))
+
+
+def usual_spellings(values: Sequence[str]) -> dict[str, str]:
+    """ "Cancer" and "cancer" are one class, under its commonest spelling. Missing values have no entry."""
+    counts = Counter(values)
+    spellings = {plain(value): value for value, _ in reversed(counts.most_common()) if plain(value) not in MISSING}
+    if 20 * sum(count for value, count in counts.items() if plain(value) == "none") < len(values):
+        spellings.pop("none", None)  # rare, it is a program's word for missing; common, it is a class
+    return spellings
+
+
+class _Index:
+    """The cells of one column, by exact spelling and by any spelling that fits a single entry."""
+
+    def __init__(self, cells: list[str]) -> None:
+        self.cells = cells
+        self.exact: dict[str, int] = {}
+        self._loose: dict[str, dict[str, int]] = defaultdict(dict)
+        for row, cell in enumerate(cells):
+            if cell in self.exact or not cell:
+                continue
+            is_file = _FILE_NAME.search(cell)
+            for entry in _entries(cell):
+                self.exact.setdefault(entry, row)
+                parts = PurePosixPath(entry.replace("\\", "/")).parts if is_file else (entry,)
+                for depth in range(len(parts)):
+                    self._loose[loose("/".join(parts[depth:]))].setdefault(entry, row)
+
+    def rows(self, names: Names) -> dict[str, int]:
+        found = {}
+        for data, candidates in names.items():
+            for name in candidates:
+                if name in self.exact or len(entries := self._loose.get(loose(name), {})) == 1:
+                    found[data] = self.exact[name] if name in self.exact else next(iter(entries.values()))
+                    break
+        return found
+
+
+def _entries(cell: str) -> list[str]:
+    return list(filter(None, re.split(r"\s*[;,|]\s*", cell) if _FILE_NAME.search(cell) else [cell]))
 
 
 def _lists_files(table: TextTable, column: str) -> bool:
     return bool(_FILE_COLUMN.fullmatch(squash(column))) or any(map(_FILE_NAME.search, table.column(column)))
 
 
-def _match_column(cells: list[str], names: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    """The row of each piece of data: by exact spelling, or else by one that fits a single entry."""
-    exact: dict[str, int] = {}
-    loose: dict[str, dict[str, int]] = defaultdict(dict)
-    for row, cell in enumerate(cells):
-        entries = re.split(r"\s*[;,|]\s*", cell) if _FILE_NAME.search(cell) else [cell]
-        for entry in filter(None, entries):
-            exact.setdefault(entry, row)
-            parts = PurePosixPath(entry.replace("\\", "/")).parts if _FILE_NAME.search(entry) else (entry,)
-            for depth in range(len(parts)):
-                loose[_loose("/".join(parts[depth:]))].setdefault(entry, row)
-    rows = {}
-    for data, candidates in names.items():
-        for name in candidates:
-            if name in exact or len(loose.get(_loose(name), ())) == 1:
-                rows[data] = exact[name] if name in exact else next(iter(loose[_loose(name)].values()))
-                break
-    return rows
+def _match_with_affix(indexes: Mapping[str, _Index], names: Names) -> tuple[str, dict[str, int]] | None:
+    """Where one side's IDs are the other's with one fixed prefix or suffix, as `540` and `SRR10822540`.
+
+    It must fit nearly all, and in one way only. Counters such as 1, 2, 3 fit anything, and are never matched.
+    """
+    short_names = {data: min(candidates, key=len) for data, candidates in names.items()}
+    fits = {}
+    for column, index in indexes.items():
+        for pair in {_affix(name, cell) for name in list(short_names.values())[:5] for cell in index.exact} - {None}:
+            prefix, suffix, on_cells = pair or ("", "", False)
+            spelled = {
+                data: [prefix + name + suffix if on_cells else name.removeprefix(prefix).removesuffix(suffix)]
+                for data, name in short_names.items()
+            }
+            rows = index.rows(spelled)
+            if len(set(rows.values())) == len(rows) >= max(3, _MIN_SHARE_WITH_AFFIX * len(names)):
+                fits[tuple(rows.items())] = column, rows
+    return next(iter(fits.values())) if len(fits) == 1 else None
 
 
-def _loose(name: str) -> str:
-    return re.sub(r"[-_.\s]+", "_", name.casefold())
-
-
-def _plain(value: str) -> str:
-    return " ".join(value.casefold().split())
-
-
-def _usual_spellings(values: list[str]) -> dict[str, str]:
-    """ "Cancer" and "cancer" are one class, under its commonest spelling."""
-    return {_plain(value): value for value, _ in reversed(Counter(values).most_common())}
+def _affix(name: str, cell: str) -> tuple[str, str, bool] | None:
+    inner, outer = sorted((name, cell), key=len)
+    prefix, found, suffix = outer.rpartition(inner)
+    return (prefix, suffix, outer is cell) if found and len(inner.lstrip("0")) >= 3 and inner != outer else None

@@ -38,12 +38,12 @@ class Units:
     def average(self, values: NDArray[np.float64], samples: list[str]) -> NDArray[np.float64]:
         """Features by units, from features by `samples`. NaN where a unit has no value."""
         column_of = {sample: column for column, sample in enumerate(samples)}
-        means = np.full((len(values), len(self.members)), np.nan)
-        for unit, members in enumerate(self.members):
-            if columns := [column_of[sample] for sample in members if sample in column_of]:
-                block = values[:, columns]
+        columns = [[column_of[sample] for sample in members if sample in column_of] for members in self.members]
+        means = np.take(values, [own[0] if own else 0 for own in columns], axis=1).astype(float)
+        for unit, own in enumerate(columns):
+            if len(own) != 1:
                 with np.errstate(invalid="ignore"):
-                    means[:, unit] = np.nansum(block, axis=1) / np.isfinite(block).sum(axis=1)
+                    means[:, unit] = np.nansum(values[:, own], axis=1) / np.isfinite(values[:, own]).sum(axis=1)
         return means
 
 

@@ -1,66 +1,137 @@
-"""A features-by-samples table: feature names down the first column, and a column of numbers a sample."""
+"""The numbers of a table, whole: any messy one cell by cell, and a large clean one in typed blocks."""
 
-import re
-from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
 from lb_assets.errors import InputError
+from lb_assets.formats import geo
+from lb_assets.formats.files import open_decompressed
 from lb_assets.formats.table import MISSING, TextTable, read_text_table
+from lb_assets.formats.table_cells import table_format
+from lb_assets.formats.table_columns import LIMIT_MARK, UNDETECTED
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-_NUMBER = re.compile(r"[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?|-?inf", re.IGNORECASE)
+BLOCK_BYTES = 24 << 20
+DOUBLE_PRECISION_CELLS = 1 << 24  # a larger matrix is held as float32
 _THOUSANDS = r"^-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$"
-_ROWS_TO_JUDGE = 200
+_NULLS = ["", "NA", "null"]
 
 
-def numeric_columns(table: TextTable) -> list[str]:
-    """The columns after the first that hold numbers, judged on the first rows."""
-    numeric = []
-    for index, name in enumerate(table.columns[1:], 1):
-        cells = [row[index] for row in table.rows[:_ROWS_TO_JUDGE] if row[index].casefold() not in MISSING]
-        if 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= len(cells):
-            numeric.append(name)
-    return numeric
+@dataclass(frozen=True)
+class Numbers:
+    """A table's rows by the chosen columns. `ids` has the ID columns and each row's `line`.
+
+    `sides` is -1 where a cell holds a lower detection limit and 1 for an upper. A cell that says "not detected"
+    without a limit is NaN with side -1.
+    """
+
+    ids: pl.DataFrame
+    values: NDArray[np.float64]
+    sides: NDArray[np.int8] | None = None
 
 
-def read_feature_table(path: Path, columns: list[str]) -> tuple[list[str], "NDArray[np.float64]"]:
-    """Feature names, and the values of `columns`. A cell that is neither a number nor missing is an error."""
-    import numpy as np
-    import polars as pl
+class _NotClean(Exception):
+    pass
 
-    table = read_text_table(path)
+
+def read_numbers(
+    path: Path, part: str | None, id_columns: list[str], columns: list[str], *, transpose: bool = False
+) -> Numbers:
+    """A cell that is neither a number, a detection limit nor missing is an error."""
+    table = read_text_table(path, part, first_rows=True)
+    if not table.complete and not transpose:
+        try:
+            return _gather(
+                _typed_blocks(path, table, id_columns, columns), len(id_columns), len(columns), table.lines[0]
+            )
+        except (_NotClean, pl.exceptions.PolarsError, EOFError):
+            pass
+    table = table if table.complete else read_text_table(path, part)
+    return _cell_by_cell(table.transposed() if transpose else table, id_columns, columns)
+
+
+def _typed_blocks(path: Path, table: TextTable, id_columns: list[str], columns: list[str]) -> Iterator[pl.DataFrame]:
+    """The ID columns, then the numbers."""
+    if table_format(path) == "parquet":
+        stored = pl.scan_parquet(path, glob=False)
+        ids = pl.selectors.by_name(id_columns).cast(pl.String)
+        yield from stored.select(ids, pl.selectors.by_name(columns).cast(pl.Float64)).collect_batches()
+        return
+    separator = table.separator or ","
+    wanted = [str(table.fields[name]) for name in (*id_columns, *columns)]
+    schema = {str(index): pl.String() for index in range(table.width)} | dict.fromkeys(
+        wanted[len(id_columns) :], pl.Float64()
+    )
+    with open_decompressed(path) as stream:
+        for _ in range(table.lines[0] - 1):
+            stream.readline()
+        while block := stream.read(BLOCK_BYTES):
+            block += stream.readline(BLOCK_BYTES)
+            if (end := block.rfind(geo.TABLE_END.encode(), -100)) >= 0:
+                block = block[:end]
+            if block[-2:].isspace():
+                block = block.rstrip(b"\r\n")
+            if not block:
+                continue
+            frame = pl.read_csv(block, has_header=False, separator=separator, schema=schema, null_values=_NULLS)
+            # A row that ends early is padded with nulls, so only then must the separators be counted.
+            if frame[:, -1].has_nulls() and block.count(separator.encode()) != len(frame) * (table.width - 1):
+                raise _NotClean
+            yield frame.select(wanted)
+
+
+def _gather(blocks: Iterator[pl.DataFrame], id_count: int, width: int, first_line: int) -> Numbers:
+    """The array grows in place, so that there is never a second copy."""
+    values, ids = np.empty((0, width)), []
+    for block in blocks:
+        start = len(values)
+        if values.dtype == np.float64 and (start + len(block)) * width > DOUBLE_PRECISION_CELLS:
+            values = values.astype(np.float32)
+        values.resize((start + len(block), width), refcheck=False)
+        numbers = block[:, id_count:].cast(pl.Float32 if values.dtype == np.float32 else pl.Float64).to_numpy(order="c")
+        values[start:] = numbers
+        values[start:][np.isinf(numbers)] = np.nan
+        ids.append(block[:, :id_count].select(pl.all().str.strip_chars()))
+    names = pl.concat(ids)
+    if names[:, 0].has_nulls():
+        raise _NotClean
+    return Numbers(names.with_row_index("line", first_line), values)
+
+
+def _cell_by_cell(table: TextTable, id_columns: list[str], columns: list[str]) -> Numbers:
     for line, width in table.short_rows.items():
-        raise InputError(f"{path.name}, line {line}: {width} fields under a header of {len(table.columns)}.")
-    features = table.column(table.columns[0])
-    if "" in features:
-        raise InputError(f"{path.name}, line {table.lines[features.index('')]}: the feature has no name.")
-    for name in (name for name, count in Counter(features).items() if count > 1):
-        first, second = [line for line, feature in zip(table.lines, features, strict=True) if feature == name][:2]
-        raise InputError(f"{path.name}, lines {first} and {second}: the feature {name!r} appears twice.")
+        raise InputError(f"{table.name}, line {line}: {width} fields under a header of {len(table.columns)}.")
+    cells = pl.Series([cell for row in table.select(columns).rows for cell in row], dtype=pl.String)
 
-    indices = [table.columns.index(column) for column in columns]
-    cells = pl.Series([row[index] for row in table.rows for index in indices], dtype=pl.String)
+    def refuse(faulty: pl.Series, why: str) -> InputError:
+        row, column = divmod(position := faulty.arg_true()[0], len(columns))
+        return InputError(
+            f"{table.name}, line {table.lines[row]}, column {columns[column]}: {cells[position]!r} {why}."
+        )
 
-    def refuse(position: int, why: str) -> InputError:
-        row, column = divmod(position, len(columns))
-        return InputError(f"{path.name}, line {table.lines[row]}, column {columns[column]}: {cells[position]!r} {why}.")
-
-    commas, text = cells.str.contains(",", literal=True), cells
-    if commas.any():
-        has_points = cells.str.contains(".", literal=True).any()
-        if not (commas & ~cells.str.contains(_THOUSANDS)).any():
-            if not has_points and not cells.str.contains(",.*,").any():
-                raise refuse(commas.arg_true()[0], "may have a decimal or a thousands comma. Save it without either")
-            text = cells.str.replace_all(",", "", literal=True)
+    marks, lowered = cells.str.extract(f"^({LIMIT_MARK})"), cells.str.to_lowercase()
+    undetected = lowered.str.contains(f"^({UNDETECTED})$")
+    text = cells.str.replace(rf"^({LIMIT_MARK})\s*", "").str.replace("\u2212", "-", literal=True)
+    if (commas := text.str.contains(",", literal=True)).any():
+        has_points = text.str.contains(r"\d\.\d").any()
+        if not (commas & ~text.str.contains(_THOUSANDS)).any():
+            if not has_points and not text.str.contains(",.*,").any():
+                raise refuse(commas, "may have a decimal or a thousands comma. Save it without either")
+            text = text.str.replace_all(",", "", literal=True)
         elif not has_points:
-            text = cells.str.replace(",", ".", literal=True)
-    values = text.cast(pl.Float64, strict=False)
-    unreadable = values.is_null() & ~cells.str.to_lowercase().is_in(list(MISSING))
-    if unreadable.any():
-        raise refuse(unreadable.arg_true()[0], "is not a number")
-    numbers = values.to_numpy().reshape(len(features), len(columns))
-    return features, np.where(np.isfinite(numbers), numbers, np.nan)
+            text = text.str.replace(",", ".", literal=True)
+    numbers = text.cast(pl.Float64, strict=False)
+    if (unreadable := numbers.is_null() & ~undetected & ~lowered.is_in(list(MISSING))).any():
+        raise refuse(unreadable, "is not a number")
+    shape = len(table.rows), len(columns)
+    above = marks.is_in(["**", ">", ">="]).fill_null(False).to_numpy()
+    sides = np.where(above, 1, -(marks.is_not_null() | undetected).to_numpy().astype(int)).astype(np.int8)
+    values = numbers.to_numpy().reshape(shape)
+    ids = pl.DataFrame(
+        {"line": table.lines} | {str(index): table.column(name) for index, name in enumerate(id_columns)}
+    )
+    return Numbers(ids, np.where(np.isfinite(values), values, np.nan), sides.reshape(shape) if sides.any() else None)

@@ -7,9 +7,11 @@ from gzip import BadGzipFile
 from pathlib import Path
 
 from lb_assets.formats.alignment_header import BAM_MAGIC
+from lb_assets.formats.assay_json import SUFFIX as DECLARATION_SUFFIX
 from lb_assets.formats.files import open_decompressed
 from lb_assets.formats.fragment_layout import HEAD_BYTES, find_layout, resembles_regions, why_not_fragments
 from lb_assets.formats.kinds import FileKind
+from lb_assets.formats.table_cells import WORKBOOK_SUFFIXES
 from lb_assets.formats.twobit import MAGIC as TWOBIT_MAGIC
 
 _BY_MAGIC: dict[bytes, FileKind] = {BAM_MAGIC: "bam", TWOBIT_MAGIC: "twobit"}
@@ -65,20 +67,30 @@ def _by_content(head: bytes, name: str) -> Recognition:
         return Recognition("fasta")
     if re.match(rb"@.*\n[ACGTN]+\r?\n\+", head):
         return Recognition("other", "unaligned FASTQ reads: align them first")
-    if head.startswith(b"PK\x03\x04") and name.lower().endswith((".xlsx", ".xlsm")):
+    if head.startswith(b"PAR1") or (
+        head.startswith((b"PK\x03\x04", b"\xd0\xcf")) and name.lower().endswith(WORKBOOK_SUFFIXES)
+    ):
+        return Recognition("table")
+    if head[257:262] == b"ustar" or (
+        head.startswith(b"PK\x03\x04") and b"[Content_Types]" not in head and name.lower().endswith(".zip")
+    ):
+        return Recognition("archive")
+    if name.lower().endswith(DECLARATION_SUFFIX):
+        return Recognition("declaration")
+    if re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", name, re.IGNORECASE):
         return Recognition("table")
     if b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
         return Recognition("other", "a binary format that is not read")
     if layout := find_layout(head):
         if reason := why_not_fragments(layout):
-            if re.search(r"\.(csv|tsv|txt)$", name, re.IGNORECASE):
+            if re.search(r"\.(csv|tsv|txt)(\.gz)?$", name, re.IGNORECASE):
                 return Recognition("table")
             return Recognition("other", f"intervals, not fragments: {reason}")
         if resembles_regions(layout, name):
             remark = "intervals that look like regions; if they are fragments, list the sample in the sheet"
             return Recognition("intervals", remark)
         return Recognition("fragments")
-    if re.search(rb"[\t,;|]", head) and not re.search(r"\.(md|html?|json|toml|ya?ml|log|py|r|sh)$", name, re.I):
+    if re.search(rb"[\t,;|]", head) and not re.search(r"\.(md|html?|toml|ya?ml|log|py|r|sh)$", name, re.I):
         return Recognition("table")
     return Recognition("other", "not a format that is read")
 

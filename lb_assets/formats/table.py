@@ -1,92 +1,95 @@
 """Tables as people save them, and tables that are safe to open in a spreadsheet."""
 
-import csv
-import io
 import re
-import zlib
 from collections import Counter
-from dataclasses import dataclass
-from gzip import BadGzipFile
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lb_assets.errors import InputError
-from lb_assets.formats.files import open_decompressed, read_ends
+from lb_assets.formats.table_cells import read_cells
 
 if TYPE_CHECKING:
     import polars as pl
 
-MAX_TEXT_TABLE_BYTES = 256 << 20
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "missing", "unknown", "-", "."})
-_SEPARATORS = "\t;,|"
+MISSING = frozenset(
+    {"", "na", "n/a", "#n/a", "nan", "null", "missing", "unknown", "-", "--", "."}
+    | {"not available", "not applicable", "not reported", "not collected"}
+)
+NUMBER = re.compile(r"[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?|-?inf", re.IGNORECASE)
 _LINES_TO_JUDGE = 50
-_FIRST_ROWS_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
 class TextTable:
     """Trimmed cells under unique column names. `lines` are the rows' numbers in the file.
 
-    `short_rows` has the line and the field count of each row that ended early. Those are padded.
+    `short_rows` has the line and the field count of each row that ended early; those are padded. `fields` has each
+    column's position in a row of `width` fields. `complete` is false if only the first rows were read.
     """
 
     name: str
     columns: list[str]
     rows: list[list[str]]
     lines: list[int]
-    short_rows: dict[int, int]
+    short_rows: dict[int, int] = field(default_factory=dict)
+    fields: dict[str, int] = field(default_factory=dict)
+    width: int = 0
+    separator: str | None = None
+    complete: bool = True
 
     def column(self, name: str) -> list[str]:
         index = self.columns.index(name)
         return [row[index] for row in self.rows]
 
+    def select(self, names: list[str]) -> "TextTable":
+        position = {name: index for index, name in enumerate(self.columns)}
+        indices = [position[name] for name in names]
+        return replace(self, columns=names, rows=[[row[index] for index in indices] for row in self.rows])
 
-def read_text_table(path: Path, *, first_rows: bool = False) -> TextTable:
-    """A CSV, TSV or the first worksheet of a workbook. Titles, notes, empty rows and columns are dropped."""
-    cells = _worksheet_rows(path) if read_ends(path, 2)[0] == b"PK" else _text_rows(path, first_rows)
-    rows = [(line, [cell.strip() for cell in row]) for line, row in enumerate(cells, 1)]
+    def transposed(self) -> "TextTable":
+        header, *rows = map(list, zip(self.columns, *self.rows, strict=True))
+        _require_unique(header, self.name, "rows")
+        return TextTable(self.name, header, rows, list(range(2, len(rows) + 2)), self.short_rows)
+
+
+def table_name(file_name: str, part: str | None) -> str:
+    return f"{file_name} [{part}]" if part else file_name
+
+
+def read_text_table(path: Path, part: str | None = None, *, first_rows: bool = False) -> TextTable:
+    """One table of a file. Titles, footnotes, empty rows and empty columns are dropped."""
+    name, cells = table_name(path.name, part), read_cells(path, part, first_rows=first_rows)
+    rows = [(line, [cell.strip() for cell in row]) for line, row in enumerate(cells.rows, 1)]
     rows = [(line, row) for line, row in rows if any(row)]
     if len(rows) < 2:
-        raise InputError(f"{path.name} has no rows under a header.")
+        raise InputError(f"{name} has no rows under a header.")
     filled = [sum(map(bool, row)) for _, row in rows[:_LINES_TO_JUDGE]]
     usual = sorted(filled)[len(filled) * 3 // 4]
     first = next(index for index, count in enumerate(filled) if count >= min(usual, max(2, 0.6 * usual)))
     header = rows[first][1]
-    body = [(line, row) for line, row in rows[first + 1 :] if row != header and not row[0].startswith("#")]
+    body = [(line, row) for line, row in rows[first + 1 :] if row != header and not _is_remark(row, usual)]
     if body and all(len(row) == len(header) + 1 for _, row in body) and any(row[-1] for _, row in body):
         header = ["", *header]  # R leaves the row names without a heading
     widths = {line: len(row) for line, row in body}
     for line, row in body:
         if any(row[len(header) :]):
-            raise InputError(f"{path.name}, line {line}: {len(row)} fields under a header of {len(header)}.")
+            raise InputError(f"{name}, line {line}: {len(row)} fields under a header of {len(header)}.")
         row += [""] * (len(header) - len(row))
-    kept = [index for index, name in enumerate(header) if name or any(row[index] for _, row in body)]
-    columns = [header[index].lstrip("# ") or f"column {index + 1}" for index in kept]
-    if repeated := [name for name, count in Counter(columns).items() if count > 1]:
-        raise InputError(f"{path.name} has two columns named {repeated[0]!r}.")
-    short_rows = {line: width for line, width in widths.items() if width <= kept[-1]}
-    return TextTable(path.name, columns, [[row[i] for i in kept] for _, row in body], list(widths), short_rows)
-
-
-def decode_text(data: bytes, name: str) -> str:
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if match is None:
-        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252.")
-    return str(match)
-
-
-def find_separator(text: str) -> str:
-    """The separator that splits most of the first lines into one number of fields."""
-    lines = [line for line in text[: 1 << 22].splitlines() if line.strip()][:_LINES_TO_JUDGE]
-
-    def agreement(separator: str) -> tuple[bool, int]:
-        widths = [len(row) for row in csv.reader(lines, delimiter=separator)]
-        width, count = Counter(width for width in widths if width > 1).most_common(1)[0] if max(widths) > 1 else (0, 0)
-        return 2 * count >= len(widths), sum(abs(other - width) <= 1 < other for other in widths)
-
-    return max(_SEPARATORS, key=agreement) if lines else ","
+    kept = [index for index, title in enumerate(header) if title or any(row[index] for _, row in body)]
+    columns = [" ".join(header[index].lstrip("# ").split()) or f"column {index + 1}" for index in kept]
+    _require_unique(columns, name, "columns")
+    return TextTable(
+        name,
+        columns,
+        [row if len(row) == len(kept) else [row[index] for index in kept] for _, row in body],
+        list(widths),
+        {line: width for line, width in widths.items() if width <= kept[-1]},
+        dict(zip(columns, kept, strict=True)),
+        max(widths.values(), default=0),
+        cells.separator,
+        cells.complete,
+    )
 
 
 def write_tsv(path: Path, frame: "pl.DataFrame") -> None:
@@ -100,26 +103,15 @@ def write_tsv(path: Path, frame: "pl.DataFrame") -> None:
     safe.with_columns(pl.col(pl.String).replace("", None)).write_csv(path, separator="\t")
 
 
-def _text_rows(path: Path, first_rows: bool) -> list[list[str]]:
-    try:
-        with open_decompressed(path) as stream:
-            data = stream.read(_FIRST_ROWS_BYTES if first_rows else MAX_TEXT_TABLE_BYTES + 1)
-        if first_rows and len(data) == _FIRST_ROWS_BYTES and b"\0" not in data:
-            data = data[: max(data.rfind(b"\n"), data.rfind(b"\r"))]
-        if len(data) > MAX_TEXT_TABLE_BYTES:
-            raise InputError(f"{path.name} is over the limit of {MAX_TEXT_TABLE_BYTES >> 20} MB for a table.")
-        text = re.sub(r"\Asep=.\s*?$", "", decode_text(data, path.name), flags=re.MULTILINE)
-        lines = io.StringIO(text, newline=None)
-        return list(csv.reader(lines, delimiter=find_separator(text), skipinitialspace=True, strict=False))
-    except (EOFError, BadGzipFile, zlib.error, csv.Error) as error:
-        raise InputError(f"{path.name} cannot be read as a table: {error}.") from error
+def _is_remark(row: list[str], usual_cells: int) -> bool:
+    """A comment, or a footnote: prose alone on its row. A `#` that starts a full row is part of an ID."""
+    if row[0].startswith("#"):
+        return row[0].startswith("# ") or 2 * sum(map(bool, row)) <= usual_cells
+    is_prose = row[0].startswith(("*", "†")) or ": " in row[0] or row[0].count(" ") >= 3
+    return usual_cells > 1 and is_prose and not any(row[1:])
 
 
-def _worksheet_rows(path: Path) -> list[list[str]]:
-    import fastexcel
-
-    try:
-        sheet = fastexcel.read_excel(path).load_sheet(0, header_row=None, skip_rows=0, dtypes="string")
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"{path.name} cannot be read as a workbook.") from error
-    return [[cell or "" for cell in row] for row in sheet.to_polars().rows()]
+def _require_unique(names: list[str], table: str, what: str) -> None:
+    for name in (name for name, count in Counter(names).items() if count > 1):
+        first, second = [position for position, other in enumerate(names, 1) if other == name][:2]
+        raise InputError(f"{table} has two {what} named {name!r}: numbers {first} and {second}.")

@@ -51,7 +51,7 @@ class SampleTask(BaseModel):
 
 def sample_task(state: DataState, sample: Sample) -> SampleTask:
     options = Options.model_validate(state.options)
-    reads = [(state.folder / name, kind) for name, kind in sample.reads.items()]
+    reads = [(state.locate(name), kind) for name, kind in sample.reads.items()]
     return SampleTask(
         sample_id=sample.sample_id,
         reads=reads,

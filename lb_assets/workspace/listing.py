@@ -1,6 +1,7 @@
 """The files of an input folder, without opening any."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from lb_assets.workspace.options import Options
 from lb_assets.workspace.registry import is_result_folder
 
 MAX_FILES = 200_000
+# A run's own log often grows beside the data, and must not make its results stale.
+_NEVER_INPUT = re.compile(r"\.(log|out|err|[oe]\d+|md|pdf|png|html?|docx?|part|tmp|crdownload)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,18 @@ def list_folder(folder: Path) -> Listing:
         try:
             paths = sorted(current.iterdir())
         except OSError as error:
-            raise InputError(f"The folder {current} cannot be read: {error.strerror}.") from error
+            if current == folder:
+                raise InputError(f"The folder {current} cannot be read: {error.strerror}.") from error
+            listing.skipped[current.relative_to(folder).as_posix()] = f"a folder that cannot be read: {error.strerror}"
+            continue
         for path in paths:
             name = path.relative_to(folder).as_posix()
             if not name.isprintable():
                 listing.skipped[ascii(name)] = "its name is not printable text: rename it"
             elif path.name.startswith((".", "~$")):
                 listing.skipped[name] = "hidden or temporary"
+            elif path.is_file() and _NEVER_INPUT.search(name):
+                listing.skipped[name] = "a log, a document or an unfinished download"
             elif path.is_file():
                 listing.files[name] = path.stat()
             elif not path.exists():

@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -36,8 +36,20 @@ class Options(BaseModel):
     case: Names | None = Field(None, description="The class or classes that are cases.")
     control: Names | None = Field(None, description="The class or classes that are controls.")
     patient: str | None = Field(None, description="The sheet column that names the person.")
+    time: str | None = Field(None, description="The sheet column with the time of each draw.")
     batch: str | None = Field(None, description="The sheet column that names the batch.")
     covariates: Names | None = Field(None, description="Further sheet columns to adjust for.")
+    sample_type: Names | None = Field(None, description="The column with the material, or COLUMN=VALUE to compare.")
+    duration: str | None = Field(None, description="The sheet column with the time to an event.")
+    event: str | None = Field(None, description="The sheet column that is true where the event happened.")
+    censored: str | None = Field(None, description="The sheet column that is true where it did not.")
+    landmark: float | None = Field(None, ge=0, description="The time from which a marker under treatment is tested.")
+    validation: Names | None = Field(None, description="The validation set, as COLUMN=VALUE.")
+    features: Names | None = Field(
+        None, description="Columns or patterns that are features, though they look clinical."
+    )
+    clinical: Names | None = Field(None, description="Columns that are never features.")
+    projection: Literal["auto", "pca", "tsne", "umap"] | None = Field(None, description="auto, pca, tsne or umap.")
     subset: Names | None = Field(None, description="Analyse only the samples with COLUMN=VALUE.")
     exclude: Names | None = Field(None, description="Leave out samples, file patterns or COLUMN=VALUE.")
     min_mapq: int | None = Field(
@@ -49,8 +61,20 @@ class Options(BaseModel):
     def stated(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
 
+    def named_columns(self) -> list[str]:
+        """The columns that have a stated role, and so are not features."""
+        single = [self.label, self.patient, self.time, self.batch, self.duration, self.event, self.censored]
+        conditions = [
+            rule.partition("=")[0]
+            for rules in (self.sample_type, self.validation, self.subset)
+            for rule in (rules or [])[:1]
+        ]
+        return [*filter(None, single), *conditions, *(self.covariates or []), *(self.clinical or [])]
+
     def over(self, weaker: "Options") -> "Options":
-        return Options.model_validate(weaker.stated() | self.stated())
+        """Classes belong to their column, so another label leaves the weaker ones behind."""
+        dropped = {"case", "control"} if self.label and weaker.label not in (None, self.label) else set()
+        return Options.model_validate({k: v for k, v in weaker.stated().items() if k not in dropped} | self.stated())
 
 
 def option_text(value: Any) -> str:

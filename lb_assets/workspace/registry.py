@@ -44,13 +44,18 @@ class Dataset(BaseModel):
         if self.out.is_relative_to(self.folder):
             raise InputError(f"--out {self.out} is inside the input folder, which is never written to.")
         require_own_folder(self.out, self.id)
-        with FileLock(self.work / "lock", is_singleton=True):
+        # Runs load the dataset by its ID, so two result folders of one dataset must take turns as well.
+        with FileLock(self._locks[0], is_singleton=True), FileLock(self._locks[1], is_singleton=True):
             if not (self.out / _MARKER).exists():
                 write_text(self.out / _MARKER, self.model_dump_json(indent=2, exclude_none=True))
             yield
 
     def is_locked(self) -> bool:
-        return is_held(self.work / "lock")
+        return any(map(is_held, self._locks))
+
+    @property
+    def _locks(self) -> tuple[Path, Path]:
+        return _registry_file(self.id).with_suffix(".lock"), self.work / "lock"
 
 
 def find_dataset(
@@ -85,7 +90,8 @@ def load_dataset(dataset_id: str) -> Dataset:
 
 def dataset_at(folder: Path) -> Dataset:
     """The dataset whose result folder or input folder this is."""
-    return _read(folder / _MARKER) or find_dataset(folder)
+    owner = _read(folder / _MARKER)
+    return owner.model_copy(update={"out": folder.resolve()}) if owner else find_dataset(folder)
 
 
 def registered_ids() -> list[str]:

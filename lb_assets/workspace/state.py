@@ -6,7 +6,10 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from lb_assets.cohort.design import Design
+from lb_assets.cohort.matrix_info import MatrixSource
+from lb_assets.formats.archive import unpack
 from lb_assets.formats.kinds import FileKind
+from lb_assets.workspace.home import cache_folder
 
 
 class FileEntry(BaseModel):
@@ -17,19 +20,20 @@ class FileEntry(BaseModel):
 
 
 class Sample(BaseModel):
-    """`reads` are the files to scan, `columns` its column in each table, and `cells` its row of the sheet."""
+    """`reads` are the files to scan, `tables` those that hold its features, and `cells` its row of the sheet."""
 
     sample_id: str
     status: Literal["ok", "failed", "excluded"] = "ok"
     reason: str = ""
     reads: dict[str, FileKind] = {}
-    columns: dict[str, str] = {}
+    tables: list[str] = []
     genome_build: str | None = None
     cells: dict[str, str] = {}
 
 
 class SheetState(BaseModel):
-    path: Path
+    files: list[str]
+    tables: list[str]
     id_column: str
     columns: list[str]
     coverage: float
@@ -49,7 +53,9 @@ class DataState(BaseModel):
     sheet: SheetState | None = None
     design: Design = Design()
     samples: list[Sample] = []
+    matrices: list[MatrixSource] = []
     files: list[FileEntry] = []
+    archives: list[str] = []
     blockers: list[str] = []
     warnings: list[str] = []
     next_actions: list[str] = []
@@ -61,12 +67,24 @@ class DataState(BaseModel):
     def overview(self) -> dict[str, Any]:
         """Without the lists of samples and files, for the ledger."""
         counts = {"samples": len(self.usable), "sheet_coverage": self.sheet.coverage if self.sheet else None}
-        return self.model_dump(mode="json", exclude={"samples", "files", "sheet"}) | counts
+        return self.model_dump(mode="json", exclude={"samples", "files", "sheet", "matrices"}) | counts
 
-    def table_columns(self) -> dict[Path, dict[str, str]]:
-        """For each feature table, the sample of each column that is analysed."""
-        tables: dict[Path, dict[str, str]] = {}
-        for sample in self.usable:
-            for name, column in sample.columns.items():
-                tables.setdefault(self.folder / name, {})[column] = sample.sample_id
-        return tables
+    def locate(self, name: str) -> Path:
+        """Where a listed file is. A member of an archive is unpacked again if it has left the cache."""
+        for archive in self.archives:
+            if name.startswith(f"{archive}/"):
+                cache = cache_folder(Path(self.options["cache"]) if "cache" in self.options else None)
+                return unpack(self.folder / archive, cache) / name.removeprefix(f"{archive}/")
+        return self.folder / name
+
+    def analysed_matrices(self) -> list[MatrixSource]:
+        """Without the samples that are excluded."""
+        usable, sources = {sample.sample_id for sample in self.usable}, []
+        for source in self.matrices:
+            parts = [
+                part.model_copy(update={"sample_of": kept})
+                for part in source.parts
+                if (kept := {name: sample for name, sample in part.sample_of.items() if sample in usable})
+            ]
+            sources += [source.model_copy(update={"parts": parts})] if parts else []
+        return sources

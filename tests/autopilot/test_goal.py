@@ -33,6 +33,9 @@ def test_a_goal_becomes_questions(folder, goal, questions):
         ("compare cancer and healthy methylation", "methylation"),
         ("compare cancer and healthy, adjusted for BMI", "BMI"),
         ("look at chr1:5-10Mb", "needs reads"),
+        ("compare cancer with healthy in females only", "females and only"),
+        ("compare cancer with healthy, adjusting for age and smoking", "smoking"),
+        ("compare smokers and non-smokers groups", "smokers"),
         ("cure it", "names nothing"),
     ],
 )

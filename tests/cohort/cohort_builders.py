@@ -8,9 +8,10 @@ import polars as pl
 from lb_agent.autopilot.extraction import signals_from_tables
 from lb_assets.cohort.audits.catalogue import AUDITS
 from lb_assets.cohort.data import Cohort
-from lb_assets.cohort.design import DesignRequest, infer_design
+from lb_assets.cohort.design import DesignRequest
 from lb_assets.cohort.effects import contrast_all, matrix_effects
 from lb_assets.cohort.matrix import Matrix, MatrixInfo
+from lb_assets.cohort.roles import infer_design
 from lb_assets.cohort.scales import for_testing, guess_scale
 from lb_assets.cohort.units import comparison_units
 

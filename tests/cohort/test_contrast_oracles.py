@@ -1,6 +1,7 @@
 """The statistics against SciPy, statsmodels and brute force."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from lb_assets.cohort.columns import Variable
 from lb_assets.cohort.follow_ups.adjustment import adjust
 from lb_assets.cohort.follow_ups.power import smallest_effect
 from lb_assets.cohort.follow_ups.robustness import permutation_p
+from lb_assets.cohort.moderated import model_design
 from lb_assets.cohort.projection import principal_components
 from lb_assets.cohort.robust import standardise
 from lb_assets.cohort.scales import guess_scale
@@ -40,16 +42,43 @@ def units_of(cases, controls, paired=False):
 
 @pytest.mark.parametrize("paired", [False, True])
 def test_t_test_and_interval_with_missing_values(rng, paired):
-    values = rng.normal(size=(30, 20)) * np.repeat([2, 1], 10)
+    """Under ten features, variances are not moderated."""
+    values = rng.normal(size=(9, 20)) * np.repeat([2, 1], 10)
     values[rng.random(values.shape) < 0.1] = np.nan
     sheet = {"group": groups(10, 10), "patient": [*range(10)] * 2 if paired else [*range(20)]}
     table = cohort_of(values, sheet).tables["group_contrast"]
     options = {"a": values[:, :10], "b": values[:, 10:], "axis": 1, "nan_policy": "omit"}
-    expected = stats.ttest_rel(**options) if paired else stats.ttest_ind(**options, equal_var=False)
+    expected = stats.ttest_rel(**options) if paired else stats.ttest_ind(**options)
     close(table["p"], expected.pvalue)
     close([table["ci_low"], table["ci_high"]], expected.confidence_interval())
-    cautious = expected.pvalue if paired else np.maximum(expected.pvalue, stats.ttest_ind(**options).pvalue)
-    close(table["padj"], multipletests(cautious, method="fdr_bh")[1])
+    close(table["padj"], multipletests(expected.pvalue, method="fdr_bh")[1])
+
+
+def test_unequal_groups_are_judged_by_the_larger_of_students_and_welchs_p(rng):
+    values = rng.normal(size=(9, 30)) * np.repeat([3, 1], [6, 24])
+    table = cohort_of(values, {"group": groups(6, 24)}).tables["group_contrast"]
+    both = [stats.ttest_ind(values[:, :6], values[:, 6:], axis=1, equal_var=pooled).pvalue for pooled in (True, False)]
+    close(table["p_cautious"], np.maximum(*both))
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_rank_tests_with_ties_and_missing_values(rng, paired):
+    values = rng.integers(0, 9, size=(20, 40)).astype(float)
+    values[rng.random(values.shape) < 0.1] = np.nan
+    sheet = {"group": groups(20, 20), "patient": [*range(20)] * 2 if paired else [*range(40)]}
+    test = partial(stats.wilcoxon, correction=True) if paired else stats.mannwhitneyu
+    expected = test(values[:, :20], values[:, 20:], axis=1, nan_policy="omit", method="asymptotic")
+    close(cohort_of(values, sheet).tables["group_contrast"]["p_rank"], expected.pvalue)
+
+
+def test_a_batch_enters_the_model_even_where_a_feature_lacks_one(rng):
+    batch, is_case = np.arange(24) % 3, np.arange(24) < 10
+    values = rng.normal(size=(6, 24)) + 2 * batch
+    values[0, batch == 1] = values[1, :2] = np.nan
+    table = cohort_of(values, {"group": groups(10, 14), "batch": batch}).tables["group_contrast"]
+    design = np.column_stack([is_case, np.eye(3)[batch]])
+    fits = [sm.OLS(row, design, missing="drop").fit() for row in values]
+    close(table.select("difference", "p"), [(fit.params[0], fit.pvalues[0]) for fit in fits], rtol=1e-6)
 
 
 def test_hedges_g_and_untestable_features(rng):
@@ -110,7 +139,8 @@ def test_permutation_matches_every_relabelling(rng, paired):
         t = stats.ttest_ind(*np.split(values[:, orders], 2, axis=2), axis=2).statistic.T
     largest = np.abs(t).max(axis=1)
     exact = (largest >= largest[0] - 1e-9).mean()
-    p, least = permutation_p(values, units_of(6, 6, paired))
+    units = units_of(6, 6, paired)
+    p, least = permutation_p(values, list(map(str, range(12))), units, model_design(units, None))
     assert p == pytest.approx(exact, abs=3 * np.sqrt(exact * (1 - exact) / 2000))
     assert least == pytest.approx(2 / len(largest), abs=0.012)
 
@@ -119,7 +149,7 @@ def test_repeated_samples_count_as_one_person(rng):
     values = rng.normal(size=(5, 24))
     table = cohort_of(values, {"group": groups(12, 12), "patient": np.arange(24) // 3}).tables["group_contrast"]
     means = values.reshape(5, 8, 3).mean(axis=2)
-    close(table["p"], stats.ttest_ind(means[:, :4], means[:, 4:], axis=1, equal_var=False).pvalue)
+    close(table["p"], stats.ttest_ind(means[:, :4], means[:, 4:], axis=1).pvalue)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +165,7 @@ def test_people_in_both_groups_are_paired_or_left_out(patients, members, left_ou
 
 
 @pytest.mark.parametrize(
-    ("values", "scale"), [("log", "linear"), ("betas", "linear"), *[[v, v] for v in ("counts", "abundance")]]
+    ("values", "scale"), [("log", "log"), ("betas", "beta"), *[[v, v] for v in ("counts", "abundance")]]
 )
 def test_scale_is_recognised(values, scale):
     assert guess_scale(simulate_table(Study(values=values), seed=0).values) == scale

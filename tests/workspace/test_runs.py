@@ -138,7 +138,7 @@ def test_a_flag_beats_the_remembered_value_which_beats_the_settings_file(tmp_pat
     folder = write_table_cohort(tmp_path / "in", shift=0)
     (folder / "lb.toml").write_text('budget = 0\nexclude = ["P00"]\n')
     assert run_autopilot(folder, out=tmp_path / "out", exclude="P01").options == {"budget": 0, "exclude": ["P01"]}
-    with pytest.raises(InputError, match="that of an earlier run"):
+    with pytest.raises(InputError, match="may not match the input"):
         run_autopilot(folder, label="nonsense")
     assert run_autopilot(folder).options == {"budget": 0, "exclude": ["P01"]}
     assert run_autopilot(folder, reset=True).options["exclude"] == ["P00"]

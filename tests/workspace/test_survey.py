@@ -179,5 +179,43 @@ def test_two_differing_sheets_are_not_chosen_between(tmp_path):
     write_table_cohort(tmp_path, group=["healthy", "cancer"] * 10)
     shutil.move(tmp_path / "samples.csv", tmp_path / "samples_old.csv")
     state = survey(write_table_cohort(tmp_path))
-    assert state.sheet is None
-    assert "--sheet" in state.warnings[0]
+    assert state.design.label is None
+    assert "--sheet" in state.design.questions[0]
+
+
+def test_white_cells_are_never_pooled_with_plasma_or_read_in_its_place(tmp_path):
+    for material in ("plasma", "buffy"):
+        write_pairs(tmp_path / "a" / f"P1_{material}.bam", groups=[(material, "P1")])
+    assert set(reads_by_sample(survey(tmp_path / "a"))) == {"P1_plasma", "P1_buffy"}
+    write_sheet(tmp_path / "a", ["P1_plasma"], group=["cancer"])
+    assert reads_by_sample(survey(tmp_path / "a"))["P1_plasma"] == ["P1_plasma.bam"]
+    write_fragments(tmp_path / "b" / "P1.plasma.frag.tsv")
+    write_pairs(tmp_path / "b" / "P1.wbc.bam")
+    write_sheet(tmp_path / "b", ["P1"], group=["cancer"])
+    assert reads_by_sample(survey(tmp_path / "b"))["P1"] == ["P1.plasma.frag.tsv"]
+
+
+def test_namesakes_of_two_formats_in_two_groups_stay_apart(tmp_path):
+    write_pairs(tmp_path / "cancer" / "01.bam")
+    write_fragments(tmp_path / "healthy" / "01.frag.tsv")
+    assert set(reads_by_sample(survey(tmp_path))) == {"cancer/01", "healthy/01"}
+
+
+def test_a_sample_fails_with_a_lane_that_is_damaged_absent_or_of_another_format(tmp_path):
+    for lane in (1, 2):
+        write_pairs(tmp_path / f"A_L00{lane}.bam", groups=[(f"L{lane}", "A")])
+    (tmp_path / "A_L003.bam").touch()
+    assert [(s.sample_id, s.status, s.reason) for s in survey(tmp_path).samples] == [
+        ("A", "failed", "A_L003.bam is empty.")
+    ]
+    (tmp_path / "A_L003.bam").unlink()
+    write_sheet(tmp_path, ["A"] * 3, file=["A_L001.bam", "A_L002.bam", "topup.frag.tsv"])
+    assert "topup.frag.tsv for it, which is not there" in survey(tmp_path).blockers[0]
+    write_fragments(tmp_path / "topup.frag.tsv")
+    assert "lanes of one format" in survey(tmp_path).blockers[0]
+
+
+def test_a_merged_bam_is_never_added_to_its_lanes(tmp_path):
+    for name in ("A", "A_L001", "A_L002"):
+        write_pairs(tmp_path / f"{name}.bam", groups=[(name, "A")])
+    assert all(len(files) == 1 for files in reads_by_sample(survey(tmp_path)).values())

@@ -3,8 +3,12 @@ import polars as pl
 import pytest
 
 from lb_assets.errors import InputError
-from lb_assets.formats.feature_table import read_feature_table
-from lb_assets.formats.table import write_tsv
+from lb_assets.formats.feature_table import read_numbers
+from lb_assets.formats.table import read_text_table, write_tsv
+
+
+def read(path):
+    return read_numbers(path, None, read_text_table(path).columns[:1], ["A", "B"])
 
 
 @pytest.mark.parametrize(
@@ -17,16 +21,15 @@ from lb_assets.formats.table import write_tsv
 )
 def test_a_feature_table_reads_the_same_however_it_was_saved(tmp_path, text):
     (tmp_path / "t.csv").write_text(text)
-    features, values = read_feature_table(tmp_path / "t.csv", ["A", "B"])
-    assert features == ["x", "y"]
-    np.testing.assert_array_equal(values, [[1.5, np.nan], [1200, -3]])
+    numbers = read(tmp_path / "t.csv")
+    assert numbers.ids[:, 1].to_list() == ["x", "y"]
+    np.testing.assert_array_equal(numbers.values, [[1.5, np.nan], [1200, -3]])
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("gene,A,B\nx,1,2\ny,3,high\n", "line 3, column B: 'high' is not a number"),
-        ("gene,A,B\nx,1,2\nx,3,4\n", "lines 2 and 3"),
         ("gene;A;B\nx;1,234;2\ny;3;4\n", "decimal or a thousands comma"),
         ("gene,A,B\nx,1,2\ny,3,4,5\n", "line 3: 4 fields"),
         ("gene,A,B\nx,1,2\ny,3,4\nz,5", "line 4: 2 fields"),
@@ -36,7 +39,7 @@ def test_a_feature_table_reads_the_same_however_it_was_saved(tmp_path, text):
 def test_a_faulty_table_is_refused_with_its_line(tmp_path, text, message):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(InputError, match=message):
-        read_feature_table(tmp_path / "t.csv", ["A", "B"])
+        read(tmp_path / "t.csv")
 
 
 def test_exported_text_is_never_a_formula(tmp_path):

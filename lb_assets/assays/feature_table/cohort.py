@@ -1,47 +1,128 @@
-"""Read each table into a matrix, and say what its values were taken to be."""
+"""Read each table into a matrix, and say what its columns and values were taken to be."""
 
 import re
-from collections import defaultdict
-from pathlib import Path
+from collections import Counter
 
 import numpy as np
 import polars as pl
 
+from lb_assets.assays.feature_table.assemble import Block, assemble
 from lb_assets.assays.records import AssayInput, AssayOutput, InputFile
-from lb_assets.cohort.matrix import Matrix, MatrixInfo
-from lb_assets.cohort.scales import SCALE_MEANINGS, guess_scale
-from lb_assets.formats.feature_table import read_feature_table
+from lb_assets.cohort.limits import apply_common_limits
+from lb_assets.cohort.matrix import Matrix, MatrixInfo, row_blocks
+from lb_assets.cohort.matrix_info import MatrixSource
+from lb_assets.cohort.scales import SCALE_MEANINGS, guess_scale, require_scale
+from lb_assets.errors import InputError
 from lb_assets.formats.files import file_checksum
+from lb_assets.formats.table import table_name
+from lb_assets.wording import counted, listing
 
 
 def collect(given: AssayInput) -> AssayOutput:
+    """A table that cannot be read fails alone."""
     matrices: list[Matrix] = []
-    missing, cells = defaultdict[str, int](int), defaultdict[str, int](int)
-    for path, sample_of in given.tables.items():
-        features, values = read_feature_table(path, list(sample_of))
-        name = _matrix_name(path, given.taken_names | {matrix.info.name for matrix in matrices})
-        info = MatrixInfo(name=name, title=path.name, scale=guess_scale(values))
-        matrices.append(Matrix(info, features, list(sample_of.values()), values))
-        for sample, absent in zip(sample_of.values(), np.isnan(values).sum(axis=0).tolist(), strict=True):
-            missing[sample] += absent
-            cells[sample] += len(features)
+    notes: list[str] = []
+    failures, limits = [], []
+    for source in given.matrices:
+        try:
+            block = assemble(source, given.locate)
+            matrix = _matrix(source, block, given.taken_names | {matrix.info.name for matrix in matrices})
+        except InputError as error:
+            failures.append(str(error))
+            continue
+        matrices.append(matrix)
+        notes += filter(None, [_describe(source, matrix), block.note])
+        if block.sides is not None:
+            limits.append(_limit_cells(matrix.info.name, block, block.sides))
+            notes.append(
+                f"{source.title}: {counted(int(np.count_nonzero(block.sides)), 'value')} "
+                "lay at a detection limit. Each "
+                "feature was clipped to its highest lower limit and its lowest upper limit, alike for all samples."
+            )
+    if not matrices:
+        raise InputError(" ".join(failures))
     described = [(m.info.name, m.info.title, len(m.features), len(m.samples), m.info.scale) for m in matrices]
+    tables = {
+        "feature_tables": pl.DataFrame(described, ["matrix", "source", "features", "samples", "scale"], orient="row"),
+        "table_columns": _column_roles(given.matrices),
+    }
+    paths = map(given.locate, dict.fromkeys(part.file for source in given.matrices for part in source.parts))
     return AssayOutput(
-        measures={sample: {"missing_fraction": missing[sample] / cells[sample]} for sample in cells},
+        measures=_missing_shares(matrices),
         matrices=matrices,
-        tables={
-            "feature_tables": pl.DataFrame(described, ["matrix", "file", "features", "samples", "scale"], orient="row")
-        },
-        inputs=[InputFile(name=p.name, size=p.stat().st_size, checksum=file_checksum(p)) for p in given.tables],
+        tables=tables | ({"detection_limits": pl.concat(limits)} if limits else {}),
+        inputs=[InputFile(name=path.name, size=path.stat().st_size, checksum=file_checksum(path)) for path in paths],
+        notes=notes,
+        failures=failures,
         methods=" ".join(
             f"The values of {m.info.title} were taken as {SCALE_MEANINGS[m.info.scale]}." for m in matrices
         ),
     )
 
 
-def _matrix_name(path: Path, taken: set[str]) -> str:
-    """The file's name, safe in a path and distinct from every other matrix's."""
-    stem = (
-        re.sub(r"\W+", "_", Path(path.name.removesuffix(".gz")).stem.lower(), flags=re.ASCII).strip("_")[:60] or "table"
+def _matrix(source: MatrixSource, block: Block, taken: set[str]) -> Matrix:
+    values, limits = (block.values, None) if block.sides is None else apply_common_limits(block.values, block.sides)
+    paired = any(len(columns) == 2 for part in source.parts for columns in part.sample_columns.values())
+    scale = source.scale or ("beta" if paired else guess_scale(values, block.features))
+    if source.scale:
+        require_scale(values, scale, source.title, block.features, block.samples)
+    stem = re.sub(r"(\.(gz|[ct]sv|txt|xlsx?|parquet|jsonl?))+\b", "", source.title.lower())
+    stem = "counts" if source.parts[0].orientation == "one_sample" and scale == "counts" else stem
+    stem = re.sub(r"\W+", "_", stem, flags=re.ASCII).strip("_")[:60] or "table"
+    name = next(name for name in (stem, *(f"{stem}_{n}" for n in range(2, len(taken) + 3))) if name not in taken)
+    title = block.features[0] if len(block.features) == 1 else source.title
+    return Matrix(MatrixInfo(name=name, title=title, scale=scale), block.features, block.samples, values, limits=limits)
+
+
+def _describe(source: MatrixSource, matrix: Matrix) -> str:
+    part = source.parts[0]
+    layout = {
+        "samples_in_rows": "a row a sample",
+        "features_in_rows": "a column a sample",
+        "one_sample": "a file a sample",
+    }
+    text = (
+        f"{source.title}: {counted(len(matrix.features), 'feature')} of {counted(len(matrix.samples), 'sample')}, "
+        f"{layout['features_in_rows' if part.transposed else part.orientation]}. The values were "
+        f"{'declared to be' if source.scale else 'taken as'} {SCALE_MEANINGS[matrix.info.scale]}"
     )
-    return next(name for name in (stem, *(f"{stem}_{n}" for n in range(2, len(taken) + 3))) if name not in taken)
+    text += f" ({source.units})." if source.units else "."
+    others = dict.fromkeys(column for part in source.parts for column in part.other_columns)
+    kind = "Not features" if part.orientation == "samples_in_rows" else "Not samples"
+    return f"{text} {kind}: {listing(others, 30)}." if others else text
+
+
+def _column_roles(sources: list[MatrixSource]) -> pl.DataFrame:
+    rows = []
+    for part in (part for source in sources for part in source.parts):
+        roles = dict.fromkeys(part.id_columns, "id") | dict.fromkeys(part.feature_columns, "feature")
+        roles |= {column: "sample" for columns in part.sample_columns.values() for column in columns}
+        roles |= dict.fromkeys(part.other_columns, "sheet" if part.orientation == "samples_in_rows" else "annotation")
+        rows += [(table_name(part.file, part.part), column, role) for column, role in roles.items()]
+    return pl.DataFrame(rows, ["table", "column", "role"], orient="row")
+
+
+def _limit_cells(name: str, block: Block, sides: np.ndarray) -> pl.DataFrame:
+    rows, columns = np.nonzero((sides != 0) & np.isfinite(block.values))
+    return pl.DataFrame(
+        {
+            "matrix": pl.Series([name] * len(rows), dtype=pl.String),
+            "feature_id": pl.Series(block.features).gather(rows),
+            "sample_id": pl.Series(block.samples).gather(columns),
+            "limit": block.values[rows, columns],
+            "side": pl.Series(["below", "above"]).gather((sides[rows, columns] > 0).astype(int)),
+        }
+    )
+
+
+def _missing_shares(matrices: list[Matrix]) -> dict[str, dict[str, int | float | None]]:
+    missing: Counter[str] = Counter()
+    cells: Counter[str] = Counter()
+    for matrix in matrices:
+        absent = sum(
+            (np.isnan(matrix.values[rows]).sum(axis=0) for rows in row_blocks(matrix.values)),
+            np.zeros(len(matrix.samples)),
+        )
+        missing.update(dict(zip(matrix.samples, absent.tolist(), strict=True)))
+        cells.update(dict.fromkeys(matrix.samples, len(matrix.features)))
+    return {sample: {"missing_fraction": missing[sample] / cells[sample]} for sample in cells}

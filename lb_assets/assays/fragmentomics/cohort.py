@@ -115,10 +115,10 @@ def _regional_matrices(folders: dict[str, Path], *, corrected: bool) -> list[Mat
 
 def _methods(summary: SampleSummary, reference: Path | None) -> str:
     text = (
-        "A fragment is an inward read pair on one nuclear chromosome, or a row of a fragment file, of at most "
-        f"1,000 bp and with both mates at MAPQ {summary.min_mapq} or more. Secondary, supplementary, duplicate and "
-        "QC-failed records were removed; the proper-pair flag was not required. Short (100 to 150 bp) and long "
-        "(151 to 220 bp) fragments were counted by midpoint in 100 kb autosomal bins"
+        "From alignments, a fragment is an inward read pair, whatever its proper-pair flag, that is not secondary, "
+        "supplementary, duplicate or QC-failed. From a fragment file it is a row. Fragments on nuclear chromosomes "
+        f"of at most 1,000 bp were kept, at MAPQ {summary.min_mapq} or more (both mates) where MAPQ is known. Short "
+        "(100 to 150 bp) and long (151 to 220 bp) fragments were counted by midpoint in 100 kb autosomal bins"
     )
     if reference:
         text += ", each divided by its LOESS fit on reference GC (degree 2, span 0.75),"

@@ -64,15 +64,21 @@ def _motifs(cohort: Cohort) -> Drawing:
 
 
 def _read_fates(cohort: Cohort) -> Drawing:
-    totals = cohort.tables["read_filters"].group_by("fate", maintain_order=True).agg(pl.col("records").sum())
-    table = totals.with_columns(percent=100 * pl.col("records") / pl.col("records").sum()).filter(pl.col("records") > 0)
+    # A pair is two records of an alignment and one of a fragment file.
+    filters = cohort.tables["read_filters"].join(
+        cohort.samples.select("sample_id", "fragments"), on="sample_id", maintain_order="left"
+    )
+    per_pair = (pl.col("records").filter(pl.col("fate") == "used").first() / pl.col("fragments")).over("sample_id")
+    pairs = filters.with_columns(pairs=pl.col("records") / per_pair)
+    totals = pairs.group_by("fate", maintain_order=True).agg(pl.col("pairs").sum().ceil().cast(pl.Int64))
+    table = totals.with_columns(percent=100 * pl.col("pairs") / pl.col("pairs").sum()).filter(pl.col("pairs") > 0)
     figure, (axes,) = new_figure(height=0.9 + 0.26 * len(table))
     colours = [PALETTE[0] if fate == "used" else "0.65" for fate in table["fate"]]
     bars = axes.barh([FATES[fate] for fate in table["fate"]], table["percent"], color=colours)
-    axes.bar_label(bars, [f" {records:,} ({percent:.1f}%)" for _, records, percent in table.rows()], fontsize=8)
-    axes.set(xlabel="Reads, or rows of a fragment file (%)", xlim=(0, 125), xticks=range(0, 101, 20))
+    axes.bar_label(bars, [f" {count:,} ({percent:.1f}%)" for _, count, percent in table.rows()], fontsize=8)
+    axes.set(xlabel="Read pairs, or rows of a fragment file (%)", xlim=(0, 125), xticks=range(0, 101, 20))
     axes.invert_yaxis()
-    caption = "All samples together. Each record is counted under the first filter that removed it."
+    caption = "All samples together. Each is counted under the first filter that removed it."
     return Drawing("read_filters", "What each filter removed", caption, figure, table)
 
 

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from lb_assets.assays.fragmentomics.kernels import LONG_LENGTHS, SHORT_LENGTHS
 from lb_assets.cohort.contrast import benjamini_hochberg, t_test
 from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.effects import FEATURE_FDR
 from lb_assets.cohort.follow_ups.answer import Answer, Unanswerable
 from lb_assets.cohort.plots import Drawing, draw_profiles, group_profiles, new_figure
 from lb_assets.cohort.units import comparison_units
 from lb_assets.formats.fragment_store import FragmentStore
-from lb_assets.wording import listing, region_title
+from lb_assets.wording import counted, listing, region_title
 
 BINS_IN_REGION = 10
 MIN_BIN_FRAGMENTS = 30
@@ -65,9 +66,9 @@ def region_detail(cohort: Cohort, *, region: str, samples: list[str] | None = No
         )
     values = units.average(ratios, histogram.samples)
     test = t_test(values[:, : units.cases], values[:, units.cases :], paired=units.paired)
-    columns = {"feature_id": names, "start": starts, "difference": test.difference, "p": test.p}
-    table = pl.DataFrame(columns | {"padj": benjamini_hochberg(test.p)}, nan_to_null=True)
-    return Answer("described", _extent(table, contig, start, end, width), {"bins": table}, drawing)
+    columns = {"feature_id": names, "start": starts, "difference": test.difference, "p": test.cautious_p}
+    table = pl.DataFrame(columns | {"padj": benjamini_hochberg(test.cautious_p)}, nan_to_null=True)
+    return Answer("described", _extent(table, contig, width, cohort.design.case_name), {"bins": table}, drawing)
 
 
 def _parse(region: str) -> tuple[str, int, int]:
@@ -90,17 +91,18 @@ def _count(cohort: Cohort, sample: str, contig: str, edges: NDArray[np.int64]) -
     return counts
 
 
-def _extent(table: pl.DataFrame, contig: str, start: int, end: int, width: int) -> str:
-    inside = table.filter(pl.col("start").is_between(start, end - 1) & pl.col("p").is_not_null())
-    differing = inside.filter(pl.col("padj") < 0.05)
+def _extent(table: pl.DataFrame, contig: str, width: int, case: str) -> str:
+    differing = table.filter(pl.col("padj") < FEATURE_FDR)
     if differing.is_empty():
-        return (
-            f"None of the region's {len(inside)} bins differs on its own, "
-            "so the difference cannot be placed more finely."
-        )
-    flanks = (table["padj"] < 0.05).sum() - len(differing)
-    return (
-        f"{len(differing)} of the region's {len(inside)} bins differ between the groups, from {contig}:"
-        f"{differing['start'][0]:,} to {differing['start'][-1] + width:,}"
-        + (f"; in its flanks, {flanks}." if flanks else "; none does in its flanks.")
-    )
+        return "No single bin differs between the groups, so the difference cannot be placed more finely."
+    sides = [
+        ("higher", differing.filter(pl.col("difference") > 0)),
+        ("lower", differing.filter(pl.col("difference") < 0)),
+    ]
+    parts = [
+        f"{side} in {case} in {counted(len(bins), 'bin')}, "
+        f"from {contig}:{bins['start'][0]:,} to {bins['start'][-1] + width:,}"
+        for side, bins in sides
+        if len(bins)
+    ]
+    return f"Of {table['p'].count()} bins in and around it, the ratio is {'; and '.join(parts)}."

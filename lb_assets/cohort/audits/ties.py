@@ -9,7 +9,7 @@ from scipy import special
 
 from lb_assets.cohort.columns import DEPTH, Variable, unit_variable
 from lb_assets.cohort.data import Cohort
-from lb_assets.cohort.design import squash
+from lb_assets.cohort.names import squash
 from lb_assets.cohort.units import comparison_units
 
 TIE_ALPHA = 0.005  # over all columns together
@@ -32,7 +32,7 @@ def audit_ties(cohort: Cohort) -> pl.DataFrame | str:
     tests = {
         column: test
         for column in columns
-        if column not in (design.label, design.patient)
+        if column not in (design.label, design.patient, design.duration, design.event, design.censored)
         and (test := _tie(unit_variable(cohort, units, column), units.is_case))
     }
     if not tests:

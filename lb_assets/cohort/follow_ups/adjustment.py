@@ -9,12 +9,11 @@ from scipy import special
 
 from lb_assets.cohort.columns import Variable
 from lb_assets.cohort.contrast import two_sided_p
+from lb_assets.cohort.effects import MIN_OVERLAP
 from lb_assets.cohort.follow_ups.answer import Verdict
 from lb_assets.cohort.matrix import Matrix
 from lb_assets.cohort.units import Units
 from lb_assets.wording import p_value
-
-MIN_OVERLAP = 1.0  # what two cases and two controls in one stratum give
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
     from lb_assets.cohort.plots import Drawing
 
-Verdict = Literal["holds", "does_not_hold", "inseparable", "changes", "unchanged", "described"]
+Verdict = Literal["holds", "does_not_hold", "inseparable", "changes", "more", "unchanged", "described"]
 
 
 class Unanswerable(Exception):

@@ -7,7 +7,7 @@ import polars as pl
 
 from lb_assets.cohort.columns import Variable, unit_variable
 from lb_assets.cohort.data import Cohort
-from lb_assets.cohort.effects import carriers
+from lb_assets.cohort.effects import adjustment, carriers, contrast_all, matrix_effects
 from lb_assets.cohort.follow_ups.adjustment import adjust, effect_score
 from lb_assets.cohort.follow_ups.answer import Answer, Unanswerable, Verdict
 from lb_assets.cohort.units import comparison_units
@@ -39,12 +39,12 @@ def within_strata(cohort: Cohort, *, column: str) -> Answer:
             {"strata": counts},
         )
 
-    found = cohort.tables["matrix_effects"].filter("finding")["matrix"]
+    # The main model may already hold this column. What it explains shows only in a model without it.
+    in_model = column in adjustment(cohort, units).columns
+    plain = contrast_all(cohort, units, without=column) if in_model else cohort.tables["group_contrast"]
+    found = matrix_effects(plain).filter("finding")["matrix"]
     adjusted = {
-        name: adjust(
-            effect_score(cohort.matrices[name], units, carriers(cohort.tables["group_contrast"], name)), units, held
-        )
-        for name in found
+        name: adjust(effect_score(cohort.matrices[name], units, carriers(plain, name)), units, held) for name in found
     }
     if not adjusted:
         return Answer(

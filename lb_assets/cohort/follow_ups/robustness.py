@@ -4,12 +4,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from lb_assets.cohort import linear
 from lb_assets.cohort.columns import unit_variable
-from lb_assets.cohort.contrast import t_test
+from lb_assets.cohort.contrast import two_sided_p
 from lb_assets.cohort.data import Cohort
-from lb_assets.cohort.effects import FEATURE_FDR, carriers
+from lb_assets.cohort.effects import FEATURE_FDR, adjustment, carriers
 from lb_assets.cohort.follow_ups.adjustment import adjust, effect_score
 from lb_assets.cohort.follow_ups.answer import Answer, Verdict
+from lb_assets.cohort.moderated import model_design, responses
 from lb_assets.cohort.units import MIN_GROUP, Units, comparison_units
 from lb_assets.wording import listing, p_value
 
@@ -21,10 +23,10 @@ _FEATURES_RETESTED = 200
 def test_robustness(cohort: Cohort, *, matrix: str) -> Answer:
     data, contrast = cohort.matrices[matrix], cohort.tables["group_contrast"]
     units, carrying = comparison_units(cohort), carriers(contrast, matrix)
-    values = units.average(data.values, data.samples)
+    model = model_design(units, adjustment(cohort, units).regressors)
     tests: list[tuple[str, Verdict | None, str]] = []
 
-    p, least_possible = permutation_p(values, units)
+    p, least_possible = permutation_p(data.values, data.samples, units, model)
     if least_possible > FEATURE_FDR:
         tests.append(("permutation", None, "there are too few people to permute"))
     else:
@@ -32,7 +34,7 @@ def test_robustness(cohort: Cohort, *, matrix: str) -> Answer:
             (
                 "permutation",
                 "holds" if p <= FEATURE_FDR else "does_not_hold",
-                f"permuting the labels gives p = {p_value(p)}",
+                f"permuting the labels gives p {'≤' if p * (PERMUTATIONS + 1) < 1.5 else '='} {p_value(p)}",
             )
         )
 
@@ -40,10 +42,13 @@ def test_robustness(cohort: Cohort, *, matrix: str) -> Answer:
     if min(units.cases, units.controls) <= MIN_GROUP:
         tests.append(("leave_one_out", None, "there are too few people to leave one out"))
     else:
-        row_of = {feature: row for row, feature in enumerate(data.features)}
-        rows = [row_of[feature] for feature in carrying["feature_id"][:_FEATURES_RETESTED]]
-        tested = contrast.filter(pl.col("matrix") == matrix)["p"].count()
-        influential = _needed_samples(values[rows], units, tested)
+        tested = contrast.filter(pl.col("matrix") == matrix).drop_nulls("p")["feature_id"]
+        retested = {
+            *carrying["feature_id"][:_FEATURES_RETESTED],
+            *tested.gather_every(len(tested) // _FEATURES_RETESTED + 1),
+        }
+        rows = [row for row, feature in enumerate(data.features) if feature in retested]
+        influential = _needed_samples(units.average(data.values[rows], data.samples), units, model, len(tested))
         outcome = f"it is lost without {listing(influential)}" if influential else "it remains whoever is left out"
         tests.append(("leave_one_out", "does_not_hold" if influential else "holds", outcome))
 
@@ -71,39 +76,48 @@ def test_robustness(cohort: Cohort, *, matrix: str) -> Answer:
     )
 
 
-def permutation_p(values: NDArray[np.float64], units: Units) -> tuple[float, float]:
+def permutation_p(
+    values: NDArray[np.float64], samples: list[str], units: Units, design: NDArray[np.float64]
+) -> tuple[float, float]:
     """Of the largest |t| among all features, so that choosing the best is paid for; and the least p possible.
 
-    With the total spread fixed, t is a rising function of the plain projection that is computed here.
+    The model's other columns are taken out of values and labels. Then t rises with the projection computed here.
     """
     generator = np.random.default_rng(0)
     if units.paired:
-        values = values[:, : units.cases] - values[:, units.cases :]
-        labels = np.vstack([np.ones(units.cases), generator.choice([-1.0, 1.0], (PERMUTATIONS, units.cases))])
+        labels = np.vstack([design[:, 0], generator.choice([-1.0, 1.0], (PERMUTATIONS, units.cases))])
     else:
-        centred = units.is_case - units.is_case.mean()
-        labels = np.vstack([centred, generator.permuted(np.tile(centred, (PERMUTATIONS, 1)), axis=1)])
+        labels = np.vstack([design[:, 0], generator.permuted(np.tile(design[:, 0], (PERMUTATIONS, 1)), axis=1)])
+    residual_maker = np.eye(len(design)) - design[:, 1:] @ np.linalg.pinv(design[:, 1:])
+    labels = _unit_rows(labels @ residual_maker)
     largest = np.zeros(len(labels))
     for start in range(0, len(values), _BLOCK_FEATURES):
-        block = values[start : start + _BLOCK_FEATURES]
+        block = responses(units.average(values[start : start + _BLOCK_FEATURES], samples), units)
         block = block[np.isfinite(block).any(axis=1)]
         block = np.nan_to_num(block if units.paired else block - np.nanmean(block, axis=1, keepdims=True))
-        sizes = np.linalg.norm(block, axis=1, keepdims=True)
-        largest = np.maximum(
-            largest, np.abs(block / np.where(sizes > 1e-12, sizes, np.inf) @ labels.T).max(axis=0, initial=0)
-        )
-    same_split = np.isclose(np.abs(labels @ labels[0]), labels[0] @ labels[0])
+        largest = np.maximum(largest, np.abs(_unit_rows(block @ residual_maker) @ labels.T).max(axis=0, initial=0))
+    same_split = np.isclose(np.abs(labels @ labels[0]), 1)
     return float((largest >= largest[0] * (1 - 1e-9)).mean()), float(same_split.mean())
 
 
-def _needed_samples(values: NDArray[np.float64], units: Units, tested: int) -> list[str]:
-    """The samples of each person without whom no carrying feature passes the false discovery rate."""
-    needed = []
-    for unit in range(units.cases if units.paired else len(units.members)):
-        gone = [unit, unit + units.cases] if units.paired else [unit]
-        kept = ~np.isin(np.arange(len(units.members)), gone)
-        test = t_test(values[:, kept & units.is_case], values[:, kept & ~units.is_case], paired=units.paired)
-        p = np.sort(test.cautious_p)
+def _unit_rows(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    sizes = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(sizes > 1e-12, sizes, np.inf)
+
+
+def _needed_samples(values: NDArray[np.float64], units: Units, design: NDArray[np.float64], tested: int) -> list[str]:
+    """The samples of each person without whom no carrying feature passes the false discovery rate.
+
+    The variances are moderated towards those of the other rows of `values`, which stand for the matrix.
+    """
+    needed, values = [], responses(values, units)
+    for person in range(len(design)):
+        fit = linear.fit(np.delete(values, person, axis=1), np.delete(design, person, axis=0))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            variance, freedom = linear.moderate(fit.residual_squares / fit.freedom, fit.freedom)
+            p = np.sort(two_sided_p(fit.coefficient / np.sqrt(variance * fit.unscaled_variance), freedom))
         if not (p * tested / np.arange(1, len(p) + 1) < FEATURE_FDR).any():
-            needed += [sample for index in gone for sample in units.members[index]]
+            needed += [
+                sample for unit in range(person, len(units.members), len(design)) for sample in units.members[unit]
+            ]
     return needed

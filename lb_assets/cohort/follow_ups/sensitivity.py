@@ -94,6 +94,6 @@ def _again_without(cohort: Cohort, samples: list[str]) -> tuple[Verdict, str, di
     ]
     if changes:
         kept = table["finding"].any() and table.filter("finding")["finding_without"].all()
-        return "unchanged" if kept else "changes", f"{without}, {listing(changes)}.", {"conclusions": table}
+        return "more" if kept else "changes", f"{without}, {listing(changes)}.", {"conclusions": table}
     same = "the same differences are found" if table["finding"].any() else "there is still no difference"
     return "unchanged", f"{without}, {same}.", {"conclusions": table}

@@ -22,7 +22,7 @@ _RESERVED_NAMES = {
 
 
 class AssayResult(BaseModel):
-    """Empty for an assay that is absent. `failure` says why one that applies gave nothing."""
+    """Empty for an assay that is absent. `failure` says what it could not read."""
 
     measures: dict[str, Measures] = {}
     matrices: list[MatrixInfo] = []
@@ -47,7 +47,8 @@ def _run_assay(spec: FeatureSpec, run: StageRun) -> Outcome:
     require_cached(tasks, run.workers)
     given = AssayInput(
         sample_folders={task.sample_id: task.folder(spec.name) for task in tasks},
-        tables=state.table_columns() if "table" in spec.accepts else {},
+        matrices=state.analysed_matrices(),
+        locate=state.locate,
         reference=state.reference,
         taken_names=_RESERVED_NAMES,
     )
@@ -69,23 +70,26 @@ def _run_assay(spec: FeatureSpec, run: StageRun) -> Outcome:
             ],
             "artifacts": [{"name": name, "rows": count} for name, count in rows.items()],
         },
-        checks=_checks(spec, output.measures, missing_artifacts(spec, rows, has_reference=bool(state.reference))),
+        checks=_checks(
+            spec, output.measures, output.failures + missing_artifacts(spec, rows, has_reference=bool(state.reference))
+        ),
     )
 
 
 def _save(spec: FeatureSpec, output: AssayOutput, folder: Path) -> None:
-    from lb_assets.cohort.matrix import write_matrix
+    from lb_assets.cohort.matrix_files import write_matrix
 
     for name, table in output.tables.items():
         save_table(folder, name, table)
     for matrix in output.matrices:
-        write_matrix(folder / "matrices" / f"{matrix.info.name}.parquet", matrix)
+        write_matrix(folder, matrix)
     result = AssayResult(
         measures=output.measures,
         matrices=[matrix.info.model_copy(update={"assay": spec.name}) for matrix in output.matrices],
         inputs=output.inputs,
         notes=output.notes,
         methods=output.methods,
+        failure=" ".join(output.failures),
     )
     save_record(folder, result)
 

@@ -17,12 +17,13 @@ class Comparison(BaseModel):
     controls: int = 0
     paired: bool = False
     repeated: bool = False
+    adjusted_for: list[str] = []
     notes: list[str] = []
     not_made: str = ""
 
 
 def _compare(run: StageRun) -> Outcome:
-    from lb_assets.cohort.effects import contrast_all, matrix_effects
+    from lb_assets.cohort.effects import adjustment, contrast_all, matrix_effects
     from lb_assets.cohort.units import MIN_GROUP, comparison_units
 
     cohort = load_cohort(run.dataset)
@@ -45,18 +46,25 @@ def _compare(run: StageRun) -> Outcome:
             f"A comparison needs {MIN_GROUP} people in each group; there are {units.cases} "
             f"{design.case_name} and {units.controls} {design.control_name}."
         )
+    else:
+        chosen = adjustment(cohort, units)
+        comparison.adjusted_for = chosen.columns
+        if chosen.impossible:
+            comparison.notes.append(
+                f"It cannot be adjusted for {listing(chosen.impossible)}: too few cases and controls share a value."
+            )
     save_record(run.folder, comparison)
     if comparison.not_made:
         return Outcome(status="absent", facts={"reason": comparison.not_made})
 
     table = contrast_all(cohort, units)
     save_table(run.folder, "group_contrast", table)
-    save_table(run.folder, "matrix_effects", matrix_effects(table))
-    strongest = table.drop_nulls("p").sort("p").head(10).select("matrix", "feature_id", "effect_size", "padj")
+    save_table(run.folder, "matrix_effects", effects := matrix_effects(table))
+    strongest = table.select("matrix", "feature_id", "effect_size", "padj").drop_nulls().bottom_k(10, by="padj")
     return Outcome(
         facts={
             "comparison": f"{units.cases} {design.case_name} against {units.controls} {design.control_name}",
-            "matrices": matrix_effects(table).to_dicts(),
+            "matrices": effects.to_dicts(),
             "strongest": strongest.to_dicts(),
         }
     )

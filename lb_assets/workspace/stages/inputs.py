@@ -9,7 +9,7 @@ from lb_assets.workspace.outputs import load_record, save_record
 from lb_assets.workspace.registry import Dataset
 from lb_assets.workspace.stage import Check, CheckOutcome, Outcome, Stage, StageRun
 from lb_assets.workspace.state import DataState
-from lb_assets.workspace.survey import survey_folder
+from lb_assets.workspace.survey.folder import survey_folder
 
 
 class FeatureBook(BaseModel):
@@ -38,7 +38,7 @@ def _survey(run: StageRun) -> Outcome:
             "samples": len(state.usable),
             "genome_build": state.genome_build or "unknown",
             "reference": str(state.reference or "none"),
-            "sheet": str(state.sheet.path) if state.sheet else "none",
+            "sheet": ", ".join(state.sheet.tables) if state.sheet else "none",
             "label": state.design.label or "none",
             "files_used": sum(file.status == "used" for file in state.files),
             "files_ignored": [file.model_dump(exclude={"status"}) for file in state.files if file.status == "ignored"],

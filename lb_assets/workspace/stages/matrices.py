@@ -1,6 +1,7 @@
 """The stage that joins every assay into one cohort, and the way to load that cohort."""
 
 from dataclasses import replace
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
@@ -44,22 +45,21 @@ def load_cohort(dataset: Dataset) -> "Cohort":
     import polars as pl
 
     from lb_assets.cohort.data import Cohort
-    from lb_assets.cohort.matrix import Matrix, read_matrix
-    from lb_assets.cohort.scales import for_testing
+    from lb_assets.cohort.matrix import Matrix
+    from lb_assets.cohort.matrix_files import read_matrix
 
     index = load_record(dataset, "matrices", CohortIndex)
     matrices: dict[str, Matrix] = {}
     tables: dict[str, pl.DataFrame] = {}
     for stage, infos in index.matrices.items():
         folder = stage_folder(dataset, stage)
-        matrices |= {info.name: read_matrix(folder / "matrices" / f"{info.name}.parquet", info) for info in infos}
+        matrices |= {info.name: read_matrix(folder, info) for info in infos}
         tables |= load_tables(folder)
     samples = tables["samples"].filter(pl.col("status") == "ok")
     for name, matrix in matrices.items():
         if measure := matrix.info.depth_measure:
             depth_of = dict(samples.select("sample_id", measure).rows())
-            matrix = replace(matrix, depths=np.array([depth_of[sample] for sample in matrix.samples], float))
-        matrices[name] = for_testing(matrix)
+            matrices[name] = replace(matrix, depths=np.array([depth_of[sample] for sample in matrix.samples], float))
     return Cohort(samples, index.sheet, index.design, matrices, tables)
 
 
@@ -75,6 +75,8 @@ def _join(run: StageRun) -> Outcome:
         schema |= {m.name: pl.Int64 if m.style.endswith(".0f") else pl.Float64 for m in FEATURE_BOOK[name].measures}
     save_table(run.folder, "samples", pl.DataFrame(rows, schema | {"qc_flags": pl.String}), within=".")
     _save_file_tables(run, state, results)
+
+    _save_overlap(run, state, results)
 
     measured = {row["sample_id"] for row in rows if row["status"] == "ok"}
     index = CohortIndex(
@@ -115,7 +117,9 @@ def _save_file_tables(run: StageRun, state: DataState, results: dict[str, AssayR
     import polars as pl
 
     inputs = [file for result in results.values() for file in result.inputs]
-    for path in filter(None, [state.sheet.path if state.sheet else None, state.reference]):
+    data_files = {part.file for source in state.matrices for part in source.parts}
+    sheets = [file for file in state.sheet.files if file not in data_files] if state.sheet else []
+    for path in filter(None, [*map(state.locate, sheets), state.reference]):
         inputs.append(
             InputFile(name=path.name, size=path.stat().st_size, checksum=cached_checksum(path, run.dataset.work))
         )
@@ -125,11 +129,40 @@ def _save_file_tables(run: StageRun, state: DataState, results: dict[str, AssayR
     save_table(run.folder, "files", pl.DataFrame([file.model_dump() for file in state.files]))
 
 
+def _save_overlap(run: StageRun, state: DataState, results: dict[str, AssayResult]) -> None:
+    """How many draws each two sources share. Samples under different IDs are one draw by patient and time."""
+    import polars as pl
+
+    def draw(sample: Sample) -> tuple[str | None, ...]:
+        patient = sample.cells.get(state.design.patient or "")
+        return (patient, sample.cells.get(state.design.time or "")) if patient else (sample.sample_id,)
+
+    draw_of = {sample.sample_id: draw(sample) for sample in state.usable}
+    sources = {
+        FEATURE_BOOK[name].title: set(result.measures)
+        for name, result in results.items()
+        if FEATURE_BOOK[name].reads_fragment_store
+    }
+    sources |= {
+        source.title: {s for part in source.parts for s in part.sample_of.values()}
+        for source in state.analysed_matrices()
+    }
+    draws = {title: {draw_of[sample] for sample in samples} for title, samples in sources.items() if samples}
+    rows = [(a, b, len(draws[a]), len(draws[b]), len(draws[a] & draws[b])) for a, b in combinations(draws, 2)]
+    if rows:
+        save_table(
+            run.folder,
+            "assay_overlap",
+            pl.DataFrame(rows, ["first", "second", "draws_first", "draws_second", "shared"], orient="row"),
+        )
+
+
 def _save_measure_matrices(run: StageRun, results: dict[str, AssayResult]) -> list[MatrixInfo]:
     """Each assay's summary measures form a matrix too, so that one code compares everything."""
     import numpy as np
 
-    from lb_assets.cohort.matrix import Matrix, write_matrix
+    from lb_assets.cohort.matrix import Matrix
+    from lb_assets.cohort.matrix_files import write_matrix
 
     infos = []
     for name, result in results.items():
@@ -150,7 +183,7 @@ def _save_measure_matrices(run: StageRun, results: dict[str, AssayResult]) -> li
             )
             values = np.array([[row[measure] for row in samples] for measure in compared], float)
             matrix = Matrix(infos[-1], compared, list(result.measures), values)
-            write_matrix(run.folder / "matrices" / f"{infos[-1].name}.parquet", matrix)
+            write_matrix(run.folder, matrix)
     return infos
 
 

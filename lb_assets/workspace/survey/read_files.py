@@ -8,6 +8,7 @@ from itertools import combinations
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
+from lb_assets.cohort.names import words
 from lb_assets.errors import InputError
 from lb_assets.formats.alignment_header import read_header
 from lb_assets.formats.genome import analysed_contigs
@@ -22,6 +23,10 @@ _PROCESSING_SUFFIXES = re.compile(
     re.IGNORECASE,
 )
 _LANE_SUFFIX = re.compile(r"([._-]S\d+)?[._-](L\d{1,3}|lane[._-]?\d+)([._-]001)?$", re.IGNORECASE)
+_OTHER_SPECIMEN = re.compile(r"\b(buffy|wbc|pbmc|germline|normal|tumou?r|tissue|ffpe|pre|post|baseline|relapse)\b")
+_FORMAT_FOLDER = re.compile(
+    r"(bam|cram|sam|bed|frag(ment)?|align(ment|ed)?|mapped|mapping|reads?|data|raw)s?([-_ ]?files)?", re.I
+)
 _PLACEHOLDER = re.compile(
     r"(my|your)?[\W_]*(sample|sm|name|id)([\W_]*(name|id))?|unknown|none|na|default|test|tumou?r|normal|plasma|cfdna|",
     re.IGNORECASE,
@@ -54,6 +59,17 @@ class ReadFile:
         return _LANE_SUFFIX.sub("", self.core) or self.core
 
     @property
+    def without_endings(self) -> str:
+        """`P1` for `P1.trimmed`, but not for `P1.wbc`."""
+        short = re.sub(r"(\.[A-Za-z]+)+$", "", self.core)
+        return self.core if _specimen_words(self.core.removeprefix(short)) else short
+
+    @property
+    def place(self) -> PurePosixPath:
+        """Its folder, without those that only sort files by format."""
+        return PurePosixPath(*(part for part in self.parent.parts if not _FORMAT_FOLDER.fullmatch(part)))
+
+    @property
     def parent(self) -> PurePosixPath:
         return PurePosixPath(self.path).parent
 
@@ -62,12 +78,12 @@ class ReadFile:
         return next(iter(self.samples)) if len(self.samples) == 1 else None
 
 
-def describe_read_file(folder: Path, path: str, kind: FileKind, damage: str) -> ReadFile:
+def describe_read_file(path: str, location: Path, kind: FileKind, damage: str) -> ReadFile:
     groups: list[dict[str, str]] = []
     lengths: dict[str, int] = {}
     if kind in ALIGNMENT_KINDS and not damage:
         try:
-            header = read_header(folder / path, kind)
+            header = read_header(location, kind)
             groups = header.lines("@RG")
             lengths = {name: header.lengths[name] for name in analysed_contigs(header.lengths)}
         except InputError as error:
@@ -83,7 +99,7 @@ def sheet_names(files: list[ReadFile]) -> dict[str, list[str]]:
     names = {}
     for file in files:
         candidates = [file.path, PurePosixPath(file.path).name, str(file.parent / file.core), file.stem, file.core]
-        candidates += [file.without_lane, re.sub(r"(\.[A-Za-z]+)+$", "", file.core)]
+        candidates += [file.without_lane, file.without_endings]
         if len({other.without_lane for other in in_folder[file.parent]}) == 1:
             candidates.append(file.parent.name)
         names[file.path] = [name for name in [*candidates, file.header_sample] if name]
@@ -94,32 +110,37 @@ def assign_samples(files: list[ReadFile], from_sheet: dict[str, str]) -> dict[st
     """By the sheet, then by read groups, then by file name."""
     sample_of = dict(from_sheet)
     for name, sharing in grouped(files, lambda file: file.header_sample).items():
-        listed = {from_sheet[file.path] for file in sharing if file.path in from_sheet}
-        lanes = _one_format_each(sharing)
-        if name and len(lanes) > 1 and len(listed) <= 1 and (_are_lanes(lanes) or _merged_file(lanes)):
-            sample_of |= dict.fromkeys((file.path for file in sharing), next(iter(listed), name))
+        lanes, in_sheet = _one_format_each(sharing), any(file.path in from_sheet for file in sharing)
+        if name and not in_sheet and len(lanes) > 1 and (_are_lanes(lanes) or _merged_file(lanes)):
+            sample_of |= dict.fromkeys((file.path for file in sharing), name)
 
-    alignments = [file for file in files if file.kind in ALIGNMENT_KINDS]
-    namesakes = grouped(files, lambda file: (file.core, file.kind))
-    clashing = {core for (core, _), same in namesakes.items() if len({file.parent for file in same}) > 1}
+    namesakes = grouped(files, lambda file: file.core)
 
     def own_name(file: ReadFile) -> str:
-        return str(file.parent / file.core) if file.core in clashing else file.core
+        others = namesakes[file.core]
+        if any(other.kind == file.kind and other.parent != file.parent for other in others):
+            return str(file.parent / file.core)
+        return str(file.place / file.core) if any(other.place != file.place for other in others) else file.core
 
     owners: dict[str | None, set[str]] = defaultdict(set)
-    for file in alignments:
+    for file in (file for file in files if file.kind in ALIGNMENT_KINDS):
         sample = sample_of.setdefault(file.path, own_name(file))
-        for name in (own_name(file), re.sub(r"(\.[A-Za-z]+)+$", "", own_name(file)), file.header_sample):
+        for name in (own_name(file), own_name(file).removesuffix(file.core) + file.without_endings, file.header_sample):
             owners[name].add(sample)
     for file in files:
         owner = owners[own_name(file)]
         sample_of.setdefault(file.path, next(iter(owner)) if len(owner) == 1 else own_name(file))
+    # A damaged lane has no read group to say whose it is, and its sample must not pass without it.
+    for lanes in grouped(files, lambda file: (file.parent, file.without_lane)).values():
+        if len(whole := {sample_of[file.path] for file in lanes if not file.damage}) == 1:
+            sample_of |= {file.path: min(whole) for file in lanes if file.path not in from_sheet}
     return grouped(files, lambda file: sample_of[file.path])
 
 
 def choose_files(sample: str, files: list[ReadFile], *, named_in_sheet: bool) -> tuple[list[ReadFile], str]:
     """The files to read, so that no molecule counts twice; and why the sample cannot be read, if so."""
-    chosen = _one_format_each([file for file in files if file.kind in ALIGNMENT_KINDS] or files)
+    alignments = [file for file in files if file.kind in ALIGNMENT_KINDS]
+    chosen = _one_format_each(alignments or files)
     chosen = _merged_file(chosen) or chosen
     for file in chosen:
         if file.damage:
@@ -129,10 +150,16 @@ def choose_files(sample: str, files: list[ReadFile], *, named_in_sheet: bool) ->
                 f"{file.path} holds the reads of several samples ({listing(sorted(file.samples))}). Split it by "
                 "read group, or name it in a file column of the sheet if they are one."
             )
-    if len(chosen) > 1 and not named_in_sheet and not _are_lanes(chosen):
+    names = {
+        sample,
+        *(name for a in alignments for name in (a.core, a.without_lane, a.without_endings, a.header_sample)),
+    }
+    unrelated = [file for file in files if alignments and file.kind == "fragments" and file.core not in names]
+    if unrelated or (len(chosen) > 1 and not named_in_sheet and not _are_lanes(chosen)):
         return chosen, (
-            f"{listing(file.path for file in chosen)} all seem to be sample {sample}, and nothing says that they "
-            "are lanes. List lanes in a file column of the sheet, or leave copies out with --exclude."
+            f"{listing(file.path for file in chosen + unrelated)} all seem to be sample {sample}, and may be lanes, "
+            "copies or different specimens. List lanes of one format in a file column of the sheet, or leave "
+            "files out with --exclude."
         )
     return chosen, ""
 
@@ -159,6 +186,10 @@ def _one_format_each(files: list[ReadFile]) -> list[ReadFile]:
 
 def _are_lanes(files: list[ReadFile]) -> bool:
     def distinct(first: ReadFile, second: ReadFile) -> bool:
+        shorter, longer = sorted((first.core, second.core), key=len)
+        # `A` beside `A_L001` or `A.downsampled` is the whole, whatever its read group has become.
+        if re.match(rf"{re.escape(shorter)}[._-]", longer) or _specimen_words(shorter) != _specimen_words(longer):
+            return False
         lanes = first.without_lane == second.without_lane and len({first.core, second.core, first.without_lane}) == 3
         return lanes or bool(
             first.read_groups and second.read_groups and first.read_groups.isdisjoint(second.read_groups)
@@ -166,6 +197,10 @@ def _are_lanes(files: list[ReadFile]) -> bool:
         )  # fmt: skip
 
     return all(distinct(first, second) for first, second in combinations(files, 2))
+
+
+def _specimen_words(name: str) -> list[str]:
+    return _OTHER_SPECIMEN.findall(words(name))
 
 
 def _merged_file(files: list[ReadFile]) -> list[ReadFile]:

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-from lb_assets.cohort.design import find_name
+from lb_assets.cohort.names import find_name
 from lb_assets.errors import InputError
 from lb_assets.wording import listing
 from lb_assets.workspace.state import Sample

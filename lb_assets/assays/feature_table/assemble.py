@@ -1,0 +1,111 @@
+"""One matrix from the tables that hold its parts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lb_assets.cohort.matrix_info import MatrixSource, TablePart
+from lb_assets.cohort.scales import guess_scale
+from lb_assets.errors import InputError
+from lb_assets.formats.feature_table import Numbers, read_numbers
+from lb_assets.formats.table import NUMBER, table_name
+from lb_assets.formats.table_columns import DATE_PATTERN
+from lb_assets.wording import counted
+
+_GENES_FOR_MONTHS = {"mar": "MARCH", "sep": "SEPT", "oct": "OCT", "dec": "DEC"}
+
+
+@dataclass
+class Block:
+    """Features by samples. `sides` marks detection limits, as in `Numbers`."""
+
+    features: list[str]
+    samples: list[str]
+    values: NDArray[np.float64]
+    sides: NDArray[np.int8] | None = None
+    note: str = ""
+
+
+def assemble(source: MatrixSource, locate: Callable[[str], Path]) -> Block:
+    """Stacked tables keep the features that all of them have."""
+    blocks = [_read_part(part, locate(part.file)) for part in source.parts]
+    if len(blocks) == 1:
+        return blocks[0]
+    if not source.scale and len({guess_scale(block.values, block.features) == "counts" for block in blocks}) > 1:
+        raise InputError(
+            f"{source.title} have the same features, but only some hold counts. Leave one out with --exclude."
+        )
+    shared = set(blocks[0].features).intersection(*(block.features for block in blocks[1:]))
+    features = [name for name in blocks[0].features if name in shared]
+    values, sides = [], []
+    for block in blocks:
+        row_of = {name: row for row, name in enumerate(block.features)}
+        rows = [row_of[name] for name in features]
+        values.append(block.values[rows])
+        sides.append(np.zeros(values[-1].shape, np.int8) if block.sides is None else block.sides[rows])
+    dropped = len(set().union(*(block.features for block in blocks))) - len(features)
+    note = f"{source.title}: {counted(dropped, 'feature')} not in every table were left out." if dropped else ""
+    marks = np.hstack(sides)
+    return Block(
+        features,
+        [s for block in blocks for s in block.samples],
+        np.hstack(values),
+        marks if marks.any() else None,
+        note,
+    )
+
+
+def _read_part(part: TablePart, path: Path) -> Block:
+    samples = list(part.sample_of.values())
+    if part.orientation == "samples_in_rows":
+        numbers = read_numbers(path, part.part, part.id_columns, part.feature_columns, transpose=part.transposed)
+        row_of = {name: row for row, name in enumerate(numbers.ids[:, 1])}
+        rows = [row_of[name] for name in part.sample_of]
+        return Block(
+            part.feature_columns,
+            samples,
+            numbers.values[rows].T,
+            None if numbers.sides is None else numbers.sides[rows].T,
+        )
+
+    columns = [column for name in part.sample_of for column in part.sample_columns[name]]
+    numbers = read_numbers(path, part.part, part.id_columns, columns)
+    block = Block(_feature_names(numbers, table_name(path.name, part.part)), samples, numbers.values, numbers.sides)
+    if len(columns) > len(samples):
+        with np.errstate(invalid="ignore"):
+            block.values, block.sides = block.values[:, ::2] / (block.values[:, ::2] + block.values[:, 1::2]), None
+    if part.orientation == "one_sample":
+        if NUMBER.fullmatch(columns[0]):  # no header: the first line is a feature too
+            block.features, block.sides = [part.id_columns[0], *block.features], None
+            block.values = np.vstack([[float(columns[0].replace(",", "."))], block.values])
+        counted_rows = [row for row, name in enumerate(block.features) if not name.startswith("__")]  # HTSeq's totals
+        block = Block([block.features[row] for row in counted_rows], samples, block.values[counted_rows])
+    return block
+
+
+def _feature_names(numbers: Numbers, table: str) -> list[str]:
+    lines, *parts = numbers.ids.get_columns()
+    names = parts[0] if len(parts) == 1 else parts[0] + ":" + parts[1] + "-" + parts[2]
+    if (nameless := names.fill_null("") == "").any():
+        raise InputError(f"{table}, line {lines.filter(nameless)[0]}: the feature has no name.")
+    if 0 < (dates := names.str.contains(DATE_PATTERN)).sum() < len(names) / 2:
+        date = names.filter(dates)[0]
+        day, _, month = date.partition("-")
+        gene = (
+            f" It may have been {_GENES_FOR_MONTHS[month.lower()]}{int(day)}."
+            if month.lower() in _GENES_FOR_MONTHS
+            else ""
+        )
+        raise InputError(
+            f"{table}, line {lines.filter(dates)[0]}: the feature {date!r} seems to have been turned into a date by a "
+            f"spreadsheet.{gene} Use the original file."
+        )
+    if names.n_unique() < len(names):
+        name = names.filter(names.is_duplicated())[0]
+        first, second = lines.filter(names == pl.Series([name]))[:2]
+        raise InputError(f"{table}, lines {first} and {second}: the feature {name!r} appears twice.")
+    return names.to_list()

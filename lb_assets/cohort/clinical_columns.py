@@ -1,0 +1,49 @@
+"""In a table with a row a sample, tell measured features from clinical and technical columns."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from lb_assets.cohort.names import words
+from lb_assets.formats.table import MISSING, TextTable
+from lb_assets.formats.table_columns import numeric_columns
+
+_CLINICAL = re.compile(
+    r"\b(age|sex|gender|race|stage|grade|tnm|status|label|group|class|case|target|diagnosis|dx|outcome\d?|response"
+    r"|batch|plate|centre|center|hospital|cohort|fold|split|visit|cycle|run|lane|order|date|id|ptid|patient|subject"
+    r"|bmi|weight|height|smok\w+|pack|ecog|metasta\w+|volume|purity|ploidy|ichor\w*|tfx|t ?frac"
+    r"|scores?|prob|probability|pred|predict\w+|risk|survival|os|pfs|dfs|rfs|time|timepoint|days?|weeks?|months?|years?"
+    r"|events?|censor\w*|death|dead|depth|reads|lib ?size|exon|intron|intergenic)\b"
+    r"|\b(tumou?r|cancer)\b(?! (necrosis|antigen))"
+    r"|\b(cf|ct)? ?dna (conc\w*|fraction|yield|input)|^(tf|y|site|type|n|no)$"
+)
+_ALWAYS_CLINICAL = re.compile(r"tumou?r (fraction|size)|\b(published|predicted)\b")
+MIN_FAMILY = 10
+
+
+def split_columns(
+    table: TextTable, id_column: str, *, features: Collection[str], clinical: Collection[str]
+) -> list[str]:
+    """The feature columns. `features` and `clinical` are what the user stated."""
+    numeric = [name for name in numeric_columns(table) if name != id_column]
+    spelled = {name: words(name) for name in numeric}
+    families = Counter(text.partition(" ")[0] for text in spelled.values())
+    text_columns = set(table.columns) - set(numeric)
+    last_text = max(
+        (i for i, name in enumerate(table.columns[: len(table.columns) // 4]) if name in text_columns), default=0
+    )
+    position = {name: index for index, name in enumerate(table.columns)}
+    levels = {name: {row[position[name]].casefold() for row in table.rows[:2000]} - MISSING for name in numeric}
+    flags = {name for name in numeric if len(levels[name]) <= 2 and levels[name] <= {"0", "1", "2", "0.0", "1.0"}}
+
+    def is_feature(name: str) -> bool:
+        if name in features or name in clinical:
+            return name in features
+        if not levels[name] or _ALWAYS_CLINICAL.search(spelled[name]):
+            return False
+        if families[spelled[name].partition(" ")[0]] >= MIN_FAMILY:
+            return True
+        is_flag = name in flags and len(levels[name]) == 2 and 10 * len(flags) <= len(numeric) + 10
+        return not (position[name] < last_text or is_flag or _CLINICAL.search(spelled[name]))
+
+    return [name for name in numeric if is_feature(name)]

@@ -1,0 +1,57 @@
+"""A matrix on disk: Parquet as measured, for people; and arrays on the tested scale, which stages map into memory."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from lb_assets.cohort.matrix import Matrix, row_blocks
+from lb_assets.cohort.matrix_info import FEATURE_ID, MatrixInfo
+from lb_assets.cohort.scales import testing_transform, untransformed
+
+_ROW_GROUP_CELLS = 1 << 22
+
+
+def write_matrix(folder: Path, matrix: Matrix) -> None:
+    published, arrays = _paths(folder, matrix.info)
+    for needed in (published.parent, arrays):
+        needed.mkdir(parents=True, exist_ok=True)
+
+    def frame(rows: slice) -> pl.DataFrame:
+        columns = dict(zip(matrix.samples, np.ascontiguousarray(matrix.values[rows].T), strict=True))
+        return pl.DataFrame({FEATURE_ID: pl.Series(matrix.features[rows], dtype=pl.String)} | columns, nan_to_null=True)
+
+    def frames(*_: Any) -> Iterator[pl.DataFrame]:
+        return map(frame, row_blocks(matrix.values, _ROW_GROUP_CELLS))
+
+    group = max(_ROW_GROUP_CELLS // len(matrix.samples), 1)
+    source = register_io_source(frames, schema=frame(slice(0)).schema)
+    source.sink_parquet(published, compression="lz4", statistics=False, row_group_size=group)
+
+    transform, dtype = testing_transform(matrix), matrix.values.dtype
+    with (arrays / "values.npy").open("wb") as handle:
+        np.lib.format.write_array_header_1_0(
+            handle, {"descr": dtype.str, "fortran_order": False, "shape": matrix.values.shape}
+        )
+        for rows in row_blocks(matrix.values):
+            handle.write(np.ascontiguousarray(transform(matrix.values[rows]), dtype).data)
+    for name, array in (untransformed(matrix) | {"limits": matrix.limits}).items():
+        if array is not None:
+            np.save(arrays / f"{name}.npy", array)
+
+
+def read_matrix(folder: Path, info: MatrixInfo) -> Matrix:
+    """The arrays are read-only, and take memory only as they are used."""
+    published, arrays = _paths(folder, info)
+    frame = pl.scan_parquet(published, glob=False)
+    stored = {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in arrays.glob("*.npy")}
+    return Matrix(
+        info, frame.select(FEATURE_ID).collect()[FEATURE_ID].to_list(), frame.collect_schema().names()[1:], **stored
+    )
+
+
+def _paths(folder: Path, info: MatrixInfo) -> tuple[Path, Path]:
+    return folder / "matrices" / f"{info.name}.parquet", folder / "data" / "matrices" / info.name

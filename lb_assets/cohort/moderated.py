@@ -1,0 +1,127 @@
+"""Cases against controls in a whole matrix: a linear model with moderated variances, and a rank test beside it."""
+
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy import special
+
+from lb_assets.cohort import linear
+from lb_assets.cohort.contrast import benjamini_hochberg, t_test, two_sided_p
+from lb_assets.cohort.matrix import Matrix, row_blocks
+from lb_assets.cohort.ranks import rank_test
+from lb_assets.cohort.scales import betas
+from lb_assets.cohort.units import MIN_GROUP, Units
+
+Floats = NDArray[np.float64]
+MIN_COUNT, MIN_SHARE_COUNTED = 5, 0.1
+UNBALANCED = 1.5
+
+
+def contrast(matrix: Matrix, units: Units, nuisance: Floats | None = None) -> pl.DataFrame:
+    """One row a feature, with 95% intervals. `nuisance` has a row a unit. The effect size is Hedges' g.
+
+    Where group sizes are unequal, a pooled variance can be far too small, so `p_cautious` is at least Welch's.
+    """
+    design = model_design(units, nuisance)
+    parts = defaultdict(list)
+    for rows in row_blocks(matrix.values):
+        for name, column in _statistics(matrix, rows, units, design).items():
+            parts[name].append(column)
+    found = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+    difference, plain_variance = found["difference"], found["variance"]
+    variance, freedom = linear.moderate(plain_variance, found["freedom"])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        error = np.sqrt(np.where(variance > 0, variance, np.nan) * found["unscaled"])
+        p = cautious = two_sided_p(difference / error, freedom)
+        sizes = found["n_case"], found["n_control"]
+        if (unequal := np.maximum(*sizes) > UNBALANCED * np.minimum(*sizes)).any():
+            welch = difference / np.sqrt(plain_variance * found["unscaled"]) / found["welch_inflation"]
+            cautious = np.where(unequal & np.isfinite(p), np.fmax(p, two_sided_p(welch, found["welch_freedom"])), p)
+        levels, level_of = np.unique(np.nan_to_num(freedom, nan=1), return_inverse=True)
+        reach = special.stdtrit(levels, 0.975)[level_of] * error
+        spread = found["pooled_sd"] if units.paired else np.sqrt(np.where(plain_variance > 0, plain_variance, variance))
+        scale = np.where(np.isfinite(p), (1 - 3 / (4 * (sizes[0] + sizes[1] - 2) - 1)) / spread, np.nan)
+        effect = difference * scale
+        effect_reach = 1.96 * np.sqrt(
+            plain_variance * found["unscaled"] * scale**2 + effect**2 / (2 * found["freedom"])
+        )
+    p_rank = np.where(np.isfinite(p), found["p_rank"], np.nan)
+    return pl.DataFrame(
+        {
+            "matrix": matrix.info.name,
+            "feature_id": matrix.features,
+            "n_case": sizes[0].astype(np.int64),
+            "n_control": sizes[1].astype(np.int64),
+            "mean_case": found["mean_case"],
+            "mean_control": found["mean_control"],
+            "difference": difference,
+            "ci_low": difference - reach,
+            "ci_high": difference + reach,
+            "effect_size": effect,
+            "effect_ci_low": effect - effect_reach,
+            "effect_ci_high": effect + effect_reach,
+            "t": difference / error,
+            "p": p,
+            "padj": benjamini_hochberg(p),
+            "p_cautious": cautious,
+            "p_rank": p_rank,
+            "padj_rank": benjamini_hochberg(p_rank),
+            "beta_difference": found["beta_difference"],
+        },
+        nan_to_null=True,
+    )
+
+
+def model_design(units: Units, nuisance: Floats | None) -> Floats:
+    """The group comes first. A paired design is one of differences within people."""
+    others = np.empty((len(units.members), 0)) if nuisance is None else nuisance
+    if units.paired:
+        return np.column_stack([np.ones(units.cases), others[: units.cases] - others[units.cases :]])
+    return np.column_stack([units.is_case, np.ones(len(others)), others])
+
+
+def responses(values: Floats, units: Units) -> Floats:
+    """What `model_design` explains, from features by units."""
+    return values[:, : units.cases] - values[:, units.cases :] if units.paired else values
+
+
+def _statistics(matrix: Matrix, rows: slice, units: Units, design: Floats) -> dict[str, Floats]:
+    values = units.average(matrix.values[rows], matrix.samples)
+    cases, controls = values[:, : units.cases], values[:, units.cases :]
+    test, fit = t_test(cases, controls, paired=units.paired), linear.fit(responses(values, units), design)
+    testable = (
+        (np.minimum(test.case.count, test.control.count) >= MIN_GROUP)
+        & (fit.freedom > 0)
+        & np.isfinite(fit.coefficient)
+    )
+    testable &= np.isfinite(test.error) | ~np.isclose(test.case.mean, test.control.mean, rtol=1e-9, atol=0)
+    if matrix.info.scale == "counts" and matrix.measured is not None:
+        seen = (matrix.measured[rows] >= MIN_COUNT).sum(axis=1)
+        testable &= seen >= max(MIN_GROUP, MIN_SHARE_COUNTED * len(matrix.samples))
+    beta_difference = np.full(len(values), np.nan)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        if matrix.info.scale == "beta":
+            shares = np.nan_to_num(betas(values.astype(np.float32)), copy=False)
+            means = [
+                part.sum(axis=1) / np.isfinite(side).sum(axis=1)
+                for part, side in zip(np.hsplit(shares, [units.cases]), (cases, controls), strict=True)
+            ]
+            beta_difference = means[0] - means[1]
+        variance = np.where(np.isfinite(test.error), fit.residual_squares / fit.freedom, 0)
+        return {
+            "n_case": test.case.count,
+            "n_control": test.control.count,
+            "mean_case": test.case.mean,
+            "mean_control": test.control.mean,
+            "difference": fit.coefficient,
+            "unscaled": fit.unscaled_variance,
+            "variance": np.where(testable, variance, np.nan),
+            "freedom": fit.freedom,
+            "pooled_sd": test.pooled_sd,
+            "welch_inflation": test.error / test.pooled_sd / np.sqrt(1 / test.case.count + 1 / test.control.count),
+            "welch_freedom": np.minimum(test.freedom, fit.freedom),
+            "p_rank": rank_test(cases, controls, paired=units.paired),
+            "beta_difference": beta_difference,
+        }

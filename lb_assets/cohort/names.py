@@ -1,0 +1,39 @@
+"""How the names of columns and classes are compared."""
+
+import re
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from lb_assets.errors import InputError
+from lb_assets.wording import listing
+
+
+def squash(text: str) -> str:
+    """Letters and digits only, in lower case."""
+    return re.sub(r"[\W_]", "", text.casefold())
+
+
+def words(text: str) -> str:
+    """Lower-case words with single spaces, without units in brackets: `age at collection` for `Age.at.Collection`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"(?<=.)[(\[].*?[)\]]", " ", text))
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def find_name(wanted: str, names: Sequence[str], option: str, what: str) -> str:
+    """The one of `names` that the user means, whatever its case or punctuation."""
+    for same in (str, str.casefold, squash):
+        if len(found := [name for name in names if same(name) == same(wanted)]) == 1:
+            return found[0]
+    near = get_close_matches(wanted, names) or names
+    raise InputError(f"{option} {wanted!r} is not a {what}. Did you mean one of: {listing(near, 12)}?")
+
+
+def find_names(wanted: Sequence[str], names: Sequence[str], option: str, what: str) -> list[str]:
+    """An option is split at commas, so neighbours are joined again where a name itself has one."""
+    known, found, start = set(map(squash, names)), [], 0
+    while start < len(wanted):
+        ends = (end for end in range(len(wanted), start, -1) if squash("".join(wanted[start:end])) in known)
+        end = next(ends, start + 1)
+        found.append(find_name(", ".join(wanted[start:end]), names, option, what))
+        start = end
+    return found

@@ -1,0 +1,168 @@
+"""Work out the design from the sheet's columns: by what was stated, then by names and values."""
+
+import re
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from lb_assets.cohort.design import Design, DesignRequest
+from lb_assets.cohort.labels import Rows, choose_label
+from lb_assets.cohort.names import find_name, find_names, words
+from lb_assets.errors import InputError
+from lb_assets.formats.table import NUMBER
+from lb_assets.wording import listing
+
+SOURCE_COLUMN = "source_file"
+_ENDPOINT = r"(os|pfs|dfs|rfs|efs|surv|survival|overall survival|follow ?up|fu)"
+_PATTERNS = {
+    "patient": r"(patient|subject|donor|participant|individual|person|pt)"
+    r"( external)? ?(id|no|number|code|name|identifier)?|pid",
+    "time": r"time ?point|visit|draw|cycle|(collection|draw|sample|sampling) (time|day|date)|day|week|month|time",
+    "batch": r"(.* )?(batch|plate|flow ?cell)( .*|\d)?",
+    "site": r"((collection|study|clinical) )?(site|centre|center|hospital|clinic|institution)( id| name)?",
+    "age": r"age( (in )?(years|yrs|y)| at .*)?",
+    "sex": r"(sex|gender)( flag)?",
+    "duration": rf"{_ENDPOINT}( ?(time|days|weeks|months|years))?"
+    r"|(time|days|months) to (event|death|progression)|duration",
+    "event": rf"({_ENDPOINT} )?event|{_ENDPOINT} status|death|dead|died|deceased|vital status",
+    "censored": rf"({_ENDPOINT} )?censor(ed)?",
+}
+_SUBGROUP = re.compile(r"\b(stage|subtype|histology)\b|^(tumou?r|cancer|sample) type$")
+_VALIDATION = re.compile(r"\b(val|valid|validation|test|hold ?out|external)\b")
+_TRAINING = re.compile(r"\b(train|training|discovery|pilot|development)\b")
+_MAX_SUBGROUPS = 15
+
+
+def infer_design(columns: Sequence[str], rows: Rows, request: DesignRequest) -> Design:
+    """`rows` are the analysed samples' cells, without the missing ones."""
+    values = {column: [row[column] for row in rows if column in row] for column in columns}
+    design = Design(covariates=find_names(request.covariates, columns, "--covariates", "column of the sheet"))
+    stated = {
+        role: find_name(name, columns, f"--{role}", "column of the sheet")
+        for role in _PATTERNS
+        if (name := getattr(request, role, None))
+    }
+    label = find_name(request.label, columns, "--label", "column of the sheet") if request.label else None
+    free = [column for column in columns if values[column] and column not in (*stated.values(), label)]
+    found = {role: [c for c in free if re.fullmatch(pattern, words(c))] for role, pattern in _PATTERNS.items()}
+    found["batch"] += [
+        c
+        for c in free
+        if c not in found["batch"] and all(re.match(r"(batch|plate) ?\w", words(v)) for v in set(values[c]))
+    ]
+    found["batch"] = [column for column in found["batch"] if len(set(values[column])) > 1]
+    _pair_survival(design, found, stated, values)
+    for role, candidates in found.items():
+        setattr(design, role, stated.get(role) or next(iter(candidates), None))
+    if len(found["batch"]) > 1 and "batch" not in stated:
+        design.reasons.append(
+            f"{listing(found['batch'])} all name batches. The first is used, and --batch chooses another."
+        )
+    _choose_split(design, values, request)
+    if not design.batch and SOURCE_COLUMN in free and design.split != SOURCE_COLUMN:
+        design.batch = SOURCE_COLUMN
+
+    taken = {getattr(design, role) for role in (*_PATTERNS, "split")} | {*design.covariates, SOURCE_COLUMN}
+    choose_label(design, [column for column in columns if column not in taken or column == label], rows, request)
+    if "patient" not in stated and (
+        not design.patient or len(set(values[design.patient])) == len(values[design.patient])
+    ):
+        _find_unnamed_patient(design, [column for column in columns if column not in taken], rows)
+    design.subgroups = [
+        column
+        for column in columns
+        if _SUBGROUP.search(words(column))
+        and (2 + (column == design.label)) <= len(set(values[column])) <= _MAX_SUBGROUPS
+    ]
+    roles = [f"{role}: {getattr(design, role)}" for role in (*_PATTERNS, "split") if getattr(design, role)]
+    if roles:
+        design.reasons.append(f"Other columns, by role: {'; '.join(roles)}.")
+    return design
+
+
+def placeholder_patients(design: Design, rows: Rows) -> set[str]:
+    """IDs such as `NL` that stand for many people: far commoner than the others, or of both sexes and common."""
+    sizes = Counter(row[design.patient or ""] for row in rows if design.patient in row)
+    sexes = defaultdict(set)
+    for row in (row for row in rows if design.patient in row and design.sex in row):
+        sexes[row[design.patient or ""]].add(row[design.sex or ""])
+    usual = statistics.median(sizes.values()) if sizes else 0
+    return {
+        name
+        for name, size in sizes.items()
+        if size >= max(20, 10 * usual) or (size >= 5 * usual and len(sexes[name]) > 1)
+    }
+
+
+def _pair_survival(
+    design: Design, found: dict[str, list[str]], stated: dict[str, str], values: dict[str, list[str]]
+) -> None:
+    """A duration counts only with the event of the same endpoint."""
+    if not found["duration"] and (found["event"] or found["censored"] or {"event", "censored"} & stated.keys()):
+        found["duration"] = [column for column in found["time"] if words(column) == "time"]
+    durations = (
+        [stated["duration"]]
+        if "duration" in stated
+        else [c for c in found["duration"] if NUMBER.fullmatch(values[c][0])]
+    )
+    kinds = [role for role in ("event", "censored") if role in stated] or ["event", "censored"]
+    outcomes = [
+        (role, c)
+        for role in kinds
+        for c in ([stated[role]] if role in stated else found[role])
+        if len(set(values[c])) <= 2 or role in stated
+    ]
+    pairs = [(duration, role, column) for duration in durations for role, column in outcomes]
+    matched = (
+        pairs if len(pairs) == 1 else [pair for pair in pairs if words(pair[0]).split()[0] == words(pair[2]).split()[0]]
+    )
+    found |= {"duration": [], "event": [], "censored": []}
+    if matched:
+        duration, role, column = matched[0]
+        found |= {"duration": [duration], role: [column], "time": [c for c in found["time"] if c != duration]}
+    if len(pairs) > 1:
+        design.reasons.append("The sheet has several survival columns. --duration and --event choose among them.")
+    if not matched and {"duration", "event", "censored"} & stated.keys():
+        raise InputError("Survival needs both --duration and one of --event and --censored.")
+
+
+def _choose_split(design: Design, values: dict[str, list[str]], request: DesignRequest) -> None:
+    if request.validation:
+        name, _, first = request.validation[0].partition("=")
+        design.split = find_name(name, list(values), "--validation", "column of the sheet")
+        wanted = [first, *(rule.rpartition("=")[2] for rule in request.validation[1:])]
+        design.validation = find_names(
+            wanted, sorted(set(values[design.split])), "--validation", f"value in column {name!r}"
+        )
+        return
+    for column, cells in values.items():
+        if 2 <= len(levels := sorted(set(cells))) <= 6:
+            held_out = [level for level in levels if _VALIDATION.search(re.sub(r"\d", " ", words(level)))]
+            training = [level for level in levels if _TRAINING.search(words(level)) and level not in held_out]
+            if held_out and training and len(held_out) + len(training) == len(levels):
+                design.split, design.validation = column, held_out
+                return
+
+
+def _find_unnamed_patient(design: Design, columns: list[str], rows: Rows) -> None:
+    """A column of many IDs that repeat, in which one ID always has one age, sex and label."""
+    traits = [column for column in (design.age, design.sex, design.label) if column]
+    if not design.age and len(traits) < 2:
+        return
+    for column in (column for column in columns if column != design.label):
+        groups = defaultdict(list)
+        for row in (row for row in rows if column in row):
+            groups[row[column]].append(tuple(row.get(trait) for trait in traits))
+        repeated = [members for members in groups.values() if len(members) > 1]
+        is_id = (
+            sum(map(len, groups.values())) >= 0.9 * len(rows)
+            and len(groups) >= len(rows) / 8
+            and "." not in "".join(groups)
+        )
+        if is_id and len(repeated) >= (5 if design.age else 10) and all(len(set(members)) == 1 for members in repeated):
+            design.patient = column
+            design.reasons.append(
+                f"{column} was taken as the patient: {len(repeated)} of its values repeat, always with the same "
+                f"{listing(traits)}. --patient names another column."
+            )
+            return

@@ -1,0 +1,49 @@
+"""`*.assay.json`: a declaration, beside a table, of what the table holds."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from lb_assets.errors import InputError
+
+SUFFIX = ".assay.json"
+
+
+class Declaration(BaseModel):
+    """`table` and `metadata` are relative to the declaration."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    table: str
+    value_kind: str
+    assay: str = ""
+    units: str = ""
+    metadata: str | None = None
+    group_column: str | None = None
+    contrast: list[str] | dict[str, str] | None = None
+    independent_samples: bool | None = None
+    synthetic: bool = False
+
+    def options(self) -> dict[str, Any]:
+        """The design that it states. A contrast as a list ends with the case, then the control."""
+        contrast = self.contrast or []
+        if isinstance(contrast, dict):
+            sides = (("case", "test", "numerator"), ("control", "reference", "denominator"))
+            contrast = [contrast[key] for keys in sides for key in keys if key in contrast]
+        case, control = ([name] for name in contrast[-2:]) if len(contrast) >= 2 else (None, None)
+        return {"label": self.group_column, "case": case, "control": control}
+
+
+def read_declaration(path: Path) -> Declaration:
+    try:
+        declaration = Declaration.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"{path.name}: {' '.join(map(str, fault['loc'][:1]))}: {fault['msg']}.") from error
+    if declaration.contrast and not declaration.options()["case"]:
+        raise InputError(f'{path.name}: write the contrast as ["case class", "control class"].')
+    for name in filter(None, (declaration.table, declaration.metadata)):
+        if Path(name).is_absolute() or ".." in Path(name).parts or not (path.parent / name).is_file():
+            raise InputError(f"{path.name} names {name!r}, which is not a file in its folder.")
+    return declaration

@@ -1,0 +1,126 @@
+"""Walk a folder and work out its data state. Only the first bytes of reads and of large matrices are read."""
+
+from pathlib import Path
+
+from lb_assets.assays.registry import FEATURE_BOOK
+from lb_assets.cohort.matrix_info import FEATURE_ID
+from lb_assets.cohort.merged_sheet import sample_ids
+from lb_assets.cohort.names import find_name
+from lb_assets.cohort.sheet import READS
+from lb_assets.errors import InputError
+from lb_assets.formats.genome import natural_order
+from lb_assets.formats.kinds import READ_KINDS
+from lb_assets.wording import counted, listing
+from lb_assets.workspace.options import Options
+from lb_assets.workspace.state import DataState
+from lb_assets.workspace.survey.inventory import Inventory
+from lb_assets.workspace.survey.matrices import add_matrices
+from lb_assets.workspace.survey.read_files import sheet_names
+from lb_assets.workspace.survey.reads import add_read_samples, check_builds, find_reference, read_files
+from lb_assets.workspace.survey.sheets import find_sheets, join_sheets, read_design
+from lb_assets.workspace.survey.tables import Tables, find_tables, sheet_sources
+
+
+def survey_folder(folder: Path, options: Options) -> DataState:
+    """Input that stops a run is recorded as a blocker, so that the rest can still be shown."""
+    inventory = Inventory(folder, options)
+    state = DataState(folder=folder, options=options.stated(), archives=inventory.archives, warnings=inventory.faults)
+    try:
+        _find_samples(state, inventory, options)
+        _require_samples(state, inventory)
+    except InputError as error:
+        state.blockers.append(str(error))
+    state.samples.sort(key=lambda sample: natural_order(sample.sample_id))
+    for sample in state.samples:
+        if sample.status == "ok":
+            inventory.used |= dict.fromkeys(sample.reads, f"reads of {sample.sample_id}")
+            inventory.used |= dict.fromkeys(sample.tables, "a feature table")
+        else:
+            inventory.ignored |= dict.fromkeys(
+                sample.reads, f"sample {sample.sample_id} {sample.status}: {sample.reason}"
+            )
+    state.files = inventory.entries()
+    kinds = {kind for sample in state.usable for kind in [*sample.reads.values(), *("table" for _ in sample.tables)]}
+    state.signal_families = [name for name, spec in FEATURE_BOOK.items() if kinds & set(spec.accepts)]
+    state.next_actions = _next_actions(state)
+    return state
+
+
+def _find_samples(state: DataState, inventory: Inventory, options: Options) -> None:
+    assays = [find_name(name, list(FEATURE_BOOK), "--assay", "known assay") for name in options.assay or FEATURE_BOOK]
+    accepted = {kind for name in assays for kind in FEATURE_BOOK[name].accepts}
+    for name in () if accepted & set(READ_KINDS) else inventory.of_kind(*READ_KINDS, "intervals"):
+        inventory.leave_out(name, "reads, which --assay leaves out")
+    find_reference(state, inventory, options.reference)
+    if options.sheet and not options.sheet.is_file():
+        raise InputError(f"The sheet {options.sheet} does not exist.")
+
+    reads, maybe_reads = read_files(inventory, *READ_KINDS), read_files(inventory, "intervals")
+    read_names = {name for names in sheet_names(reads).values() for name in names}
+    tables = find_tables(inventory, options, read_names, wants_data="table" in accepted)
+    inventory.ignored |= dict.fromkeys(inventory.of_kind("table"), "a table that is neither a sheet nor a matrix")
+    inventory.ignored |= {name.partition(" [")[0]: text for name, text in tables.unreadable.items()}
+    options, stated_sheet = _with_declarations(options, tables, inventory)
+    sources = ({READS: sheet_names(reads + maybe_reads)} if reads or maybe_reads else {}) | sheet_sources(tables.data)
+    sheets = find_sheets(inventory, tables, sources, stated_sheet)
+
+    from_sheet = sample_ids([match for _, match in sheets])
+    reads += [file for file in maybe_reads if file.path in from_sheet]
+    named = {path for _, match in sheets if match.named_files for path in match.id_of}
+    of_reads = {file.path: from_sheet[file.path] for file in reads if file.path in from_sheet}
+    sample_of = add_read_samples(state, inventory, reads, of_reads, named)
+    sample_of |= add_matrices(state, inventory, tables, from_sheet)
+    if FEATURE_ID in sample_of.values():
+        raise InputError(f"A sample cannot be named {FEATURE_ID}.")
+    sheet = join_sheets(state, inventory, sheets, sample_of)
+    exclude = [rule for rule in options.exclude or [] if rule not in inventory.matched_exclusions]
+    read_design(state, sheet, options, exclude, sheet_is_stated=bool(stated_sheet))
+    if not state.design.patient and any(d.independent_samples is False for d in tables.declarations.values()):
+        state.design.case, state.design.control, state.design.classes = [], [], []
+        state.design.questions = ["The samples are declared not to be independent. Pass --patient."]
+    check_builds(state, reads)
+    if not state.usable:
+        state.warnings += [text for text in tables.unreadable.values() if not text.endswith("under a header.")]
+    else:
+        state.warnings += [
+            f"{text} It was not used."
+            for name, text in tables.unreadable.items()
+            if ", line " in text and ".txt" not in name
+        ]
+
+
+def _with_declarations(options: Options, tables: Tables, inventory: Inventory) -> tuple[Options, str | None]:
+    """A declaration's sheet and design hold where the user stated none."""
+    stated_sheet = inventory.name_of(options.sheet) if options.sheet else None
+    for declaration in tables.declarations.values():
+        stated_sheet = stated_sheet or declaration.metadata
+        if not (options.label or options.case or options.control):
+            options = options.model_copy(update=declaration.options())
+    return options, stated_sheet
+
+
+def _require_samples(state: DataState, inventory: Inventory) -> None:
+    if state.usable:
+        return
+    if faults := [sample.reason for sample in state.samples if sample.status == "failed"]:
+        raise InputError("No sample can be read. " + " ".join(faults[:10]))
+    if any(sample.reads or sample.tables for sample in state.samples):
+        raise InputError("Every sample is excluded. Check --subset, --exclude and --sample-type, or pass --reset.")
+    passed_over = [f"{name}: {why}." for name, why in inventory.ignored.items() if name not in inventory.used]
+    alone = ["It has a sample sheet, but no reads or features."] if state.sheet else []
+    details = [*alone, *(state.warnings or passed_over)[:5], *state.design.questions]
+    raise InputError(" ".join([f"{state.folder} holds no data that can be analysed.", *details]))
+
+
+def _next_actions(state: DataState) -> list[str]:
+    if state.blockers:
+        return ["Resolve the blocker, and scan again."]
+    actions = [f"Run {listing(state.signal_families)} on {counted(len(state.usable), 'sample')}: lb run."]
+    if not state.reference and any(sample.reads for sample in state.usable):
+        crams = any("cram" in sample.reads.values() for sample in state.usable)
+        actions.append(
+            "Pass --reference to measure end motifs and GC" + (", and to read the CRAM files." if crams else ".")
+        )
+    if not (state.sheet and state.sheet.columns) and len(state.usable) > 1:
+        actions.append("To compare groups, add a sample sheet with the columns sample_id and group.")
+    return actions + state.design.questions

@@ -1,0 +1,176 @@
+"""How a table is laid out: features in rows, samples in rows, one file a sample, or only a sheet."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from lb_assets.cohort.clinical_columns import split_columns
+from lb_assets.cohort.labels import is_label_column
+from lb_assets.cohort.matrix_info import Orientation
+from lb_assets.cohort.names import squash, words
+from lb_assets.cohort.sheet import ID_COLUMN, loose
+from lb_assets.formats.table import NUMBER, TextTable, read_text_table, table_name
+from lb_assets.formats.table_columns import numeric_columns
+
+SHEET_NAME = re.compile(r"samples|sheet|meta(?!bol)|pheno|clinical|manifest|labels|annot|design", re.IGNORECASE)
+MIN_SAMPLE_COLUMNS = 2
+_FEATURE_COLUMN = re.compile(
+    r"(ensembl )?(gene|feature|probe|protein|region|peak|mi ?rna|metabolite|transcript|cpg|analyte)s?"
+    r" ?(id|name|symbol)?|id ref|symbol"
+)
+_FEATURE_NAME = re.compile(r"ENS[A-Z]*\d{6}|cg\d{8}|hsa-|chr\w+[:_]\d+")
+_LISTS_SAMPLES = re.compile(r"(patient|subject|donor)(id)?|run|geoaccession")
+_ANNOTATION = re.compile(r"chr(om(osome)?)?|start|end|stop|pos(ition)?|length|width|strand|gc|entrez(id)?|mz|rt")
+_STATISTIC = re.compile(r"p(val(ue)?|adj)|adjpval|log2?f(c|oldchange)|fdr|qval(ue)?")
+_METHYLATED = re.compile(r"(.+?)[._ -]+(m|meth|methylated)([._ ]?(counts?|reads|signal))?", re.IGNORECASE)
+_UNMETHYLATED = re.compile(r"(.+?)[._ -]+(u|un|unmeth|unmethylated)([._ ]?(counts?|reads|signal))?", re.IGNORECASE)
+
+
+@dataclass
+class Layout:
+    """`samples` has each sample's name with its columns: one, or methylated then unmethylated; none if in rows.
+
+    `features` are all of them if samples are in rows, and the first ones otherwise.
+    """
+
+    file: str
+    part: str | None
+    table: TextTable
+    orientation: Orientation | None = None
+    transposed: bool = False
+    id_columns: list[str] = field(default_factory=list)
+    samples: dict[str, list[str]] = field(default_factory=dict)
+    features: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return table_name(self.file, self.part)
+
+    @property
+    def other_columns(self) -> list[str]:
+        used = {*self.id_columns, *(column for columns in self.samples.values() for column in columns)}
+        used |= set(self.features) if self.orientation == "samples_in_rows" else set()
+        return [column for column in self.table.columns if column not in used]
+
+
+@dataclass(frozen=True)
+class Hints:
+    """`listed` are the loose names of samples that files of reads or other tables mention."""
+
+    listed: Collection[str]
+    in_headers: Collection[str]
+    roles: Collection[str]
+    features: Collection[str]
+
+
+def header_names(table: TextTable) -> set[str]:
+    return {loose(name) for name in table.columns[1:]}
+
+
+def listed_names(table: TextTable) -> set[str]:
+    """What a table could be listing as samples: any column of a sheet, or the first of an unknown table."""
+    is_sheet = SHEET_NAME.search(table.name) or _has_label(table) or _id_column(table)
+    if _FEATURE_COLUMN.fullmatch(words(table.columns[0])):
+        return set()
+    texts = [
+        c for c in table.columns[:60] if is_sheet and "." not in "".join(filter(NUMBER.fullmatch, table.column(c)[:20]))
+    ]
+    return {loose(cell) for column in texts for cell in table.column(column)}
+
+
+def stated_columns(columns: list[str], rules: Collection[str]) -> list[str]:
+    return [name for name in columns if any(fnmatchcase(name, rule) or squash(name) == squash(rule) for rule in rules)]
+
+
+def lay_out(file: str, part: str | None, path: Path, table: TextTable, hints: Hints, *, declared: bool) -> Layout:
+    layout = Layout(file, part, table)
+    numeric = [
+        name for name in numeric_columns(table) if name != table.columns[0] and not _ANNOTATION.fullmatch(squash(name))
+    ]
+    if not declared and any(_STATISTIC.fullmatch(squash(name)) for name in table.columns):
+        return layout
+    if not declared and _has_samples_in_rows(table, numeric, hints):
+        layout.table = table if table.complete else read_text_table(path, part)
+        return _in_rows(layout, hints)
+    if not declared and _has_label_row(table, numeric):
+        layout.table, layout.transposed = (table if table.complete else read_text_table(path, part)).transposed(), True
+        return _in_rows(layout, hints)
+
+    is_locus = [squash(name)[:3] for name in table.columns[:3]] in (["chr", "sta", "end"], ["chr", "sta", "sto"])
+    layout.id_columns = table.columns[:3] if is_locus else table.columns[:1]
+    layout.features = table.column(table.columns[0])
+    if len(numeric) == 1 and numeric[0] == table.columns[-1] and not is_locus:
+        layout.orientation = "one_sample"
+        layout.samples = {re.sub(r"([._](counts?|txt|tsv|csv|gz))+$", "", path.name): numeric}
+    elif len(numeric) >= MIN_SAMPLE_COLUMNS and not any(re.fullmatch(r"-?\d+\.\d+", name) for name in numeric):
+        layout.orientation = "features_in_rows"
+        layout.samples = _methylation_pairs(numeric) or {name: [name] for name in numeric}
+    return layout
+
+
+def _has_samples_in_rows(table: TextTable, numeric: list[str], hints: Hints) -> bool:
+    """The evidence, from the strongest to the weakest."""
+    first = table.column(table.columns[0])
+    if _FEATURE_COLUMN.fullmatch(words(table.columns[0])) or _ANNOTATION.fullmatch(squash(table.columns[0])):
+        return False
+    if len(numeric) > 1 and 2 * sum(loose(name) in hints.listed for name in numeric) > len(numeric):
+        return False
+    if _mostly(_FEATURE_NAME, first) or _has_label_row(table, numeric):
+        return False
+    if _id_column(table) or _has_label(table) or any(squash(name) in hints.roles for name in table.columns):
+        return True
+    if 2 * sum(loose(name) in hints.listed or loose(name) in hints.in_headers for name in first) > len(first):
+        return True
+    return _mostly(_FEATURE_NAME, numeric) or not numeric or (table.complete and len(numeric) > 3 * len(first) + 20)
+
+
+def _in_rows(layout: Layout, hints: Hints) -> Layout:
+    table = layout.table
+    id_column = _id_column(table) or table.columns[0]
+    stated = stated_columns(table.columns, hints.features)
+    clinical = [name for name in table.columns if squash(name) in hints.roles]
+    layout.orientation, layout.id_columns = "samples_in_rows", [id_column]
+    layout.samples = {name: [] for name in table.column(id_column) if name}
+    layout.features = split_columns(table, id_column, features=set(stated), clinical=set(clinical))
+    return layout
+
+
+def _id_column(table: TextTable) -> str | None:
+    """The best-named column of nearly unique values."""
+    named = [c for c in table.columns[:60] if ID_COLUMN.fullmatch(squash(c)) or _LISTS_SAMPLES.fullmatch(squash(c))]
+    unique = [c for c in named if 2 * len(set(table.column(c))) > len(table.rows)]
+    if unique in (["name"], ["id"], ["Name"], ["ID"]) and not _has_label(table):
+        return None  # these head lists of features as often
+    return min(unique, key=lambda c: (-len(set(table.column(c))), "sample" not in squash(c)), default=None)
+
+
+def _has_label(table: TextTable) -> bool:
+    edges = dict.fromkeys(table.columns[1:60] + table.columns[-10:])
+    numeric = set(numeric_columns(table.select(list(edges))))
+    return any(
+        is_label_column(name, cells := table.column(name)) and (name not in numeric or len(set(cells)) == 2)
+        for name in edges
+    )
+
+
+def _has_label_row(table: TextTable, numeric: list[str]) -> bool:
+    """A row of classes under the samples' names, above the numbers."""
+    texts = (
+        row for row in table.rows[:10] if len(row) > 4 and all(row[1:]) and not any(map(NUMBER.fullmatch, row[1:]))
+    )
+    return len(numeric) == len(table.columns) - 1 and any(is_label_column(row[0], row[1:]) for row in texts)
+
+
+def _mostly(pattern: re.Pattern[str], names: list[str]) -> bool:
+    return 2 * sum(bool(pattern.match(name)) for name in names[:200]) > len(names[:200])
+
+
+def _methylation_pairs(columns: list[str]) -> dict[str, list[str]]:
+    sides = [
+        {match[1]: name for name in columns if (match := pattern.fullmatch(name))}
+        for pattern in (_METHYLATED, _UNMETHYLATED)
+    ]
+    pairs = {sample: [sides[0][sample], sides[1][sample]] for sample in sides[0] if sample in sides[1]}
+    return pairs if 3 * len(pairs) >= len(columns) else {}

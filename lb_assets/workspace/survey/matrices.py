@@ -1,0 +1,100 @@
+"""The feature tables of a folder as samples and matrices."""
+
+from collections import Counter
+
+from lb_assets.cohort.matrix_info import MatrixSource, TablePart
+from lb_assets.cohort.roles import SOURCE_COLUMN
+from lb_assets.errors import InputError
+from lb_assets.wording import counted, listing
+from lb_assets.workspace.state import DataState, Sample
+from lb_assets.workspace.survey.inventory import Inventory
+from lb_assets.workspace.survey.layouts import MIN_SAMPLE_COLUMNS, Layout
+from lb_assets.workspace.survey.tables import DECLARED_SCALES, Tables, sample_key, stack
+
+ALSO_IN = "also_in"
+
+
+def add_matrices(state: DataState, inventory: Inventory, tables: Tables, from_sheet: dict[str, str]) -> dict[str, str]:
+    """Returns the sample of each name in a table. Beside other samples, a table must be about some of them."""
+    samples = {sample.sample_id: sample for sample in state.samples}
+    known = {*samples, *from_sheet.values()}
+    sample_of: dict[str, str] = {}
+    # The larger of two tables keeps a sample that is in both, as a training set would.
+    for members in stack(sorted(tables.data, key=lambda layout: -len(layout.samples))):
+        ids = {name: from_sheet.get(sample_key(name), name) for layout in members for name in layout.samples}
+        if (
+            known
+            and len(known.intersection(ids.values())) < MIN_SAMPLE_COLUMNS
+            and members[0].file not in tables.declarations
+        ):
+            inventory.ignored |= {
+                m.file: f"a table whose columns ({listing(m.samples, 3)}) are not the samples" for m in members
+            }
+            continue
+        source = MatrixSource(title=_title(members), parts=[])
+        first_table: dict[str, str] = {}
+        for layout in members:
+            _require_distinct(layout, ids)
+            for sample_id in map(ids.__getitem__, layout.samples):
+                sample = samples.setdefault(sample_id, Sample(sample_id=sample_id))
+                if first_table.setdefault(sample_id, layout.name) != layout.name:
+                    sample.cells[ALSO_IN] = layout.name
+                    state.warnings.append(
+                        f"{sample_id} is in both {first_table[sample_id]} and {layout.name}. "
+                        "It counts once, in the first."
+                    )
+                    continue
+                sample.tables.append(layout.file)
+                if len(members) > 1 and layout.orientation != "one_sample":
+                    sample.cells.setdefault(SOURCE_COLUMN, layout.name)
+            source.parts.append(
+                _part(layout, {name: ids[name] for name in layout.samples if first_table[ids[name]] == layout.name})
+            )
+            inventory.ignored[layout.file] = "a feature table, of which no sample is analysed"
+        if declaration := tables.declarations.get(members[0].file):
+            source.scale, source.units = DECLARED_SCALES[declaration.value_kind], declaration.units
+            if declaration.synthetic:
+                state.warnings.append(f"{members[0].file} is declared to be synthetic.")
+        state.matrices.append(source)
+        sample_of |= {sample_key(name): sample_id for name, sample_id in ids.items()}
+    state.samples = list(samples.values())
+    return sample_of
+
+
+def _title(members: list[Layout]) -> str:
+    if members[0].orientation == "one_sample":
+        return f"{counted(len(members), 'file')} of one sample"
+    return " + ".join(
+        layout.part if layout.part and layout.part != "values" else layout.table.name for layout in members
+    )
+
+
+def _part(layout: Layout, sample_of: dict[str, str]) -> TablePart:
+    in_rows = layout.orientation == "samples_in_rows"
+    return TablePart(
+        file=layout.file,
+        part=layout.part,
+        orientation=layout.orientation or "features_in_rows",
+        transposed=layout.transposed,
+        id_columns=layout.id_columns,
+        sample_of=sample_of,
+        sample_columns={} if in_rows else layout.samples,
+        feature_columns=layout.features if in_rows else [],
+        other_columns=layout.other_columns,
+    )
+
+
+def _require_distinct(layout: Layout, ids: dict[str, str]) -> None:
+    if layout.orientation == "samples_in_rows":
+        table, names = layout.table, layout.table.column(layout.id_columns[0])
+        if "" in names:
+            raise InputError(f"{table.name}, line {table.lines[names.index('')]}: the row has no sample ID.")
+        for name in (name for name, count in Counter(names).items() if count > 1):
+            first, second = [line for line, other in zip(table.lines, names, strict=True) if other == name][:2]
+            raise InputError(f"{table.name}, lines {first} and {second}: the sample {name!r} appears twice.")
+    first_name: dict[str, str] = {}
+    for name in layout.samples:
+        if first_name.setdefault(ids[name], name) != name:
+            raise InputError(
+                f"{layout.table.name}: {first_name[ids[name]]!r} and {name!r} are both sample {ids[name]}."
+            )

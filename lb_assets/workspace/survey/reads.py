@@ -1,0 +1,106 @@
+"""The reads of a folder as samples, with their reference and genome build."""
+
+from collections import Counter
+from pathlib import Path
+
+from lb_assets.errors import InputError
+from lb_assets.formats.files import open_decompressed
+from lb_assets.formats.genome import BUILDS, analysed_contigs, build_from_lengths, canonical_name, natural_order
+from lb_assets.formats.kinds import REFERENCE_KINDS, FileKind
+from lb_assets.formats.recognise import recognise
+from lb_assets.wording import listing
+from lb_assets.workspace.builds import name_genomes, off_build
+from lb_assets.workspace.state import DataState, Sample
+from lb_assets.workspace.survey.inventory import Inventory
+from lb_assets.workspace.survey.read_files import ReadFile, assign_samples, choose_files, describe_read_file
+
+
+def find_reference(state: DataState, inventory: Inventory, stated: Path | None) -> None:
+    sequences = inventory.of_kind(*REFERENCE_KINDS)
+    inventory.ignored |= dict.fromkeys(sequences, "a sequence file that was not chosen as the reference")
+    genomes = [
+        name
+        for name in sequences
+        if inventory.found[name].kind == "twobit" or _names_a_chromosome(inventory.paths[name])
+    ]
+    if stated:
+        if not stated.is_file():
+            raise InputError(f"The reference {stated} does not exist.")
+        if recognise(stated).kind not in REFERENCE_KINDS:
+            raise InputError(f"The reference {stated.name} is neither a FASTA nor a 2bit file.")
+        state.reference = stated
+    elif len({Path(name.removesuffix(".gz")).stem for name in genomes}) == 1:
+        state.reference = inventory.paths[min(genomes, key=lambda name: inventory.found[name].kind != "twobit")]
+    elif genomes:
+        state.warnings.append(f"Which is the reference: {listing(genomes)}? Pass --reference.")
+    if state.reference:
+        inventory.used[inventory.name_of(state.reference)] = "the reference"
+
+
+def read_files(inventory: Inventory, *kinds: FileKind) -> list[ReadFile]:
+    """A file that is linked to twice is read once."""
+    first_name: dict[Path, str] = {}
+    for name in sorted(inventory.of_kind(*kinds), key=lambda name: inventory.paths[name].is_symlink()):
+        if (first := first_name.setdefault(inventory.paths[name].resolve(), name)) != name:
+            inventory.ignored[name] = f"the same file as {first}"
+    kept = [(name, inventory.found[name]) for name in sorted(first_name.values(), key=natural_order)]
+    return [
+        describe_read_file(
+            name, inventory.paths[name], "fragments" if found.kind == "intervals" else found.kind, found.damage
+        )
+        for name, found in kept
+    ]
+
+
+def add_read_samples(
+    state: DataState, inventory: Inventory, files: list[ReadFile], from_sheet: dict[str, str], named: set[str]
+) -> dict[str, str]:
+    """Returns the sample of each file. `named` are the files that a sheet lists one by one."""
+    sample_of: dict[str, str] = {}
+    for sample_id, members in assign_samples(files, from_sheet).items():
+        chosen, fault = choose_files(sample_id, members, named_in_sheet=all(file.path in named for file in members))
+        sample_of |= {file.path: sample_id for file in members}
+        inventory.ignored |= {file.path: f"sample {sample_id} is read from {chosen[0].path}" for file in members}
+        reads = {file.path: file.kind for file in chosen}
+        build = build_from_lengths(chosen[0].lengths)
+        state.samples.append(
+            Sample(
+                sample_id=sample_id, status="failed" if fault else "ok", reason=fault, reads=reads, genome_build=build
+            )
+        )
+        if len(chosen) > 1 and not fault:
+            state.warnings.append(f"{listing(reads)} were read as lanes of {sample_id}.")
+    listed = set(from_sheet.values())
+    for file in files:
+        if file.header_sample in listed and file.header_sample != sample_of[file.path]:
+            state.warnings.append(
+                f"{file.path} was read as {sample_of[file.path]}, "
+                f"but its read groups say {file.header_sample}. Check for a swap."
+            )
+    return sample_of
+
+
+def check_builds(state: DataState, files: list[ReadFile]) -> None:
+    """With a reference, each sample is tested against that when it is scanned."""
+    samples, lengths = (
+        {sample.sample_id: sample for sample in state.usable},
+        {file.path: file.lengths for file in files},
+    )
+    genomes = name_genomes(
+        {name: lengths[path] for name, sample in samples.items() for path in sample.reads if lengths[path]}
+    )
+    if known := Counter(genome for genome in genomes.values() if genome in BUILDS):
+        state.genome_build = known.most_common(1)[0][0]
+    if not state.reference:
+        for name, reason in off_build(genomes, {name: listing(samples[name].reads) for name in genomes}).items():
+            samples[name].status, samples[name].reason = "failed", reason
+    elif len(known) > 1:
+        state.warnings.append(
+            f"The cohort mixes the genome builds {listing(known)}. Only samples on the reference's are measured."
+        )
+
+
+def _names_a_chromosome(fasta: Path) -> bool:
+    with open_decompressed(fasta) as stream:
+        first = stream.read(1024).split()[0][1:].decode(errors="replace")
+    return bool(analysed_contigs([canonical_name(first)]))
