@@ -8,7 +8,7 @@ from scipy import special
 
 Floats = NDArray[np.float64]
 MIN_FEATURES_TO_MODERATE = 10
-_RIDGE = 1e-12
+_RIDGE = 1e-10
 _CELLS_AT_ONCE = 1 << 22
 
 
@@ -66,8 +66,12 @@ def _solve(values: Floats, design: Floats, weights: Floats | None) -> list[Float
     width = basis.shape[1]
     outer = (basis[:, :, None] * basis[:, None, :]).reshape(len(basis), -1)
     products = (outer.sum(axis=0, keepdims=True) if weights is None else weights @ outer).reshape(-1, width, width)
-    inverse = np.linalg.inv(products + _RIDGE * np.eye(width))
-    coefficients = np.einsum("...ij,...j->...i", inverse, values @ basis)
+    products += _RIDGE * np.eye(width)
+    inverse, projections = np.linalg.inv(products), values @ basis
+    # With gaps, a system can be nearly singular. Solving it stays accurate, and its inverse does not.
+    coefficients = (
+        projections @ inverse[0] if weights is None else np.linalg.solve(products, projections[..., None])[..., 0]
+    )
     residuals = values - coefficients @ basis.T
     if weights is not None:
         residuals *= weights

@@ -77,7 +77,7 @@ def test_a_batch_enters_the_model_even_where_a_feature_lacks_one(rng):
     values[0, batch == 1] = values[1, :2] = np.nan
     table = cohort_of(values, {"group": groups(10, 14), "batch": batch}).tables["group_contrast"]
     design = np.column_stack([is_case, np.eye(3)[batch]])
-    fits = [sm.OLS(row, design, missing="drop").fit() for row in values]
+    fits = [sm.OLS(row, design[:, design[np.isfinite(row)].any(axis=0)], missing="drop").fit() for row in values]
     close(table.select("difference", "p"), [(fit.params[0], fit.pvalues[0]) for fit in fits], rtol=1e-6)
 
 
