@@ -13,12 +13,13 @@ from statsmodels.stats.proportion import proportion_confint
 from lb_assets.cohort.prediction.draws import Draw
 from lb_assets.cohort.prediction.ensemble import threshold_for
 from lb_assets.cohort.prediction.figures import curve_table
-from lb_assets.cohort.prediction.inputs import is_sex_linked, make_source
+from lb_assets.cohort.prediction.inputs import is_sex_linked, make_source, measured_values
 from lb_assets.cohort.prediction.labels import Labels
 from lb_assets.cohort.prediction.learners import LEARNERS, fit_learners
 from lb_assets.cohort.prediction.metrics import auc_difference, auc_interval, auc_within, wilson_interval
 from lb_assets.cohort.prediction.scores import Scored, performance_row, score_table
 from lb_assets.cohort.prediction.trees import pack_trees
+from lb_assets.cohort.scales import for_testing
 
 
 @pytest.mark.parametrize("features", [12, 150])
@@ -105,3 +106,10 @@ def test_counts_are_normalised_by_the_sample_alone():
     counts = np.random.default_rng(0).poisson(40, (50, 20)).astype(float)
     source = make_source(matrix(counts, names(20), scale="counts"), names(20))
     assert source.rescale(7 * counts.T[:1]) == pytest.approx(source.rescale(counts.T)[:1])
+
+
+@pytest.mark.parametrize("scale", ["counts", "abundance", "beta", "log", "linear"])
+def test_a_model_reads_the_values_as_they_were_measured(scale):
+    values = np.random.default_rng(0).integers(0, 50, (30, 20)) / (50 if scale == "beta" else 1)
+    tested = for_testing(matrix(values, names(20), scale=scale))
+    assert measured_values(tested, tested.features, tested.samples) == pytest.approx(values.T)

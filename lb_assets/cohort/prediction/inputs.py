@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from lb_assets.cohort.matrix import Matrix
 from lb_assets.cohort.prediction.arrays import Array, Floats, Indices
+from lb_assets.cohort.scales import betas
 
 MAX_CANDIDATES = 20_000
 _ROWS_AT_ONCE = 20_000
@@ -44,8 +45,8 @@ class Source(BaseModel):
         if self.scale == "abundance":
             return np.log2(np.maximum(values, 0) + self.constant)
         if self.scale == "beta":
-            betas = np.clip(values, _LEAST_BETA, 1 - _LEAST_BETA)
-            return np.log2(betas / (1 - betas))
+            shares = np.clip(values, _LEAST_BETA, 1 - _LEAST_BETA)
+            return np.log2(shares / (1 - shares))
         return values
 
 
@@ -67,19 +68,20 @@ def make_source(matrix: Matrix, samples: list[str]) -> Source:
         features=[matrix.features[row] for row in rows],
         floors=limits[:, 0],
         ceilings=limits[:, 1],
-        constant=_constant(matrix.info.scale, _measured(matrix)[np.ix_(rows, columns)].T),
+        constant=_constant(matrix.info.scale, _measured(matrix, rows, columns)),
     )
 
 
 def measured_values(matrix: Matrix, features: list[str], samples: list[str | None]) -> Floats:
     """Samples by features, as they were measured. NaN for a feature or a sample that the matrix lacks."""
     rows, columns = _positions(features, matrix.features), _positions(samples, matrix.samples)
-    values = _measured(matrix)[np.ix_(rows, columns)].T.astype(float)
+    values = _measured(matrix, rows, columns)
     return np.where(np.isfinite(values) & (rows >= 0) & (columns >= 0)[:, None], values, np.nan)
 
 
-def _measured(matrix: Matrix) -> Floats:
-    return matrix.values if matrix.measured is None else matrix.measured
+def _measured(matrix: Matrix, rows: Indices, columns: Indices) -> Floats:
+    values = (matrix.values if matrix.measured is None else matrix.measured)[np.ix_(rows, columns)].T.astype(float)
+    return betas(values) if matrix.info.scale == "beta" and matrix.measured is None else values
 
 
 def _positions(wanted: list, names: list[str]) -> Indices:
