@@ -1,18 +1,59 @@
-"""Samples in two dimensions."""
+"""Samples in two dimensions. No label plays a part."""
+
+import warnings
+from importlib.util import find_spec
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lb_assets.cohort.robust import standardise
+from lb_assets.errors import InputError
+
+Floats = NDArray[np.float64]
+METHOD_TITLES = {"pca": "PCA", "tsne": "t-SNE", "umap": "UMAP"}
+SCORE_LIMIT = 10
+_MAX_EXACT_SAMPLES = 600
 
 
-def principal_components(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]] | None:
+def principal_components(values: Floats) -> tuple[Floats, Floats] | None:
     """Each sample's first two scores, and their shares of the variance. None for too small a matrix."""
-    scores, _ = standardise(values, limit=10)
-    if min(scores.shape) < 3:
-        return None
+    scores, _ = standardise(values, limit=SCORE_LIMIT)
+    return leading_components(scores, 2) if min(scores.shape) >= 3 else None
+
+
+def leading_components(scores: Floats, count: int) -> tuple[Floats, Floats]:
+    """Samples by components, from standardised features by samples; and each component's share of the variance."""
     centred = scores - scores.mean(axis=1, keepdims=True)
-    variances, directions = np.linalg.eigh(centred.T @ centred)
-    leading = directions[:, :-3:-1] * np.sqrt(np.maximum(variances[:-3:-1], 0))
-    signs = np.sign(leading[np.abs(leading).argmax(axis=0), [0, 1]])
-    return leading * signs, variances[:-3:-1] / variances.sum()
+    count = min(count, *centred.shape)
+    if centred.shape[1] <= _MAX_EXACT_SAMPLES:
+        variances, directions = np.linalg.eigh(centred.T @ centred)
+        variances, directions = np.maximum(variances[::-1][:count], 0), directions[:, ::-1][:, :count]
+    else:
+        from sklearn.utils.extmath import randomized_svd
+
+        directions, sizes, _ = randomized_svd(centred.T, count, random_state=0)
+        variances = sizes**2
+    leading = directions * np.sqrt(variances)
+    signs = np.sign(leading[np.abs(leading).argmax(axis=0), np.arange(count)])
+    return leading * signs, variances / np.square(centred).sum()
+
+
+def require_installed(method: str) -> None:
+    if method == "umap" and not find_spec("umap"):
+        raise InputError(
+            "--projection umap needs the umap extra. Run pip install 'plasmagraph[umap]', or choose pca or tsne."
+        )
+
+
+def embed(components: Floats, method: str) -> Floats:
+    """A seeded t-SNE or UMAP of samples by principal components."""
+    neighbours = (len(components) - 1) // 3
+    if method == "tsne":
+        from sklearn.manifold import TSNE
+
+        return TSNE(perplexity=min(30, neighbours), max_iter=500, random_state=0).fit_transform(components)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ImportWarning)  # about TensorFlow, which only ParametricUMAP uses
+        from umap import UMAP
+
+    return UMAP(n_neighbors=min(15, neighbours), init="pca", random_state=0, n_jobs=1).fit_transform(components)

@@ -1,26 +1,37 @@
-"""The figure of a feature table: its samples on their first two principal components."""
+"""The figure of the feature tables: how each sample's values are distributed."""
 
 from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
 from lb_assets.cohort.data import Cohort
-from lb_assets.cohort.plots import Drawing, draw_groups, new_figure
-from lb_assets.cohort.projection import principal_components
+from lb_assets.cohort.exploration.legend import add_group_legend
+from lb_assets.cohort.exploration.strongest import value_label
+from lb_assets.cohort.exploration.summaries import sample_quantiles
+from lb_assets.cohort.plots import Drawing, new_figure, short
+
+_MAX_PANELS = 3
 
 
 def draw_figures(cohort: Cohort) -> Iterator[Drawing]:
-    for matrix in cohort.matrices.values():
-        if matrix.info.assay == "feature_table" and (projection := principal_components(matrix.values)):
-            scores, shares = projection
-            groups = cohort.groups(matrix.samples)
-            figure, (axes,) = new_figure(height=3.6)
-            draw_groups(axes, scores[:, 0], scores[:, 1], groups, cohort.colours())
-            axes.set(xlabel=f"PC1 ({shares[0]:.0%} of variance)", ylabel=f"PC2 ({shares[1]:.0%})")
-            table = pl.DataFrame(
-                {"sample_id": matrix.samples, "group": groups, "pc1": scores[:, 0], "pc2": scores[:, 1]}
-            )
-            caption = "One point for each sample, on standardised features. The labels played no part."
-            yield Drawing(
-                f"pca_{matrix.info.name}", f"Principal components of {matrix.info.title}", caption, figure, table
-            )
+    own = [m for m in cohort.matrices.values() if m.info.assay == "feature_table" and not m.info.of_measures]
+    if not (matrices := sorted(own, key=lambda matrix: -len(matrix.features))[:_MAX_PANELS]):
+        return
+    figure, panels = new_figure(len(matrices), height=2.5)
+    colours, tables = cohort.colours(), []
+    for axes, matrix in zip(panels, matrices, strict=True):
+        table = sample_quantiles(matrix).with_columns(group=pl.Series(cohort.groups(matrix.samples)))
+        tables.append(table := table.sort(pl.col("group").cast(pl.Enum(list(colours))), "median"))
+        at, shades = np.arange(len(table)), [colours[group] for group in table["group"]]
+        width = min(6, 380 / len(matrices) / len(table))
+        for low, high, alpha in (("p05", "p95", 0.25), ("p25", "p75", 0.7)):
+            axes.vlines(at, table[low].to_numpy(), table[high].to_numpy(), shades, alpha=alpha, linewidth=width)
+        axes.scatter(at, table["median"].to_numpy(), max(width, 1.5) ** 2 / 2, "0.1", linewidths=0, zorder=3)
+        axes.set(title=short(matrix.info.title, 36), xlabel="Samples", ylabel=value_label(matrix), xticks=[])
+    add_group_legend(figure, colours)
+    caption = (
+        "One bar for each sample, on the scale that is tested: the median, the middle half and the 5th to 95th "
+        "percentile of its values. A bar out of line suggests a technical difference."
+    )
+    yield Drawing("value_distributions", "The values of each sample", caption, figure, pl.concat(tables))

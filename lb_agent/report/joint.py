@@ -1,0 +1,137 @@
+"""The joint report of several datasets: what each found, and how far their effects agree."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from pydantic import BaseModel
+
+from lb_agent.report.blocks import Block, Bullets, Heading, Paragraph, Picture, Table
+from lb_agent.report.render import render
+from lb_agent.report.summary import Summary
+from lb_assets.cohort.outcomes.concordance import MIN_SHARED, Effects, Pairing, concordance, draw_concordance, pairings
+from lb_assets.cohort.plots import figure_style
+from lb_assets.formats.files import write_text
+from lb_assets.formats.table import write_tsv
+from lb_assets.wording import counted, listing
+from lb_assets.workspace.outputs import load_tables, save_drawing
+from lb_assets.workspace.publish import SUMMARY_FILE
+from lb_assets.workspace.registry import dataset_at
+from lb_assets.workspace.sources import DatasetSource, source_inventory_row, write_joint_source_inventory
+from lb_assets.workspace.stage import stage_folder
+
+_CONCORDANCE_FILE = "tables/concordance.tsv"
+_PAIRS_LISTED = 30
+
+
+class JointSummary(BaseModel):
+    """`sources` are the rows of the inventory, and `concordance` those of its table."""
+
+    format_version: int = 1
+    headline: str
+    sources: list[dict[str, Any]]
+    concordance: list[dict[str, Any]]
+
+
+def write_joint_report(
+    title: str, sources: list[DatasetSource], summaries: dict[str, Summary], out: Path
+) -> JointSummary:
+    """`summaries` has the sources that were analysed, by ID."""
+    for name in (SUMMARY_FILE, _CONCORDANCE_FILE, "figures/concordance.png", "figures/concordance.tsv"):
+        (out / name).unlink(missing_ok=True)
+    write_joint_source_inventory(sources, out)
+    pairs = list(pairings([effects for s in sources if s.source_id in summaries and (effects := _effects(s))]))
+    rows = [concordance(pairing) for pairing in pairs]
+    summary = JointSummary(
+        headline=_headline(len(sources), len(summaries), rows),
+        sources=[source_inventory_row(source) for source in sources],
+        concordance=rows,
+    )
+    blocks: list[Block] = [
+        Paragraph("Plasmagraph joint report · For research use, not diagnosis", "small"),
+        Paragraph(summary.headline, "headline"),
+        *_datasets_section(sources, summaries),
+    ]
+    if pairs:
+        write_tsv(out / _CONCORDANCE_FILE, pl.DataFrame(rows, infer_schema_length=None))
+        with figure_style():
+            figure = save_drawing(out, draw_concordance(pairs), "concordance")
+        blocks += _concordance_section(pairs, rows)
+        blocks.append(Picture(out / "figures" / f"{figure.name}.png", figure.title, figure.caption))
+    render(title, blocks, out)
+    write_text(out / SUMMARY_FILE, summary.model_dump_json(indent=2))
+    return summary
+
+
+def _effects(source: DatasetSource) -> Effects | None:
+    contrast = load_tables(stage_folder(dataset_at(source.out), "contrasts")).get("group_contrast")
+    samples = {sample.sample_id for sample in source.state.usable}
+    return None if contrast is None else Effects(source.source_id, source.state.design, samples, contrast)
+
+
+def _headline(found: int, analysed: int, rows: list[dict[str, Any]]) -> str:
+    opening = f"{analysed} of {counted(found, 'dataset')} analysed."
+    if not rows:
+        return f"{opening} Concordance was not assessed: no two compare groups on {MIN_SHARED} of the same features."
+    row = max(rows, key=lambda row: row["shared_features"])
+    correlation = "" if row["pearson"] is None else f"their effects correlate at r = {row['pearson']:z.2f}, and "
+    return (
+        f"{opening} {row['source_a']} and {row['source_b']} share {row['shared_features']:,} features: "
+        f"{correlation}{row['replicated']:,} differ in the same direction in both."
+    )
+
+
+def _datasets_section(sources: list[DatasetSource], summaries: dict[str, Summary]) -> Iterator[Block]:
+    yield Heading("Datasets")
+    yield Paragraph("Each was analysed on its own, and has its full report in sources/NAME. No samples were pooled.")
+    rows = [
+        [
+            source.source_id,
+            f"{len(source.state.usable):,}",
+            summary.headline if (summary := summaries.get(source.source_id)) else f"Not analysed. {source.problem}",
+        ]
+        for source in sources
+    ]
+    yield Table(["Dataset", "Samples", "Result"], rows, range(1, 2))
+
+
+def _concordance_section(pairs: list[Pairing], rows: list[dict[str, Any]]) -> Iterator[Block]:
+    yield Heading("Concordance of the effects")
+    cells = [
+        [
+            *(f"{row[f'source_{side}']}: {row[f'matrix_{side}']}" for side in "ab"),
+            f"{row['shared_features']:,}",
+            _shown(row["pearson"], "z.2f"),
+            f"{row['significant_a']:,} and {row['significant_b']:,}",
+            f"{row['replicated']:,}",
+            _shown(row["same_direction"], ".0%"),
+        ]
+        for row in rows[:_PAIRS_LISTED]
+    ]
+    columns = ["First", "Second", "Shared features", "Pearson", "Significant", "Replicated", "Same direction"]
+    yield Table(columns, cells, range(2, 7))
+    yield Paragraph(
+        "Replicated features are significant in both datasets, with one sign. Same direction is the share with one "
+        f"sign among those significant in either. {_CONCORDANCE_FILE} has every pair.",
+        "small",
+    )
+    if cautions := list(dict.fromkeys(line for pairing in pairs[:_PAIRS_LISTED] for line in _cautions(pairing))):
+        yield Bullets(cautions)
+
+
+def _cautions(pairing: Pairing) -> Iterator[str]:
+    a, b = pairing.a, pairing.b
+    comparisons = [f"{side.design.case_name} against {side.design.control_name}" for side in (a, b)]
+    if comparisons[0].casefold() != comparisons[1].casefold():
+        turned = " The second's signs were turned to match." if pairing.turned else ""
+        yield f"{a.source} compares {comparisons[0]}, and {b.source} {comparisons[1]}.{turned}"
+    if shared := sorted(a.samples & b.samples):
+        yield (
+            f"{a.source} and {b.source} share the sample IDs {listing(shared, 4)}. "
+            "If those are the same people, agreement is not replication."
+        )
+
+
+def _shown(number: float | None, style: str) -> str:
+    return "not assessed" if number is None else format(number, style)

@@ -1,0 +1,49 @@
+"""Run every dataset of a parent folder, and report on them together."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lb_agent.api import run_autopilot
+from lb_assets.errors import InputError, RunFailed
+from lb_assets.workspace.options import parse_options
+from lb_assets.workspace.registry import is_result_folder, require_own_folder
+from lb_assets.workspace.sources import INVENTORY_FILE, DatasetSource, discover_dataset_sources, require_outside
+
+if TYPE_CHECKING:
+    from lb_agent.report.joint import JointSummary
+
+
+def run_joint_autopilot(
+    folder: str | Path,
+    *,
+    out: str | Path,
+    workers: int | None = None,
+    reset: bool = False,
+    on_source: Callable[[DatasetSource], object] = id,
+    **options: Any,
+) -> "JointSummary":
+    """What `lb joint` does. `options` hold for every source. One that fails is listed, and the others still run."""
+    from lb_agent.report.joint import write_joint_report
+
+    parent, out = Path(folder).expanduser().resolve(), Path(out).expanduser().resolve()
+    sources = discover_dataset_sources(parent, parse_options(options, base=Path.cwd(), source="Options"), reset=reset)
+    require_outside(out, [parent, *(source.path for source in sources)])
+    if is_result_folder(out) or not (out / INVENTORY_FILE).exists():
+        require_own_folder(out, None)
+    summaries = {}
+    for source in sources:
+        source.out = out / "sources" / source.source_id
+        if not source.problem:
+            on_source(source)
+            try:
+                summaries[source.source_id] = run_autopilot(
+                    source.path, out=source.out, workers=workers, reset=reset, **options
+                )
+            except (InputError, RunFailed) as error:
+                source.problem = str(error)
+    if not summaries:
+        raise InputError(
+            "\n".join(["No dataset could be analysed.", *(f"{s.source_id}: {s.problem}" for s in sources)])
+        )
+    return write_joint_report(parent.name, sources, summaries, out)

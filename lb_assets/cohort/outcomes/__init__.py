@@ -1,0 +1,1 @@
+"""Several classes, change over time, and survival."""

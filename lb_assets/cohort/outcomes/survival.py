@@ -1,0 +1,171 @@
+"""The label and the most variable features against survival, corrected as one family."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from lb_assets.cohort.columns import unit_variable
+from lb_assets.cohort.contrast import benjamini_hochberg, moments
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.matrix import Matrix
+from lb_assets.cohort.outcomes import risk_sets
+from lb_assets.cohort.outcomes.endpoint import Endpoint, read_endpoint
+from lb_assets.cohort.outcomes.hazards import CoxFit, cox, kaplan_meier, log_rank, median_survival
+from lb_assets.cohort.outcomes.people import OUTCOME_ALPHA, Floats, NotAssessed, indicators, regressors, unit_blocks
+from lb_assets.cohort.outcomes.risk_sets import MIN_EVENTS, RiskSet
+from lb_assets.cohort.outcomes.trajectories import read_courses
+from lb_assets.cohort.units import MIN_GROUP
+from lb_assets.wording import listing
+
+MAX_FEATURES = 60
+_MIN_FEATURES_A_MATRIX = 5
+_MIN_PRESENT = 0.8
+_NUMBERS = ("landmark", "median_survival", "hazard_ratio", "ci_low", "ci_high", "p_log_rank", "p_cox", "p")
+_SCHEMA: dict[str, Any] = (
+    dict.fromkeys(("matrix", "feature_id", "group"), pl.String)
+    | dict.fromkeys(("patients", "events"), pl.Int64)
+    | dict.fromkeys(_NUMBERS, pl.Float64)
+)
+
+
+@dataclass
+class Survival:
+    """`table` has a row for each group of the label, the reference first, and for each feature and landmark.
+
+    `labelled` is the label's risk set with each patient's group. `measured` are those of the features, by landmark.
+    """
+
+    endpoint: Endpoint
+    table: pl.DataFrame = field(default_factory=pl.DataFrame)
+    labelled: tuple[RiskSet, list[str]] | None = None
+    measured: dict[float, RiskSet] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def attempt(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except NotAssessed as reason:
+            self.notes.append(f"{subject}: not assessed. {reason}")
+
+
+def analyse_survival(cohort: Cohort, landmark: float | None = None) -> Survival:
+    survival = Survival(endpoint := read_endpoint(cohort))
+    rows: list[dict[str, Any]] = []
+    if endpoint.left_out:
+        survival.notes.append(f"Left out for want of a duration or a status: {listing(endpoint.left_out)}.")
+    if cohort.design.label and len(cohort.design.classes) > 1:
+        with survival.attempt(f"Survival by {cohort.design.label}"):
+            survival.labelled = _labelled(cohort, survival, landmark)
+            rows += _label_rows(cohort, *survival.labelled)
+    with survival.attempt("Features"):
+        _find_measured(cohort, survival, landmark)
+    matrices = cohort.compared_matrices
+    for at_risk in survival.measured.values():
+        for matrix in matrices:
+            rows += _feature_rows(cohort, matrix, at_risk, max(MAX_FEATURES // len(matrices), _MIN_FEATURES_A_MATRIX))
+    survival.table = _corrected(pl.DataFrame(rows, _SCHEMA).fill_nan(None))
+    return survival
+
+
+def _find_measured(cohort: Cohort, survival: Survival, landmark: float | None) -> None:
+    endpoint, found = survival.endpoint, []
+    courses = read_courses(cohort) if cohort.design.time else None
+    if courses is None or (courses.timeline.kind == "dates" and not courses.serial):
+        found.append(risk_sets.untimed_set(cohort, endpoint, landmark))
+        survival.notes.append(
+            f"Every sample was taken as drawn by the landmark at {endpoint.amount(landmark)}."
+            if landmark
+            else f"Every sample was taken as drawn at the start of {endpoint.column}. If not, pass --landmark."
+        )
+    else:
+        with survival.attempt("Features at baseline"):
+            found.append(risk_sets.baseline_set(endpoint, courses))
+        if courses.timeline.positions.keys() - courses.timeline.baseline:
+            with survival.attempt("Features after baseline"):
+                found.append(risk_sets.landmark_set(endpoint, courses, landmark))
+    survival.measured = {at_risk.landmark: at_risk for at_risk in found}
+
+
+def _labelled(cohort: Cohort, survival: Survival, landmark: float | None) -> tuple[RiskSet, list[str]]:
+    at_risk = risk_sets.label_set(cohort, survival.endpoint, landmark)
+    members = dict(zip(at_risk.people, at_risk.units.members, strict=True))
+    group_of = {person: cohort.groups(samples[:1])[0] for person, samples in members.items()}
+    sizes = Counter(group_of.values())
+    if small := [group for group, size in sizes.items() if size < MIN_GROUP]:
+        survival.notes.append(f"{listing(small)}: left out of the curves, with under {MIN_GROUP} patients.")
+    if len(sizes) - len(small) < 2:
+        raise NotAssessed(f"Under two groups have {MIN_GROUP} patients with a known outcome.")
+    if len(set(zip(group_of.values(), at_risk.events, strict=True))) == len(sizes) and not at_risk.events.all():
+        raise NotAssessed("The groups only restate who had the event.")
+    kept = {person: samples for person, samples in members.items() if group_of[person] not in small}
+    at_risk = risk_sets.risk_set(survival.endpoint, kept, at_risk.landmark)
+    return at_risk, [group_of[person] for person in at_risk.people]
+
+
+def _label_rows(cohort: Cohort, at_risk: RiskSet, groups: list[str]) -> Iterator[dict[str, Any]]:
+    """The reference is the control group, or else the largest. `p` is the larger of log-rank and Cox."""
+    sizes = Counter(groups)
+    levels = sorted(sizes, key=lambda group: (group != cohort.design.control_name, -sizes[group], group))
+    fit = cox(at_risk.durations, at_risk.events, indicators(groups, levels[1:]), *_adjustment(cohort, at_risk))
+    p_log_rank = log_rank(at_risk.durations, at_risk.events, groups)
+    tests = {"p_log_rank": p_log_rank, "p_cox": fit.p, "p": np.maximum(p_log_rank, fit.p)}
+    for index, group in enumerate(levels):
+        own = np.array(groups) == group
+        median = median_survival(kaplan_meier(at_risk.durations[own], at_risk.events[own]))
+        counts = {"patients": sizes[group], "events": int(at_risk.events[own].sum()), "median_survival": median}
+        yield (
+            {"group": group, "landmark": at_risk.landmark} | counts | tests | (_ratio(fit, index - 1) if index else {})
+        )
+
+
+def _feature_rows(cohort: Cohort, matrix: Matrix, at_risk: RiskSet, count: int) -> Iterator[dict[str, Any]]:
+    """Hazard ratios are for one SD. `p` is the larger of the Wald and likelihood-ratio tests."""
+    rows = most_variable(matrix, at_risk, count)
+    covariates, strata = _adjustment(cohort, at_risk)
+    for row, values in zip(rows, at_risk.units.average(matrix.values[rows], matrix.samples), strict=True):
+        own = np.isfinite(values)
+        if (events := at_risk.events[own]).sum() < MIN_EVENTS:
+            continue
+        scores = values[own, None] / values[own].std(ddof=1)
+        fit = cox(at_risk.durations[own], events, scores, covariates[own], strata[own])
+        p_wald = 2 * special.ndtr(-abs(fit.log_ratios[0] / fit.errors[0]))
+        names = {"matrix": matrix.info.name, "feature_id": matrix.features[row], "landmark": at_risk.landmark}
+        counts = {"patients": len(events), "events": int(events.sum())}
+        yield names | counts | _ratio(fit, 0) | {"p_cox": fit.p, "p": np.maximum(fit.p, p_wald)}
+
+
+def most_variable(matrix: Matrix, at_risk: RiskSet, count: int) -> list[int]:
+    """The rows of greatest variance among those that most patients have. No outcome or label is looked at."""
+    blocks = [moments(values) for values in unit_blocks(matrix, at_risk.units)]
+    present, mean, variance = np.concatenate([[block.count, block.mean, block.variance] for block in blocks], axis=1)
+    usable = np.flatnonzero((present >= _MIN_PRESENT * present.max()) & (variance > 1e-20 * mean**2))
+    return usable[np.argsort(-variance[usable], kind="stable")[:count]].tolist()
+
+
+def _adjustment(cohort: Cohort, at_risk: RiskSet) -> tuple[Floats, Floats]:
+    """The covariates, and the batches as strata."""
+    design, units = cohort.design, at_risk.units
+    batches = unit_variable(cohort, units, design.batch).numbers if design.batch else np.zeros(len(units.members))
+    return regressors(cohort, units, design.covariates), np.nan_to_num(batches, nan=-1)
+
+
+def _ratio(fit: CoxFit, term: int) -> dict[str, float]:
+    bounds = np.exp(fit.log_ratios[term] + special.ndtri([0.5, 0.025, 0.975]) * fit.errors[term])
+    return dict(zip(("hazard_ratio", "ci_low", "ci_high"), bounds.tolist(), strict=True))
+
+
+def _corrected(table: pl.DataFrame) -> pl.DataFrame:
+    """The label is one test, and shares the level equally with all features together."""
+    p, of_feature = table["p"].to_numpy(), table["feature_id"].is_not_null().to_numpy()
+    adjusted = p.copy()
+    adjusted[of_feature] = benjamini_hochberg(p[of_feature])
+    families = len(set(of_feature[np.isfinite(p)]))
+    padj = pl.Series("padj", np.minimum(adjusted * families, 1), nan_to_null=True)
+    return table.with_columns(padj, finding=(padj < OUTCOME_ALPHA).fill_null(False))

@@ -1,0 +1,91 @@
+"""Kaplan-Meier curves, by the label and by the strongest feature."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+
+from lb_assets.cohort.data import PALETTE, Cohort
+from lb_assets.cohort.exploration.strongest import feature_values
+from lb_assets.cohort.outcomes.hazards import kaplan_meier
+from lb_assets.cohort.outcomes.risk_sets import RiskSet
+from lb_assets.cohort.outcomes.survival import Survival
+from lb_assets.cohort.plots import Drawing, new_figure, short
+
+_MAX_AT_RISK_ROWS = 4
+
+
+@dataclass(frozen=True)
+class _Panel:
+    title: str
+    landmark: float
+    curves: dict[str, pl.DataFrame]
+    colours: dict[str, str]
+
+
+def draw_survival(cohort: Cohort, survival: Survival) -> Drawing:
+    panels = [*_label_panels(cohort, survival), *_feature_panels(cohort, survival)] or [_overall_panel(survival)]
+    figure, all_axes = new_figure(len(panels), height=3.4)
+    for axes, panel in zip(all_axes, panels, strict=True):
+        _draw_curves(axes, panel, survival)
+    all_axes[0].set_ylabel("Share without the event")
+    caption = "Kaplan-Meier curves. Ticks are censored patients, and the numbers below are those still at risk."
+    if survival.table["feature_id"].count():
+        caption += " The strongest feature is split at its median for display only; the test used its values."
+    table = pl.concat(
+        curve.select(pl.lit(panel.title).alias("panel"), pl.lit(group).alias("group"), pl.all())
+        for panel in panels
+        for group, curve in panel.curves.items()
+    )
+    return Drawing("survival_curves", "Survival", caption, figure, table)
+
+
+def _panel(title: str, at_risk: RiskSet, groups: list[str], colours: dict[str, str]) -> _Panel:
+    members = {group: np.array(groups) == group for group in colours if group in groups}
+    curves = {group: kaplan_meier(at_risk.durations[own], at_risk.events[own]) for group, own in members.items()}
+    return _Panel(title, at_risk.landmark, curves, colours)
+
+
+def _label_panels(cohort: Cohort, survival: Survival) -> Iterator[_Panel]:
+    if survival.labelled:
+        yield _panel(cohort.design.label or "", *survival.labelled, cohort.colours())
+
+
+def _feature_panels(cohort: Cohort, survival: Survival) -> Iterator[_Panel]:
+    for landmark, at_risk in survival.measured.items():
+        tested = survival.table.filter(pl.col("landmark") == landmark).drop_nulls(["feature_id", "p"])
+        for row in tested.sort("p").head(1).rows(named=True):
+            matrix = cohort.matrices[row["matrix"]]
+            values = feature_values(matrix, row["feature_id"], at_risk.units)
+            high = values > np.nanmedian(values)
+            high = high if high.any() else values == np.nanmedian(values)
+            groups = np.where(np.isnan(values), "", np.where(high, "high", "low")).tolist()
+            yield _panel(matrix.info.title_of(row["feature_id"]), at_risk, groups, {"low": "0.45", "high": PALETTE[3]})
+
+
+def _overall_panel(survival: Survival) -> _Panel:
+    patients = survival.endpoint.patients.values()
+    curve = kaplan_meier(np.array([p.duration for p in patients]), np.array([p.event for p in patients]))
+    return _Panel("All patients", 0, {"all": curve}, {"all": PALETTE[0]})
+
+
+def _draw_curves(axes: Axes, panel: _Panel, survival: Survival) -> None:
+    end = max(curve["time"][-1] for curve in panel.curves.values()) or 1
+    axes.locator_params("x", nbins=4)
+    axes.set(xlim=(0, 1.03 * end), ylim=(0, 1.03))
+    ticks = [tick for tick in axes.get_xticks() if 0 <= tick <= 1.03 * end]
+    counted = panel.curves if len(panel.curves) <= _MAX_AT_RISK_ROWS else {}
+    lines = []
+    for row, (group, curve) in enumerate(panel.curves.items()):
+        colour, censored = panel.colours[group], curve.filter(pl.col("censored") > 0)
+        lines += axes.step(curve["time"], curve["survival"], where="post", color=colour, linewidth=1.4)
+        axes.plot(censored["time"], censored["survival"], "|", color=colour, markersize=5)
+        for tick in ticks if counted else ():
+            left = next(iter(curve.filter(pl.col("time") >= tick)["at_risk"]), 0)
+            at, below = ("data", "axes fraction"), (0, -42 - 10 * row)
+            axes.annotate(str(left), (tick, 0), below, at, "offset points", color=colour, ha="center", fontsize=8)
+    axes.legend(lines, [short(group, 18) for group in panel.curves], loc="best", fontsize=8, handlelength=1)
+    since = f" after {survival.endpoint.amount(panel.landmark)}" if panel.landmark else ""
+    axes.set(title=short(panel.title, 32), xlabel=short(survival.endpoint.column, 20) + since)

@@ -1,0 +1,63 @@
+"""A line for each patient, through their draws."""
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.exploration.legend import add_group_legend
+from lb_assets.cohort.exploration.strongest import feature_values, strongest_rows, value_label
+from lb_assets.cohort.outcomes.people import as_units
+from lb_assets.cohort.outcomes.times import Timeline
+from lb_assets.cohort.outcomes.trajectories import Courses
+from lb_assets.cohort.plots import Drawing, new_figure, short
+from lb_assets.wording import p_value
+
+_PANELS = 3
+_MIXED_GROUPS = "0.55"
+
+
+def draw_trajectories(cohort: Cohort, courses: Courses, changes: pl.DataFrame) -> Drawing | None:
+    """The features that changed most surely; with too few patients for a test, those that changed most."""
+    if (best := strongest_rows(changes, _PANELS)).is_empty():
+        best = changes.drop_nulls("change").sort(-pl.col("change").abs(), maintain_order=True).head(_PANELS)
+    if best.is_empty():
+        return None
+    draws = [(person, time, samples) for person, own in courses.serial.items() for time, samples in own.items()]
+    units = as_units(samples for _, _, samples in draws)
+    frame = pl.DataFrame([draw[:2] for draw in draws], {"patient": pl.String, "time": pl.Float64}, orient="row")
+    frame = frame.with_columns(group=pl.Series(cohort.groups([samples[0] for samples in units.members])))
+    figure, panels = new_figure(len(best))
+    shown, colours = [], cohort.colours()
+    for axes, row in zip(panels, best.rows(named=True), strict=True):
+        matrix, feature = cohort.matrices[row["matrix"]], row["feature_id"]
+        values = pl.Series(feature_values(matrix, feature, units), nan_to_null=True)
+        points = frame.with_columns(matrix=pl.lit(row["matrix"]), feature_id=pl.lit(feature), value=values)
+        shown.append(points := points.drop_nulls("value"))
+        _draw_lines(axes, points, colours)
+        _label_times(axes, courses.timeline, cohort.design.time or "")
+        test = "" if row["padj"] is None else f"\nadjusted p = {p_value(row['padj'])}"
+        axes.set(title=short(matrix.info.title_of(feature), 30) + test, ylabel=value_label(matrix))
+    add_group_legend(figure, {group: colour for group, colour in colours.items() if group in frame["group"]})
+    caption = "One line for each patient. These features were picked for their change from the first draw to the last."
+    return Drawing("trajectories", "Trajectories", caption, figure, pl.concat(shown))
+
+
+def _draw_lines(axes: Axes, points: pl.DataFrame, colours: dict[str, str]) -> None:
+    patients = points.partition_by("patient")
+    shades = [colours[own["group"][0]] if own["group"].n_unique() == 1 else _MIXED_GROUPS for own in patients]
+    alpha = float(np.clip(12 / len(patients), 0.2, 0.8))
+    lines = [own.select("time", "value").to_numpy() for own in patients]
+    axes.add_collection(LineCollection(lines, colors=shades, linewidths=0.9, alpha=alpha))
+    axes.scatter(points["time"], points["value"], 9, [colours[group] for group in points["group"]], linewidths=0)
+
+
+def _label_times(axes: Axes, timeline: Timeline, column: str) -> None:
+    if timeline.kind == "order":
+        names = {position: short(cell, 14) for cell, position in timeline.positions.items()}
+        axes.set_xticks(list(names), list(names.values()), rotation=30, ha="right")
+    else:
+        axes.set_xlabel(
+            "Days since the first draw" if timeline.kind == "dates" else (timeline.unit or column).capitalize()
+        )

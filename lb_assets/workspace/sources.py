@@ -1,0 +1,102 @@
+"""A parent folder that holds several datasets. Nothing here writes to them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from lb_assets.errors import InputError
+from lb_assets.formats.files import digest
+from lb_assets.formats.genome import natural_order
+from lb_assets.formats.table import write_tsv
+from lb_assets.workspace.options import SETTINGS_FILE, Options
+from lb_assets.workspace.registry import find_dataset, is_result_folder
+from lb_assets.workspace.state import DataState
+from lb_assets.workspace.survey.folder import survey_folder
+
+INVENTORY_FILE = "source_inventory.tsv"
+_OUTPUTS = {"tables": "tables/*.tsv", "matrices": "matrices/*.parquet", "figures": "figures/*.png"}
+
+
+class DatasetSource(BaseModel):
+    """`out` is its result folder, which may not exist yet. `problem` says why it cannot be analysed."""
+
+    source_id: str
+    path: Path
+    out: Path
+    state: DataState
+    problem: str = ""
+
+
+def discover_dataset_sources(
+    folder: str | Path, options: Options | None = None, *, reset: bool = False
+) -> list[DatasetSource]:
+    """The subfolders of `folder` if they are datasets, and else `folder` itself.
+
+    They are if one has a sheet or `lb.toml` of its own, or if several hold cohorts and no sheet joins them.
+    """
+    parent = find_dataset(Path(folder)).folder
+    paths = [path for path in parent.iterdir() if path.is_dir() and not path.name.startswith(".")]
+    paths = sorted((path for path in paths if not _holds_results(path)), key=lambda path: natural_order(path.name))
+    children = [_source(path, options, reset) for path in paths]
+    if not any(child.state.sheet or (child.path / SETTINGS_FILE).exists() for child in children):
+        whole = _source(parent, options, reset)
+        if whole.state.sheet or sum(len(child.state.usable) > 1 for child in children) < 2:
+            return [whole]
+    uses = Counter(child.source_id for child in children)
+    for child in (child for child in children if uses[child.source_id] > 1):
+        child.source_id += f"-{digest(child.path)[:6]}"
+    return children
+
+
+def source_inventory_row(source: DatasetSource) -> dict[str, Any]:
+    """What a source holds, and how many outputs its result folder has."""
+    state, design = source.state, source.state.design
+    classes = Counter(label for sample in state.usable if (label := sample.cells.get(design.label or "")))
+    return {
+        "source_id": source.source_id,
+        "path": str(source.path),
+        "signals": ",".join(state.signal_families),
+        "samples": len(state.usable),
+        "files": sum(file.status == "used" for file in state.files),
+        "label": design.label or "",
+        "classes": "; ".join(f"{name}: {count}" for name, count in classes.most_common()),
+        "case": design.case_name,
+        "control": design.control_name,
+        "problem": source.problem,
+        "out": str(source.out),
+    } | {kind: len(list(source.out.glob(pattern))) for kind, pattern in _OUTPUTS.items()}
+
+
+def write_joint_source_inventory(sources: Iterable[DatasetSource], output_dir: str | Path) -> Path:
+    """Write one row a source to `source_inventory.tsv`, and return its path."""
+    import polars as pl
+
+    sources, path = list(sources), Path(output_dir).expanduser().resolve() / INVENTORY_FILE
+    if not sources:
+        raise InputError("There are no sources to list.")
+    require_outside(path.parent, [source.path for source in sources])
+    write_tsv(path, pl.DataFrame([source_inventory_row(source) for source in sources]))
+    return path
+
+
+def require_outside(out: Path, inputs: Iterable[Path]) -> None:
+    for folder in (folder for folder in inputs if out.is_relative_to(folder.resolve())):
+        raise InputError(f"{out} is inside the input folder {folder}, which is never written to.")
+
+
+def _holds_results(folder: Path) -> bool:
+    return is_result_folder(folder) or (folder / INVENTORY_FILE).exists()
+
+
+def _source(path: Path, flags: Options | None, reset: bool) -> DatasetSource:
+    dataset = find_dataset(path, flags=flags, reset=reset)
+    try:
+        state = survey_folder(dataset.folder, dataset.options())
+    except InputError as error:
+        state = DataState(folder=dataset.folder, options={}, blockers=[str(error)])
+    source_id = re.sub(r"[^\w.-]+", "-", path.name).strip("-.") or "source"
+    return DatasetSource(source_id=source_id, path=path, out=dataset.out, state=state, problem=" ".join(state.blockers))

@@ -1,0 +1,128 @@
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from outcome_cohorts import cohort_with, follow_up
+from scipy import stats
+
+from lb_assets.cohort.outcomes.endpoint import read_endpoint
+from lb_assets.cohort.outcomes.hazards import cox, kaplan_meier, log_rank, median_survival
+from lb_assets.cohort.outcomes.people import NotAssessed
+from lb_assets.cohort.outcomes.survival import MAX_FEATURES, analyse_survival
+
+ENDPOINT = {"duration": "os_months", "event": "dead"}
+# Weeks of remission on 6-mercaptopurine and on placebo (Freireich 1963). A negative time is censored.
+TREATED = [6, 6, 6, -6, 7, -9, 10, -10, -11, 13, 16, -17, -19, -20, 22, 23, -25, -32, -32, -34, -35]
+PLACEBO = [1, 1, 2, 2, 3, 4, 4, 5, 5, 8, 8, 8, 8, 11, 11, 12, 12, 15, 17, 22, 23]
+
+
+def test_kaplan_meier_by_hand():
+    curve = kaplan_meier(np.array([1.0, 2, 2, 3, 4]), np.array([1, 1, 0, 1, 0], bool))
+    assert curve["at_risk"].to_list() == [5, 5, 4, 2, 1]
+    assert_allclose(curve["survival"], [1, 4 / 5, 3 / 5, 3 / 10, 3 / 10])
+    assert median_survival(curve) == 3
+    assert median_survival(kaplan_meier(np.array([1.0, 2]), np.zeros(2, bool))) is None
+
+
+def test_the_leukaemia_trial_gives_the_textbook_results():
+    signed, placebo = np.array(TREATED + PLACEBO, float), np.repeat([0.0, 1], 21)
+    times, events = np.abs(signed), signed > 0
+    treated = stats.CensoredData.right_censored(times[:21], ~events[:21])
+    assert_allclose(log_rank(times, events, list(map(str, placebo))), stats.logrank(treated, PLACEBO).pvalue)
+    fit = cox(times, events, placebo[:, None], np.ones((42, 1)), np.zeros(42))
+    assert_allclose([fit.log_ratios[0], fit.errors[0], stats.chi2.isf(fit.p, 1)], [1.572, 0.412, 16.35], rtol=2e-3)
+
+
+def test_a_planted_label_and_feature_are_found_at_their_size():
+    rng = np.random.default_rng(0)
+    values, arm = rng.normal(size=(8, 300)), np.tile(["a", "b"], 150)
+    sheet = {"label": arm} | follow_up(rng, 0.5 * values[0] - 0.9 * (arm == "b"))
+    found = analyse_survival(cohort_with(values, sheet, **ENDPOINT)).table.filter("finding")
+    assert found.select(pl.coalesce("group", "feature_id")).to_series().to_list() == ["a", "b", "f0"]
+    assert_allclose(np.log(found["hazard_ratio"][1:]), [-0.9, 0.5], atol=0.2)
+
+
+@pytest.mark.parametrize("adjustment", [{"batch": "centre"}, {"covariates": ["centre"]}])
+def test_a_confounded_feature_is_adjusted_away(adjustment):
+    rng, centre = np.random.default_rng(1), np.tile([0, 1], 80)
+    values, sheet = rng.normal(size=(1, 160)) + 3 * centre, {"centre": centre} | follow_up(rng, 1.5 * centre)
+    assert analyse_survival(cohort_with(values, sheet, **ENDPOINT)).table["finding"].all()
+    assert analyse_survival(cohort_with(values, sheet, **ENDPOINT, **adjustment)).table["p"][0] > 0.05
+
+
+def test_features_are_chosen_by_variance_and_noise_gives_no_finding():
+    rng = np.random.default_rng(2)
+    values = rng.normal(size=(200, 40)) * np.where(np.arange(200) < MAX_FEATURES, 9, 1)[:, None]
+    table = analyse_survival(cohort_with(values, follow_up(rng, np.zeros(40)), **ENDPOINT)).table
+    assert set(table["feature_id"]) == {f"f{row}" for row in range(MAX_FEATURES)}
+    assert not table["finding"].any()
+
+
+def serial_cohort(time_column="draw_days", effect=0.0):
+    """Draws every 90 days while the patient lives. The marker rises with time, so survivors reach higher values."""
+    rng = np.random.default_rng(3)
+    own = rng.normal(size=200)
+    outcome = follow_up(rng, effect * own)
+    draws = [(p, day) for p, months in enumerate(outcome["os_months"]) for day in range(0, int(months * 30.4) + 1, 90)]
+    patient, day = np.array(draws).T
+    values = day / 90 + np.where(day > 0, own[patient], rng.normal(size=len(day)))
+    sheet = {"patient": patient, time_column: day} | {name: cells[patient] for name, cells in outcome.items()}
+    return cohort_with([values], sheet, time=time_column, **ENDPOINT), outcome
+
+
+def test_the_landmark_removes_immortal_time():
+    cohort, outcome = serial_cohort()
+    last = dict(zip(cohort.patients(cohort.sample_ids), cohort.matrices["m"].values[0], strict=True))
+    naive = analyse_survival(cohort_with([list(last.values())], outcome, **ENDPOINT)).table
+    assert naive["p"][0] < 1e-10
+    for landmark, used in ((None, 90 / 30.4375), (7, 7)):
+        table = analyse_survival(cohort, landmark).table
+        assert_allclose(table["landmark"], [0, used])
+        assert table["patients"].to_list() == [200, (outcome["os_months"] > used).sum()]
+        assert table["p"].min() > 0.01
+
+
+def test_a_true_marker_is_found_from_the_landmark_only():
+    assert analyse_survival(serial_cohort(effect=0.7)[0]).table["finding"].to_list() == [False, True]
+
+
+def test_times_without_a_unit_are_not_put_on_the_scale_of_the_duration():
+    survival = analyse_survival(serial_cohort("timepoint")[0], landmark=3)
+    assert survival.table["landmark"].to_list() == [0]
+    assert "cannot be put on one scale" in survival.notes[0]
+
+
+def test_response_needs_a_landmark():
+    outcome = follow_up(np.random.default_rng(4), np.zeros(200))
+    label = np.where((outcome["os_months"] > 4) & (np.arange(200) % 3 > 0), "responder", "non-responder")
+    cohort = cohort_with(np.zeros((1, 200)), outcome | {"label": label}, **ENDPOINT)
+    assert "Pass --landmark" in analyse_survival(cohort).notes[0]
+    assert analyse_survival(cohort, landmark=4).table["p"].min() > 0.05
+
+
+@pytest.mark.parametrize(
+    ("role", "cells"),
+    [
+        ("event", ["1.0", "0"]),
+        ("event", ["1:DECEASED", "0:LIVING"]),
+        ("censored", ["no", "TRUE"]),
+        ("censored", ["dead", "censored"]),
+    ],
+)
+def test_statuses(role, cells):
+    cohort = cohort_with([[0, 0, 0]], {"t": [3, 4, "lost"], "s": [*cells, cells[0]]}, duration="t", **{role: "s"})
+    endpoint = read_endpoint(cohort)
+    assert [patient.event for patient in endpoint.patients.values()] == [True, False]
+    assert endpoint.left_out == ["sample s2"]
+
+
+@pytest.mark.parametrize(
+    ("sheet", "reason"),
+    [
+        ({"t": [3, 4], "s": [1, 2]}, "Use 1 and 0"),
+        ({"t": [3, 4], "s": [1, 1], "patient": "pp"}, "disagree in column t"),
+    ],
+)
+def test_an_unclear_outcome_is_refused(sheet, reason):
+    with pytest.raises(NotAssessed, match=reason):
+        read_endpoint(cohort_with([[0, 0]], sheet, duration="t", event="s"))
