@@ -15,8 +15,9 @@ _CLINICAL = re.compile(
     r"|scores?|prob|probability|pred|predict\w+|risk|survival|os|pfs|dfs|rfs|time|timepoint|days?|weeks?|months?|years?"
     r"|events?|censor\w*|death|dead|depth|reads|lib ?size|exon|intron|intergenic)\b"
     r"|\b(tumou?r|cancer)\b(?! (necrosis|antigen))"
-    r"|\b(cf|ct)? ?dna (conc\w*|fraction|yield|input)|^(tf|y|site|type|n|no)$"
+    r"|\b(cf|ct)? ?dna (conc\w*|fraction|yield|input)"
 )
+_CLINICAL_AT_THE_EDGE = {"tf", "y", "site", "type", "n", "no"}  # among features, TF is tissue factor
 _ALWAYS_CLINICAL = re.compile(r"tumou?r (fraction|size)|\b(published|predicted)\b")
 MIN_FAMILY = 10
 
@@ -46,4 +47,6 @@ def split_columns(
         is_flag = name in flags and len(levels[name]) == 2 and 10 * len(flags) <= len(numeric) + 10
         return not (position[name] < last_text or is_flag or _CLINICAL.search(spelled[name]))
 
-    return [name for name in numeric if is_feature(name)]
+    chosen = [name for name in numeric if is_feature(name)]
+    at_the_edge = {*chosen[:3], *chosen[-3:]} - set(features)
+    return [name for name in chosen if not (name in at_the_edge and spelled[name] in _CLINICAL_AT_THE_EDGE)]

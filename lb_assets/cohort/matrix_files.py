@@ -1,6 +1,7 @@
 """A matrix on disk: Parquet as measured, for people; and arrays on the tested scale, which stages map into memory."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,13 @@ def write_matrix(folder: Path, matrix: Matrix) -> None:
 
     group = max(_ROW_GROUP_CELLS // len(matrix.samples), 1)
     source = register_io_source(frames, schema=frame(slice(0)).schema)
-    source.sink_parquet(published, compression="lz4", statistics=False, row_group_size=group)
+    with ThreadPoolExecutor(1) as pool:
+        beside = pool.submit(_write_arrays, arrays, matrix)
+        source.sink_parquet(published, compression="lz4", statistics=False, row_group_size=group)
+        beside.result()
 
+
+def _write_arrays(arrays: Path, matrix: Matrix) -> None:
     transform, dtype = testing_transform(matrix), matrix.values.dtype
     with (arrays / "values.npy").open("wb") as handle:
         np.lib.format.write_array_header_1_0(

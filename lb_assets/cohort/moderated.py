@@ -1,11 +1,13 @@
 """Cases against controls in a whole matrix: a linear model with moderated variances, and a rank test beside it."""
 
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from scipy import special
+from threadpoolctl import threadpool_limits
 
 from lb_assets.cohort import linear
 from lb_assets.cohort.contrast import benjamini_hochberg, t_test, two_sided_p
@@ -17,6 +19,7 @@ from lb_assets.cohort.units import MIN_GROUP, Units
 Floats = NDArray[np.float64]
 MIN_COUNT, MIN_SHARE_COUNTED = 5, 0.1
 UNBALANCED = 1.5
+_THREADS = min(pl.thread_pool_size(), 8)
 
 
 def contrast(matrix: Matrix, units: Units, nuisance: Floats | None = None) -> pl.DataFrame:
@@ -26,9 +29,10 @@ def contrast(matrix: Matrix, units: Units, nuisance: Floats | None = None) -> pl
     """
     design = model_design(units, nuisance)
     parts = defaultdict(list)
-    for rows in row_blocks(matrix.values):
-        for name, column in _statistics(matrix, rows, units, design).items():
-            parts[name].append(column)
+    with ThreadPoolExecutor(_THREADS) as pool, threadpool_limits(1):
+        for block in pool.map(lambda rows: _statistics(matrix, rows, units, design), row_blocks(matrix.values)):
+            for name, column in block.items():
+                parts[name].append(column)
     found = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
     difference, plain_variance = found["difference"], found["variance"]
     variance, freedom = linear.moderate(plain_variance, found["freedom"])

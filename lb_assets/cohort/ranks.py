@@ -38,16 +38,17 @@ def _rank_sums(first: Floats, second: Floats, sums: Floats) -> None:
             left -= 1
         while right and np.isnan(second[row, right - 1]):
             right -= 1
-        i = j = 0
+        # Without branches on the data, which would be mispredicted half the time.
+        i = j = run = from_first = 0
         rank_sum = ties = 0.0
-        while i < left or j < right:
-            value = min(first[row, i] if i < left else np.inf, second[row, j] if j < right else np.inf)
-            from_first, before = i, i + j
-            while i < left and first[row, i] == value:
-                i += 1
-            while j < right and second[row, j] == value:
-                j += 1
-            tied = i + j - before
-            rank_sum += (i - from_first) * (before + (tied + 1) / 2)
-            ties += tied**3 - tied
+        previous = np.nan
+        for position in range(left + right + 1):
+            a, b = first[row, i] if i < left else np.inf, second[row, j] if j < right else np.inf
+            value, takes_first = min(a, b), int(a <= b)
+            if value != previous:
+                rank_sum += from_first * (position - (run - 1) / 2)
+                ties += run * run * run - run
+                run = from_first = 0
+            previous, run, from_first = value, run + 1, from_first + takes_first
+            i, j = i + takes_first, j + 1 - takes_first
         sums[row, 0], sums[row, 1], sums[row, 2], sums[row, 3] = left, right, rank_sum, ties

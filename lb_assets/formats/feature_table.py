@@ -1,6 +1,7 @@
 """The numbers of a table, whole: any messy one cell by cell, and a large clean one in typed blocks."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,27 +80,38 @@ def _typed_blocks(path: Path, table: TextTable, id_columns: list[str], columns: 
                 continue
             frame = pl.read_csv(block, has_header=False, separator=separator, schema=schema, null_values=_NULLS)
             # A row that ends early is padded with nulls, so only then must the separators be counted.
-            if frame[:, -1].has_nulls() and block.count(separator.encode()) != len(frame) * (table.width - 1):
-                raise _NotClean
-            yield frame.select(wanted)
+            if frame[:, -1].has_nulls():
+                separators = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(separator))
+                if separators != len(frame) * (table.width - 1):
+                    raise _NotClean
+            yield pl.DataFrame([frame.get_column(name) for name in wanted])
 
 
 def _gather(blocks: Iterator[pl.DataFrame], id_count: int, width: int, first_line: int) -> Numbers:
     """The array grows in place, so that there is never a second copy."""
     values, ids = np.empty((0, width)), []
-    for block in blocks:
+    for block in _one_ahead(blocks):
         start = len(values)
         if values.dtype == np.float64 and (start + len(block)) * width > DOUBLE_PRECISION_CELLS:
             values = values.astype(np.float32)
         values.resize((start + len(block), width), refcheck=False)
-        numbers = block[:, id_count:].cast(pl.Float32 if values.dtype == np.float32 else pl.Float64).to_numpy(order="c")
-        values[start:] = numbers
-        values[start:][np.isinf(numbers)] = np.nan
+        by_column = np.array([column.to_numpy() for column in block.get_columns()[id_count:]], values.dtype)
+        by_column[np.isinf(by_column)] = np.nan
+        values[start:] = by_column.T
         ids.append(block[:, :id_count].select(pl.all().str.strip_chars()))
     names = pl.concat(ids)
     if names[:, 0].has_nulls():
         raise _NotClean
     return Numbers(names.with_row_index("line", first_line), values)
+
+
+def _one_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The next block is parsed while this one is copied."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(lambda: next(blocks, None))
+        while (block := coming.result()) is not None:
+            coming = pool.submit(lambda: next(blocks, None))
+            yield block
 
 
 def _cell_by_cell(table: TextTable, id_columns: list[str], columns: list[str]) -> Numbers:
