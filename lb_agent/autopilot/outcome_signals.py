@@ -104,7 +104,7 @@ def _feature_survival(table: "pl.DataFrame", design: Design, infos: Infos) -> It
 
 
 def _since(row: dict[str, Any]) -> str:
-    return f", from the landmark at {row['landmark']:.4g}" if row["landmark"] else ""
+    return f", from the landmark at {round(row['landmark'], 2):g}" if row["landmark"] else ""
 
 
 def _strength(row: dict[str, Any]) -> float:

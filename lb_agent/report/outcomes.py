@@ -76,12 +76,15 @@ def _survival(results: Results, table: pl.DataFrame) -> Iterator[Block]:
                 f"{row['events']} of {row['patients']}",
                 "not reached" if row["median_survival"] is None else f"{row['median_survival']:.4g}",
                 hazard_ratio(row) if index else "reference",
-                *(("", "") if index else (_p(row["p_log_rank"]), _p(row["padj"]))),
             ]
             for index, row in enumerate(groups)
         ]
         median = "Median after the landmark" if groups[0]["landmark"] else "Median"
-        yield Table(["Group", "Events", median, "Hazard ratio (95% CI)", "Log-rank p", "Adjusted p"], rows, range(1, 6))
+        yield Table(["Group", "Events", median, "Hazard ratio (95% CI)"], rows, range(1, 4))
+        tests = {"Log-rank": "p_log_rank", "Cox": "p_cox", "the larger, adjusted": "padj"}
+        yield Paragraph(
+            "P-values across the groups. " + "; ".join(f"{n}: {_p(groups[0][c])}" for n, c in tests.items()) + "."
+        )
     rows = [
         [
             _feature(results, row),

@@ -32,8 +32,10 @@ def test_datasets_are_told_from_the_folders_of_one_dataset(tmp_path):
 
 def test_the_joint_report_compares_effects_and_lists_a_broken_source(tmp_path):
     parent, out = tmp_path / "in", tmp_path / "out"
-    write_table_cohort(parent / "a", seed=1)
-    (write_table_cohort(parent / "b", seed=2) / "lb.toml").write_text('case = "healthy"\ncontrol = "cancer"')
+    write_table_cohort(parent / "a", seed=1, people=16, shift=4)
+    (write_table_cohort(parent / "b", seed=2, people=16, shift=4) / "lb.toml").write_text(
+        'case = "healthy"\ncontrol = "cancer"'
+    )
     (parent / "empty").mkdir()
     before = snapshot(parent)
     done = CliRunner().invoke(joint, [str(parent), "--out", str(out), "--budget", "0"], catch_exceptions=False)
@@ -43,7 +45,7 @@ def test_the_joint_report_compares_effects_and_lists_a_broken_source(tmp_path):
     effects = [[float(row["effect_size"]) for row in rows] for rows in (a, b)]
     (row,) = summary(out)["concordance"]
     assert row["pearson"] == pytest.approx(-np.corrcoef(effects)[0, 1])
-    assert (row["turned"], row["replicated"], row["shared_sample_ids"]) == (True, 10, 20)
+    assert (row["turned"], row["replicated"], row["shared_sample_ids"]) == (True, 10, 16)
     assert "agreement is not replication" in (out / "report.html").read_text()
     assert snapshot(parent) == before
     for taken in (parent / "results", out / "sources" / "a"):

@@ -1,10 +1,12 @@
 import numpy as np
 import polars as pl
 import pytest
+from cohorts import write_sheet
 from numpy.testing import assert_allclose
 from outcome_cohorts import cohort_with, follow_up
 from scipy import stats
 
+from lb_agent.api import run_autopilot
 from lb_assets.cohort.outcomes.endpoint import read_endpoint
 from lb_assets.cohort.outcomes.hazards import cox, kaplan_meier, log_rank, median_survival
 from lb_assets.cohort.outcomes.people import NotAssessed
@@ -35,7 +37,7 @@ def test_the_leukaemia_trial_gives_the_textbook_results():
 
 def test_a_planted_label_and_feature_are_found_at_their_size():
     rng = np.random.default_rng(0)
-    values, arm = rng.normal(size=(8, 300)), np.tile(["a", "b"], 150)
+    values, arm = rng.normal(size=(8, 500)).repeat(2, axis=1), np.tile(["a", "b"], 500)
     sheet = {"label": arm} | follow_up(rng, 0.5 * values[0] - 0.9 * (arm == "b"))
     found = analyse_survival(cohort_with(values, sheet, **ENDPOINT)).table.filter("finding")
     assert found.select(pl.coalesce("group", "feature_id")).to_series().to_list() == ["a", "b", "f0"]
@@ -126,3 +128,17 @@ def test_statuses(role, cells):
 def test_an_unclear_outcome_is_refused(sheet, reason):
     with pytest.raises(NotAssessed, match=reason):
         read_endpoint(cohort_with([[0, 0]], sheet, duration="t", event="s"))
+
+
+def test_a_sheet_with_times_and_survival_reaches_the_report(tmp_path):
+    cohort, _ = serial_cohort(effect=0.7)
+    ids, values = cohort.sample_ids, cohort.matrices["m"].values[0]
+    (folder := tmp_path / "in").mkdir()
+    noise = np.random.default_rng(5).normal(size=(4, len(ids)))
+    columns = dict(zip(ids, np.vstack([values, noise]).T, strict=True))
+    pl.DataFrame({"feature": ["marker", *"abcd"]} | columns).write_csv(folder / "markers.csv")
+    write_sheet(folder, ids, **{column: cohort.cells(column, ids) for column in cohort.sheet[ids[0]]})
+    result = run_autopilot(folder, out=tmp_path / "out", time="draw_days", budget=0, **ENDPOINT)
+    assert [f.features for f in result.findings if f.kind == "survival_association"] == [["marker"]]
+    report = (tmp_path / "out" / "report.md").read_text()
+    assert all(text in report for text in ("landmark at 2.96 months", "trajectories.png", "survival_curves.png"))

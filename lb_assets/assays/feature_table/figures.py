@@ -34,4 +34,6 @@ def draw_figures(cohort: Cohort) -> Iterator[Drawing]:
         "One bar for each sample, on the scale that is tested: the median, the middle half and the 5th to 95th "
         "percentile of its values. A bar out of line suggests a technical difference."
     )
+    if any(matrix.info.scale == "counts" for matrix in matrices):
+        caption += " Features with no count in most samples are left out."
     yield Drawing("value_distributions", "The values of each sample", caption, figure, pl.concat(tables))

@@ -51,8 +51,8 @@ def _draw_row(cohort: Cohort, view: View, left: Axes, right: Axes) -> pl.DataFra
 
     colours = cohort.colours()
     band = [to_rgb(colours[group]) for group in cohort.groups(samples)] if len(colours) > 1 else []
-    near, far = np.quantile(apart[np.triu_indices(len(apart), 1)], [0.02, 0.98])
-    _draw_heatmap(left, apart[np.ix_(order, order)], band, "bone", (near, far), "Distance (SD)")
+    near, far = np.quantile(apart[np.triu_indices(len(apart), 1)], [0.02, 0.9])
+    _draw_heatmap(left, apart[np.ix_(order, order)], band, "Blues_r", (near, far), "Distance (SD)")
     _draw_heatmap(right, scores, band, "RdBu_r", (-_Z_LIMIT, _Z_LIMIT), "Robust z-score")
     left.set(title=short(matrix.info.title, 36), ylabel="Samples")
     right.set(title=f"{len(rows)} {matrix.info.noun}", ylabel=matrix.info.noun.capitalize())

@@ -24,8 +24,10 @@ def count_missing(values: Floats) -> tuple[NDArray[np.int64], NDArray[np.int64]]
 
 
 def sample_quantiles(matrix: Matrix) -> pl.DataFrame:
-    """One row a sample, on the tested scale."""
+    """One row a sample, on the tested scale. Of counts, only the features that most samples have."""
     values = thinned(matrix).values
+    if matrix.info.scale == "counts" and (seen := (values > 0).mean(axis=1) >= 0.5).any():
+        values = values[seen]
     filled = np.isfinite(values).any(axis=0)
     quantiles = np.full((len(QUANTILES), len(matrix.samples)), np.nan)
     if filled.any():

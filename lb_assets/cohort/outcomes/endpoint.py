@@ -32,7 +32,7 @@ class Endpoint:
     left_out: list[str]
 
     def amount(self, time: float) -> str:
-        return f"{time:.4g} {self.unit or ''}".strip()
+        return f"{round(time, 2):g} {self.unit or ''}".strip()
 
 
 def read_endpoint(cohort: Cohort) -> Endpoint:

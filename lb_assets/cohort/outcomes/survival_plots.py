@@ -8,6 +8,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from lb_assets.cohort.data import PALETTE, Cohort
+from lb_assets.cohort.effects import FEATURE_FDR
 from lb_assets.cohort.exploration.strongest import feature_values
 from lb_assets.cohort.outcomes.hazards import kaplan_meier
 from lb_assets.cohort.outcomes.risk_sets import RiskSet
@@ -26,13 +27,14 @@ class _Panel:
 
 
 def draw_survival(cohort: Cohort, survival: Survival) -> Drawing:
-    panels = [*_label_panels(cohort, survival), *_feature_panels(cohort, survival)] or [_overall_panel(survival)]
+    of_features = list(_feature_panels(cohort, survival))
+    panels = [*_label_panels(cohort, survival), *of_features] or [_overall_panel(survival)]
     figure, all_axes = new_figure(len(panels), height=3.4)
     for axes, panel in zip(all_axes, panels, strict=True):
         _draw_curves(axes, panel, survival)
     all_axes[0].set_ylabel("Share without the event")
     caption = "Kaplan-Meier curves. Ticks are censored patients, and the numbers below are those still at risk."
-    if survival.table["feature_id"].count():
+    if of_features:
         caption += " The strongest feature is split at its median for display only; the test used its values."
     table = pl.concat(
         curve.select(pl.lit(panel.title).alias("panel"), pl.lit(group).alias("group"), pl.all())
@@ -54,9 +56,10 @@ def _label_panels(cohort: Cohort, survival: Survival) -> Iterator[_Panel]:
 
 
 def _feature_panels(cohort: Cohort, survival: Survival) -> Iterator[_Panel]:
+    """Only for a significant feature: the curves of the best of many always part."""
     for landmark, at_risk in survival.measured.items():
         tested = survival.table.filter(pl.col("landmark") == landmark).drop_nulls(["feature_id", "p"])
-        for row in tested.sort("p").head(1).rows(named=True):
+        for row in tested.filter(pl.col("padj") < FEATURE_FDR).sort("p").head(1).rows(named=True):
             matrix = cohort.matrices[row["matrix"]]
             values = feature_values(matrix, row["feature_id"], at_risk.units)
             high = values > np.nanmedian(values)

@@ -15,6 +15,7 @@ from lb_assets.cohort.plots import Drawing, new_figure, short
 from lb_assets.wording import p_value
 
 _PANELS = 3
+_MIN_FOR_MEDIAN = 5
 _MIXED_GROUPS = "0.55"
 
 
@@ -40,7 +41,10 @@ def draw_trajectories(cohort: Cohort, courses: Courses, changes: pl.DataFrame) -
         test = "" if row["padj"] is None else f"\nadjusted p = {p_value(row['padj'])}"
         axes.set(title=short(matrix.info.title_of(feature), 30) + test, ylabel=value_label(matrix))
     add_group_legend(figure, {group: colour for group, colour in colours.items() if group in frame["group"]})
-    caption = "One line for each patient. These features were picked for their change from the first draw to the last."
+    caption = (
+        "One line for each patient; a black line joins the medians at times that most of them share. "
+        "These features were picked for their change from the first draw to the last."
+    )
     return Drawing("trajectories", "Trajectories", caption, figure, pl.concat(shown))
 
 
@@ -51,6 +55,9 @@ def _draw_lines(axes: Axes, points: pl.DataFrame, colours: dict[str, str]) -> No
     lines = [own.select("time", "value").to_numpy() for own in patients]
     axes.add_collection(LineCollection(lines, colors=shades, linewidths=0.9, alpha=alpha))
     axes.scatter(points["time"], points["value"], 9, [colours[group] for group in points["group"]], linewidths=0)
+    usual = points.group_by("time").agg(pl.col("value").median(), pl.len()).sort("time")
+    if len(usual := usual.filter(pl.col("len") >= max(len(patients) / 2, _MIN_FOR_MEDIAN))) > 1:
+        axes.plot(usual["time"], usual["value"], color="0.1", linewidth=2)
 
 
 def _label_times(axes: Axes, timeline: Timeline, column: str) -> None:

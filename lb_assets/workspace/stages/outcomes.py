@@ -121,8 +121,8 @@ def _survival(cohort: "Cohort", folder: Path, landmark: float | None) -> Analysi
     save_table(folder, "survival", table)
     events = sum(patient.event for patient in endpoint.patients.values())
     sentences = [f"{counted(len(endpoint.patients), 'patient')} with {counted(events, 'event')}, by {endpoint.column}."]
-    if tested := table.drop_nulls("feature_id").select("matrix", "feature_id").n_unique():
-        sentences.append(f"{counted(tested, 'feature')}, chosen by variance alone, had a Cox model each.")
+    if tested := table["feature_id"].count():
+        sentences.append(f"{counted(tested, 'Cox model')} tested features that were chosen by their variance alone.")
     if terms := [*design.covariates, *filter(None, [design.batch])] * bool(len(table)):
         sentences.append(f"Hazard ratios are adjusted for {listing(terms)}.")
     sentences += [
