@@ -1,6 +1,7 @@
 """The sample sheet: which of its rows describes which data."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -110,12 +111,13 @@ def match_sheet(table: TextTable, sources: Mapping[str, Names]) -> SheetMatch | 
 
 
 def loose(name: str) -> str:
-    """`S-1`, `s_1` and `S.1` are one name; so are `7` and a spreadsheet's `7.0`."""
-    return re.sub(r"[-_.\s]+", "_", re.sub(r"^(\d+)\.0$", r"\1", name.casefold()))
+    """`S-1`, `s_1` and `S.1` are one name; so are `007` and a spreadsheet's `7` or `7.0`."""
+    return re.sub(r"[-_.\s]+", "_", re.sub(r"^0*(\d+)(\.0)?$", r"\1", plain(name)))
 
 
 def plain(value: str) -> str:
-    return re.sub(r"^(\d+)\.0$", r"\1", " ".join(value.casefold().split()))
+    text = " ".join(unicodedata.normalize("NFKC", value).casefold().split())
+    return re.sub(r"^(\d+)\.0$|(?<=[^\W\d])\.$", r"\1", text)
 
 
 def usual_spellings(values: Sequence[str]) -> dict[str, str]:

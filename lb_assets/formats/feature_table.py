@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from lb_assets.errors import InputError
 from lb_assets.formats import geo
 from lb_assets.formats.files import open_decompressed
-from lb_assets.formats.table import MISSING, TextTable, read_text_table
+from lb_assets.formats.table import MISSING, SUMMARY, TextTable, read_text_table
 from lb_assets.formats.table_cells import table_format
 from lb_assets.formats.table_columns import LIMIT_MARK, UNDETECTED
 
 BLOCK_BYTES = 24 << 20
 DOUBLE_PRECISION_CELLS = 1 << 24  # a larger matrix is held as float32
 _THOUSANDS = r"^-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$"
+_THOUSANDS_POINTS = r"^-?[1-9]\d{0,2}(\.\d{3})+,\d+$"
 _NULLS = ["", "NA", "null"]
 
 
@@ -100,7 +101,7 @@ def _gather(blocks: Iterator[pl.DataFrame], id_count: int, width: int, first_lin
         values[start:] = by_column.T
         ids.append(block[:, :id_count].select(pl.all().str.strip_chars()))
     names = pl.concat(ids)
-    if names[:, 0].has_nulls():
+    if names[:, 0].has_nulls() or SUMMARY.fullmatch(names[-1, 0]):
         raise _NotClean
     return Numbers(names.with_row_index("line", first_line), values)
 
@@ -128,13 +129,15 @@ def _cell_by_cell(table: TextTable, id_columns: list[str], columns: list[str]) -
     marks, lowered = cells.str.extract(f"^({LIMIT_MARK})"), cells.str.to_lowercase()
     undetected = lowered.str.contains(f"^({UNDETECTED})$")
     text = cells.str.replace(rf"^({LIMIT_MARK})\s*", "").str.replace("\u2212", "-", literal=True)
+    text = text.str.replace_all(r"(\d)[ \u00a0\u202f](\d{3})", "${1}${2}")
     if (commas := text.str.contains(",", literal=True)).any():
         has_points = text.str.contains(r"\d\.\d").any()
         if not (commas & ~text.str.contains(_THOUSANDS)).any():
             if not has_points and not text.str.contains(",.*,").any():
                 raise refuse(commas, "may have a decimal or a thousands comma. Save it without either")
             text = text.str.replace_all(",", "", literal=True)
-        elif not has_points:
+        elif not has_points or not (text.str.contains(r"\d\.\d") & ~text.str.contains(_THOUSANDS_POINTS)).any():
+            text = text.str.replace_all(".", "", literal=True)
             text = text.str.replace(",", ".", literal=True)
     numbers = text.cast(pl.Float64, strict=False)
     if (unreadable := numbers.is_null() & ~undetected & ~lowered.is_in(list(MISSING))).any():

@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 
 MISSING = frozenset(
     {"", "na", "n/a", "#n/a", "nan", "null", "missing", "unknown", "-", "--", "."}
-    | {"not available", "not applicable", "not reported", "not collected"}
+    | {"not available", "not applicable", "not reported", "not collected", "#div/0!", "#value!", "#num!"}
 )
 NUMBER = re.compile(r"[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?|-?inf", re.IGNORECASE)
+SUMMARY = re.compile(r"(grand )?total|sum|mean|average|median", re.IGNORECASE)
 _LINES_TO_JUDGE = 50
 
 
@@ -58,7 +59,7 @@ def table_name(file_name: str, part: str | None) -> str:
 
 
 def read_text_table(path: Path, part: str | None = None, *, first_rows: bool = False) -> TextTable:
-    """One table of a file. Titles, footnotes, empty rows and empty columns are dropped."""
+    """One table of a file. Titles, footnotes, closing totals, empty rows and empty columns are dropped."""
     name, cells = table_name(path.name, part), read_cells(path, part, first_rows=first_rows)
     rows = [(line, [cell.strip() for cell in row]) for line, row in enumerate(cells.rows, 1)]
     rows = [(line, row) for line, row in rows if any(row)]
@@ -69,6 +70,8 @@ def read_text_table(path: Path, part: str | None = None, *, first_rows: bool = F
     first = next(index for index, count in enumerate(filled) if count >= min(usual, max(2, 0.6 * usual)))
     header = rows[first][1]
     body = [(line, row) for line, row in rows[first + 1 :] if row != header and not _is_remark(row, usual)]
+    while cells.complete and body and SUMMARY.fullmatch(body[-1][1][0]):
+        body.pop()
     if body and all(len(row) == len(header) + 1 for _, row in body) and any(row[-1] for _, row in body):
         header = ["", *header]  # R leaves the row names without a heading
     widths = {line: len(row) for line, row in body}
@@ -107,7 +110,7 @@ def _is_remark(row: list[str], usual_cells: int) -> bool:
     """A comment, or a footnote: prose alone on its row. A `#` that starts a full row is part of an ID."""
     if row[0].startswith("#"):
         return row[0].startswith("# ") or 2 * sum(map(bool, row)) <= usual_cells
-    is_prose = row[0].startswith(("*", "†")) or ": " in row[0] or row[0].count(" ") >= 3
+    is_prose = row[0].startswith(("*", "†", "`")) or ": " in row[0] or row[0].count(" ") >= 3
     return usual_cells > 1 and is_prose and not any(row[1:])
 
 

@@ -7,6 +7,7 @@ from lb_assets.formats.table import MISSING, NUMBER, TextTable
 LIMIT_MARK = r"\*\*|\*|<=?|>=?"
 UNDETECTED = r"(<\s*|b|below )l?(lo[dq]|d?l)|n\.?d\.?|(not|none) detected|undetected"
 _MEASUREMENT = re.compile(rf"({LIMIT_MARK})?\s*({NUMBER.pattern})|{UNDETECTED}", re.IGNORECASE)
+_GROUPING = re.compile(r"(?<=\d)[ .\u00a0\u202f](?=\d{3}\b)")
 _ROWS_TO_JUDGE = 40
 _SPREADSHEET_DATE = re.compile(
     r"\d{1,2}-(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-\d\d)?|(mar|sep|oct|dec)-\d\d"
@@ -22,7 +23,7 @@ def numeric_columns(table: TextTable) -> list[str]:
     numeric = []
     for index, name in enumerate(table.columns):
         cells = [row[index] for row in rows if row[index].casefold() not in MISSING]
-        if 2 * sum(bool(_MEASUREMENT.fullmatch(cell)) for cell in cells) >= len(cells):
+        if 2 * sum(bool(_MEASUREMENT.fullmatch(re.sub(_GROUPING, "", cell))) for cell in cells) >= len(cells):
             numeric.append(name)
     return numeric
 

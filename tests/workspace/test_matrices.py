@@ -103,6 +103,13 @@ def test_a_table_that_holds_its_own_labels_gives_only_its_features(folder, name)
     assert [path.name for path in folder.iterdir()] == [name]
 
 
+def test_feature_names_are_found_behind_a_row_counter_or_the_samples(with_sheet):
+    for table in (frame().with_row_index(""), frame().select(*SAMPLES, "gene")):
+        table.write_csv(with_sheet / "m.csv")
+        matrix = only_matrix(analyse(with_sheet))
+        assert (matrix.features, matrix.samples) == (FEATURES, SAMPLES)
+
+
 def test_options_state_what_a_column_is(folder):
     by_sample().write_csv(folder / "m.csv")
     features = only_matrix(analyse(folder, features="risk score", clinical="markera0")).features

@@ -16,6 +16,7 @@ def read(path):
     [
         "gene,A,B\nx,1.5,NA\ny,1200,-3\n",
         "Exported today\n\ngene;A;B\nx;1,5;\n;;\ny;1200;-3\n",
+        "gene;A;B\nx;1,5;#DIV/0!\ny;1.200,0;-3\nTotal;1 201,5;-3\n",
         'A\tB\nx\t1.5\tn/a\ny\t"1,200"\t-3\n',
     ],
 )

@@ -1,5 +1,6 @@
 """Walk a folder and work out its data state. Only the first bytes of reads and of large matrices are read."""
 
+import re
 from pathlib import Path
 
 from lb_assets.assays.registry import FEATURE_BOOK
@@ -14,11 +15,14 @@ from lb_assets.wording import counted, listing
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.state import DataState
 from lb_assets.workspace.survey.inventory import Inventory
+from lb_assets.workspace.survey.layouts import SHEET_NAME
 from lb_assets.workspace.survey.matrices import add_matrices
 from lb_assets.workspace.survey.read_files import sheet_names
 from lb_assets.workspace.survey.reads import add_read_samples, check_builds, find_reference, read_files
 from lb_assets.workspace.survey.sheets import find_sheets, join_sheets, read_design
 from lb_assets.workspace.survey.tables import Tables, find_tables, sheet_sources
+
+_SHEET_FILE = re.compile(rf"({SHEET_NAME.pattern}).*\.(csv|tsv|xlsx?)$", re.IGNORECASE)
 
 
 def survey_folder(folder: Path, options: Options) -> DataState:
@@ -79,6 +83,8 @@ def _find_samples(state: DataState, inventory: Inventory, options: Options) -> N
         state.design.case, state.design.control, state.design.classes = [], [], []
         state.design.questions = ["The samples are declared not to be independent. Pass --patient."]
     check_builds(state, reads)
+    for name in (name for name in inventory.of_kind("other") if not state.sheet and _SHEET_FILE.search(name)):
+        state.warnings.append(f"{name} was not used as the sheet: {inventory.ignored[name]}.")
     if not state.usable:
         state.warnings += [text for text in tables.unreadable.values() if not text.endswith("under a header.")]
     else:
@@ -106,7 +112,9 @@ def _require_samples(state: DataState, inventory: Inventory) -> None:
         raise InputError("No sample can be read. " + " ".join(faults[:10]))
     if any(sample.reads or sample.tables for sample in state.samples):
         raise InputError("Every sample is excluded. Check --subset, --exclude and --sample-type, or pass --reset.")
-    passed_over = [f"{name}: {why}." for name, why in inventory.ignored.items() if name not in inventory.used]
+    passed_over = [
+        f"{name}: {why.rstrip('.')}." for name, why in inventory.ignored.items() if name not in inventory.used
+    ]
     alone = ["It has a sample sheet, but no reads or features."] if state.sheet else []
     details = [*alone, *(state.warnings or passed_over)[:5], *state.design.questions]
     raise InputError(" ".join([f"{state.folder} holds no data that can be analysed.", *details]))

@@ -22,7 +22,9 @@ _FEATURE_COLUMN = re.compile(
 )
 _FEATURE_NAME = re.compile(r"ENS[A-Z]*\d{6}|cg\d{8}|hsa-|chr\w+[:_]\d+")
 _LISTS_SAMPLES = re.compile(r"(patient|subject|donor)(id)?|run|geoaccession")
-_ANNOTATION = re.compile(r"chr(om(osome)?)?|start|end|stop|pos(ition)?|length|width|strand|gc|entrez(id)?|mz|rt")
+_ANNOTATION = re.compile(
+    r"chr(om(osome)?)?|start|end|stop|pos(ition)?|length|width|strand|gc|entrez(id)?|mz|rt|total|sum|mean"
+)
 _STATISTIC = re.compile(r"p(val(ue)?|adj)|adjpval|log2?f(c|oldchange)|fdr|qval(ue)?")
 _METHYLATED = re.compile(r"(.+?)[._ -]+(m|meth|methylated)([._ ]?(counts?|reads|signal))?", re.IGNORECASE)
 _UNMETHYLATED = re.compile(r"(.+?)[._ -]+(u|un|unmeth|unmethylated)([._ ]?(counts?|reads|signal))?", re.IGNORECASE)
@@ -86,12 +88,14 @@ def stated_columns(columns: list[str], rules: Collection[str]) -> list[str]:
 
 def lay_out(file: str, part: str | None, path: Path, table: TextTable, hints: Hints, *, declared: bool) -> Layout:
     layout = Layout(file, part, table)
+    numbers = numeric_columns(table)
+    id_column = _first_names(table, numbers)
     numeric = [
-        name for name in numeric_columns(table) if name != table.columns[0] and not _ANNOTATION.fullmatch(squash(name))
+        name for name in numbers if name not in (id_column, "column 1") and not _ANNOTATION.fullmatch(squash(name))
     ]
     if not declared and any(_STATISTIC.fullmatch(squash(name)) for name in table.columns):
         return layout
-    if not declared and _has_samples_in_rows(table, numeric, hints):
+    if not declared and _has_samples_in_rows(table, id_column, numeric, hints):
         layout.table = table if table.complete else read_text_table(path, part)
         return _in_rows(layout, hints)
     if not declared and _has_label_row(table, numeric):
@@ -99,8 +103,8 @@ def lay_out(file: str, part: str | None, path: Path, table: TextTable, hints: Hi
         return _in_rows(layout, hints)
 
     is_locus = [squash(name)[:3] for name in table.columns[:3]] in (["chr", "sta", "end"], ["chr", "sta", "sto"])
-    layout.id_columns = table.columns[:3] if is_locus else table.columns[:1]
-    layout.features = table.column(table.columns[0])
+    layout.id_columns = table.columns[:3] if is_locus else [id_column]
+    layout.features = table.column(id_column)
     if len(numeric) == 1 and numeric[0] == table.columns[-1] and not is_locus:
         layout.orientation = "one_sample"
         layout.samples = {re.sub(r"([._](counts?|txt|tsv|csv|gz))+$", "", path.name): numeric}
@@ -110,10 +114,19 @@ def lay_out(file: str, part: str | None, path: Path, table: TextTable, hints: Hi
     return layout
 
 
-def _has_samples_in_rows(table: TextTable, numeric: list[str], hints: Hints) -> bool:
+def _first_names(table: TextTable, numbers: list[str]) -> str:
+    """The first column, unless that holds measurements or a row counter and a later one holds names."""
+    first = table.columns[0]
+    is_named = _FEATURE_COLUMN.fullmatch(words(first)) or _ANNOTATION.fullmatch(squash(first))
+    numeric = set(numbers)
+    texts = [name for name in table.columns if name not in numeric] if first in numeric and not is_named else []
+    return next((name for name in texts[:5] if len(set(table.column(name))) == len(table.rows)), first)
+
+
+def _has_samples_in_rows(table: TextTable, id_column: str, numeric: list[str], hints: Hints) -> bool:
     """The evidence, from the strongest to the weakest."""
-    first = table.column(table.columns[0])
-    if _FEATURE_COLUMN.fullmatch(words(table.columns[0])) or _ANNOTATION.fullmatch(squash(table.columns[0])):
+    first = table.column(id_column)
+    if _FEATURE_COLUMN.fullmatch(words(id_column)) or _ANNOTATION.fullmatch(squash(id_column)):
         return False
     if len(numeric) > 1 and 2 * sum(loose(name) in hints.listed for name in numeric) > len(numeric):
         return False
@@ -128,7 +141,7 @@ def _has_samples_in_rows(table: TextTable, numeric: list[str], hints: Hints) -> 
 
 def _in_rows(layout: Layout, hints: Hints) -> Layout:
     table = layout.table
-    id_column = _id_column(table) or table.columns[0]
+    id_column = _id_column(table) or _first_names(table, numeric_columns(table))
     stated = stated_columns(table.columns, hints.features)
     clinical = [name for name in table.columns if squash(name) in hints.roles]
     layout.orientation, layout.id_columns = "samples_in_rows", [id_column]
