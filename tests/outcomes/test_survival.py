@@ -61,11 +61,13 @@ def test_features_are_chosen_by_variance_and_noise_gives_no_finding():
 
 
 def serial_cohort(time_column="draw_days", effect=0.0):
-    """Draws every 90 days while the patient lives. The marker rises with time, so survivors reach higher values."""
+    """Eight draws, 90 days apart, while the patient lives. The marker rises with time, which favours survivors."""
     rng = np.random.default_rng(3)
     own = rng.normal(size=200)
     outcome = follow_up(rng, effect * own)
-    draws = [(p, day) for p, months in enumerate(outcome["os_months"]) for day in range(0, int(months * 30.4) + 1, 90)]
+    draws = [
+        (p, day) for p, months in enumerate(outcome["os_months"]) for day in range(0, int(months * 30.4) + 1, 90)[:8]
+    ]
     patient, day = np.array(draws).T
     values = day / 90 + np.where(day > 0, own[patient], rng.normal(size=len(day)))
     sheet = {"patient": patient, time_column: day} | {name: cells[patient] for name, cells in outcome.items()}
