@@ -7,8 +7,10 @@ _EXPORTS = {
     "InputError": "lb_assets.errors",
     "PlanLedger": "lb_agent.autopilot.ledger",
     "ProjectProfile": "lb_agent.api",
+    "analyze_cfdna_signal_matrix": "lb_agent.suites",
     "build_liquid_biopsy_data_state": "lb_agent.api",
     "compile_user_analysis_idea": "lb_agent.api",
+    "discover_dataset_sources": "lb_assets.workspace.sources",
     "evaluate_project_results": "lb_agent.api",
     "execute_assistant_task": "lb_agent.api",
     "extract_result_signals": "lb_agent.api",
@@ -16,8 +18,13 @@ _EXPORTS = {
     "measure_file": "lb_assets.workspace.sample_scan",
     "plan_assistant_tasks": "lb_agent.api",
     "run_autopilot": "lb_agent.api",
+    "run_cfdna_analysis_suite": "lb_agent.suites",
+    "run_cfdna_plot_suite": "lb_agent.suites",
+    "run_joint_autopilot": "lb_agent.sources",
     "scan_project_profile": "lb_agent.api",
+    "source_inventory_row": "lb_assets.workspace.sources",
     "summarize_project_outputs": "lb_agent.api",
+    "write_joint_source_inventory": "lb_assets.workspace.sources",
 }
 __all__ = list(_EXPORTS)
 

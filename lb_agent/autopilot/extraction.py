@@ -37,6 +37,8 @@ def _effects(tables: Tables, design: Design, infos: Mapping[str, MatrixInfo]) ->
         info, carrying = infos[row["matrix"]], carriers(tables["group_contrast"], row["matrix"])
         best = carrying.row(0, named=True)
         clearest = f"The clearest is {_describe(best, info, design)}."
+        if row["differing"] > max(1000, row["tested"] / 3):
+            clearest += " So wide a difference often comes from how the samples were collected or processed."
         yield ResultSignal(
             kind="group_effect",
             key=f"group_effect:{info.name}",

@@ -20,13 +20,18 @@ from lb_agent.cli.options import (
     workers_option,
 )
 from lb_agent.cli.prediction import COMMANDS as PREDICTION_COMMANDS
+from lb_agent.cli.sources import COMMANDS as SOURCE_COMMANDS
 from lb_assets import __version__
 
 if TYPE_CHECKING:
     from lb_assets.workspace.registry import Dataset
 
 
-@click.group(cls=Commands, commands=PREDICTION_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Commands,
+    commands=[*PREDICTION_COMMANDS, *SOURCE_COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="plasmagraph")
 def main() -> None:
     """Plasmagraph: a folder of plasma data becomes a report. For research use, not diagnosis."""

@@ -67,8 +67,8 @@ def headline(results: Results) -> str:
         ]
     elif comparison.not_made:
         sentences = [f"{counted(len(measured), 'sample')} measured.", *_typical(results)]
-        if len(measured) > 1:
-            sentences.append(f"No groups were compared. {comparison.not_made}")
+        if len(measured) > 1 and not results.signals("class_effect"):
+            sentences.append(f"No two groups were compared. {comparison.not_made}")
     elif results.signals("no_effect"):
         sentences = [
             f"No difference between {design.case_name} and {design.control_name} stands out.",
@@ -80,7 +80,7 @@ def headline(results: Results) -> str:
     if doubtful := list(
         dict.fromkeys(s for signal in results.evaluation.signals if signal.is_finding for s in signal.samples)
     ):
-        sentences.append(f"{listing(doubtful)} {'needs' if len(doubtful) == 1 else 'need'} a second look.")
+        sentences.append(f"Take a second look at {'sample' if len(doubtful) == 1 else 'samples'} {listing(doubtful)}.")
     if len(failed):
         sentences.append(f"{counted(len(failed), 'sample')} could not be read.")
     if absent := _without_data(results):
@@ -179,6 +179,14 @@ def _chains(results: Results) -> Iterator[Chain]:
     shown: set[str] = set()
     for kind, (label, _) in _KINDS.items():
         signals = results.signals(kind)
+        if kind == "label_leak" and len(signals) > 1:
+            columns = listing((signal.columns[0] for signal in signals), 12)
+            yield Chain(
+                label,
+                "warn",
+                f"The sheet's columns {columns} give the label away. None may be a covariate or a feature.",
+            )
+            continue
         for signal in signals[:MAX_CHAINS_OF_A_KIND]:
             concepts = [c for c in results.agenda.concepts if signal.key in c.raised_by and c.run_name not in shown]
             shown.update(concept.run_name for concept in concepts)

@@ -81,7 +81,7 @@ def infer_design(columns: Sequence[str], rows: Rows, request: DesignRequest) -> 
 
 
 def placeholder_patients(design: Design, rows: Rows) -> set[str]:
-    """IDs such as `NL` that stand for many people: far commoner than the others, or of both sexes and common."""
+    """IDs such as `NL` that stand for many people: far commoner than the others, and of both sexes or unnumbered."""
     sizes = Counter(row[design.patient or ""] for row in rows if design.patient in row)
     sexes = defaultdict(set)
     for row in (row for row in rows if design.patient in row and design.sex in row):
@@ -90,7 +90,7 @@ def placeholder_patients(design: Design, rows: Rows) -> set[str]:
     return {
         name
         for name, size in sizes.items()
-        if size >= max(20, 10 * usual) or (size >= 5 * usual and len(sexes[name]) > 1)
+        if size >= max(20, 10 * usual) and (len(sexes[name]) > 1 or not re.search(r"\d", name))
     }
 
 

@@ -219,3 +219,8 @@ def test_a_merged_bam_is_never_added_to_its_lanes(tmp_path):
     for name in ("A", "A_L001", "A_L002"):
         write_pairs(tmp_path / f"{name}.bam", groups=[(name, "A")])
     assert all(len(files) == 1 for files in reads_by_sample(survey(tmp_path)).values())
+
+
+def test_a_patient_with_many_draws_stays_one_patient(tmp_path):
+    state = survey(write_table_cohort(tmp_path, people=60, patient=["P1"] * 30 + [f"Q{n}" for n in range(30)]))
+    assert sum(sample.cells["patient"] == "P1" for sample in state.samples) == 30

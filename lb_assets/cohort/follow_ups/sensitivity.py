@@ -30,7 +30,7 @@ def explain_and_leave_out(cohort: Cohort, *, samples: list[str]) -> Answer:
             sentences.append(f"No feature of {sample} is far from the cohort's.")
             continue
         sentences.append(
-            f"{sample} is furthest out in {info.title}, where {worst['share_far']:.0%} of the {info.noun} are over "
+            f"{sample} is furthest out in {info.title}, where {worst['share_far']:.1%} of the {info.noun} are over "
             f"{_FAR} SD from the median, led by {info.title_of(worst['feature_id'])} ({worst['z']:+.1f} SD)."
         )
     verdict, outcome, tables = _again_without(cohort, samples)
