@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lb_assets.cohort.columns import DEPTH
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.prediction.arrays import Floats, Indices
 from lb_assets.cohort.prediction.ensemble import held_out_scores
@@ -31,9 +32,11 @@ def logistic_scores(x: Floats, labels: Labels, folds: Indices) -> Floats:
 
 
 def covariate_rows(cohort: Cohort, panel: Panel, folds: Indices) -> Iterator[dict[str, Any]]:
-    """Each covariate and the batch alone, then all together, on the models' people and folds."""
+    """Each covariate, the batch and the depth alone, then all together, on the models' people and folds."""
     design, units = cohort.design, panel.labels.units
     columns = dict.fromkeys(filter(None, [design.age, design.sex, *design.covariates, design.batch, design.site]))
+    if any(matrix.depths is not None for matrix in cohort.matrices.values()):
+        columns[DEPTH] = None
     variables = [sheet_variable(cohort, panel.draws, panel.labels, column) for column in columns]
     varying = {v.name: v.regressors() for v in variables if len(np.unique(v.numbers)) > 1}
     if len(varying) > 1:
