@@ -15,7 +15,7 @@ from lb_assets.errors import InputError, RunFailed
 from lb_assets.graph.assets import INPUT_ERROR
 from lb_assets.graph.instance import add_dataset, open_instance
 from lb_assets.workspace.publish import SUMMARY_FILE
-from lb_assets.workspace.registry import Dataset, find_dataset, register
+from lb_assets.workspace.registry import Dataset, register, remembered_options
 
 ANALYSE = Decision("analyse", "it was asked for")
 
@@ -38,7 +38,7 @@ def driving(dataset: Dataset, on_step: Callable[[Decision], object] = id) -> Ite
     if dataset.is_locked():
         on_step(Decision("wait", f"another run is writing {dataset.out}"))
     with dataset.lock(), open_instance() as instance:
-        before = find_dataset(dataset.folder, out=dataset.out)
+        before = dataset.model_copy(update={"remembered": remembered_options(dataset.id, dataset.out)})
         register(dataset)
         add_dataset(instance, dataset.id)
         try:

@@ -1,15 +1,12 @@
 """The commands that score a cohort with a stored model, and compare studies."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from lb_agent.cli.options import PATH, DatasetCommand, dataset_from_flags, workers_option
 from lb_assets.errors import InputError
-
-if TYPE_CHECKING:
-    from lb_assets.workspace.registry import Dataset
 
 
 class _ModelAndDataset(DatasetCommand):
@@ -31,7 +28,6 @@ def predict(model: Path, out: Path | None, workers: int | None, **flags: Any) ->
 
     dataset = prepare_scoring(model, dataset_from_flags(**flags), out)
     show_dataset(dataset)
-    _analyse(dataset, workers)
     show_summary(run_dataset(dataset, workers=workers, on_step=show_step), dataset.out)
 
 
@@ -56,18 +52,6 @@ def compare(results: tuple[Path, ...], as_json: bool) -> None:
             f"{row['difference']:+.3f} (95% CI {row['ci_low']:+.3f} to {row['ci_high']:+.3f}; adjusted p = "
             f"{p_value(row['padj'])}) in {row['cases']:,} cases and {row['controls']:,} controls"
         )
-
-
-def _analyse(dataset: "Dataset", workers: int | None) -> None:
-    """An input error is raised outside `driving`, which would hand the result folder to the folder's own dataset."""
-    from lb_agent.headless import ANALYSE, driving, execute
-
-    with driving(dataset) as instance:
-        try:
-            return execute(instance, dataset, ANALYSE, workers)
-        except InputError as error:
-            fault = error
-    raise fault
 
 
 COMMANDS: list[click.Command] = [predict, compare]

@@ -1,7 +1,7 @@
 """A measured cohort: what the statistics and figures work on."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
@@ -28,6 +28,8 @@ class Cohort:
     tables: Mapping[str, pl.DataFrame]
     stores: Callable[[], Mapping[str, tuple[Path, int]]] = dict
 
+    same_person: Mapping[str, str] = field(default_factory=dict)
+
     @property
     def sample_ids(self) -> list[str]:
         return self.samples["sample_id"].to_list()
@@ -42,7 +44,17 @@ class Cohort:
     def patients(self, samples: list[str]) -> list[str]:
         """A key for each sample's person. A sample without a patient is a person of its own."""
         cells = self.cells(self.design.patient, samples)
-        return [f"patient {cell}" if cell else f"sample {sample}" for sample, cell in zip(samples, cells, strict=True)]
+        keys = [f"patient {cell}" if cell else f"sample {sample}" for sample, cell in zip(samples, cells, strict=True)]
+        return [self.same_person.get(key, key) for key in keys]
+
+    def with_duplicates(self, pairs: Iterable[tuple[str, str]]) -> "Cohort":
+        """The same cohort, in which the people of each pair of samples are one."""
+        cohort = self
+        for pair in pairs:
+            kept, merged = cohort.patients(list(pair))
+            aliases = {key: kept if person == merged else person for key, person in cohort.same_person.items()}
+            cohort = replace(cohort, same_person=aliases | {merged: kept})
+        return cohort
 
     def groups(self, samples: list[str]) -> list[str]:
         """What figures call each sample's group."""

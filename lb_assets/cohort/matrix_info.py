@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 FEATURE_ID = "feature_id"
+ALSO_IN = "also_in"  # the sheet cell of a sample that was in two tables of one matrix
 Scale = Literal["counts", "abundance", "beta", "log", "linear"]
 Orientation = Literal["features_in_rows", "samples_in_rows", "one_sample"]
 

@@ -28,35 +28,45 @@ class Options(BaseModel):
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
-    reference: Path | None = Field(None, description="The genome that the reads were aligned to, as FASTA or 2bit.")
-    sheet: Path | None = Field(None, description="The sample sheet.")
-    assay: Names | None = Field(None, description="Run only these assays.")
-    goal: str | None = Field(None, description="A question in words, such as 'compare lung with healthy'.")
-    label: str | None = Field(None, description="The sheet column that holds the groups.")
-    case: Names | None = Field(None, description="The class or classes that are cases.")
-    control: Names | None = Field(None, description="The class or classes that are controls.")
-    patient: str | None = Field(None, description="The sheet column that names the person.")
-    time: str | None = Field(None, description="The sheet column with the time of each draw.")
-    batch: str | None = Field(None, description="The sheet column that names the batch.")
-    covariates: Names | None = Field(None, description="Further sheet columns to adjust for.")
-    sample_type: Names | None = Field(None, description="The column with the material, or COLUMN=VALUE to compare.")
-    duration: str | None = Field(None, description="The sheet column with the time to an event.")
-    event: str | None = Field(None, description="The sheet column that is true where the event happened.")
-    censored: str | None = Field(None, description="The sheet column that is true where it did not.")
-    landmark: float | None = Field(None, ge=0, description="The time from which a marker under treatment is tested.")
-    validation: Names | None = Field(None, description="The validation set, as COLUMN=VALUE.")
+    reference: Path | None = Field(
+        default=None, description="The genome that the reads were aligned to, as FASTA or 2bit."
+    )
+    sheet: Path | None = Field(default=None, description="The sample sheet.")
+    assay: Names | None = Field(default=None, description="Run only these assays.")
+    goal: str | None = Field(default=None, description="A question in words, such as 'compare lung with healthy'.")
+    label: str | None = Field(default=None, description="The sheet column that holds the groups.")
+    case: Names | None = Field(default=None, description="The class or classes that are cases.")
+    control: Names | None = Field(default=None, description="The class or classes that are controls.")
+    patient: str | None = Field(default=None, description="The sheet column that names the person.")
+    time: str | None = Field(default=None, description="The sheet column with the time of each draw.")
+    batch: str | None = Field(default=None, description="The sheet column that names the batch.")
+    covariates: Names | None = Field(default=None, description="Further sheet columns to adjust for.")
+    sample_type: Names | None = Field(
+        default=None, description="The column with the material, or COLUMN=VALUE to compare."
+    )
+    duration: str | None = Field(default=None, description="The sheet column with the time to an event.")
+    event: str | None = Field(default=None, description="The sheet column that is true where the event happened.")
+    censored: str | None = Field(default=None, description="The sheet column that is true where it did not.")
+    landmark: float | None = Field(
+        default=None, ge=0, description="The time from which a marker under treatment is tested."
+    )
+    validation: Names | None = Field(default=None, description="The validation set, as COLUMN=VALUE.")
     features: Names | None = Field(
-        None, description="Columns or patterns that are features, though they look clinical."
+        default=None, description="Columns or patterns that are features, though they look clinical."
     )
-    clinical: Names | None = Field(None, description="Columns that are never features.")
-    projection: Literal["auto", "pca", "tsne", "umap"] | None = Field(None, description="auto, pca, tsne or umap.")
-    subset: Names | None = Field(None, description="Analyse only the samples with COLUMN=VALUE.")
-    exclude: Names | None = Field(None, description="Leave out samples, file patterns or COLUMN=VALUE.")
+    clinical: Names | None = Field(default=None, description="Columns that are never features.")
+    projection: Literal["auto", "pca", "tsne", "umap"] | None = Field(
+        default=None, description="auto, pca, tsne or umap."
+    )
+    subset: Names | None = Field(default=None, description="Analyse only the samples with COLUMN=VALUE.")
+    exclude: Names | None = Field(default=None, description="Leave out samples, file patterns or COLUMN=VALUE.")
     min_mapq: int | None = Field(
-        None, ge=0, le=255, description="The least MAPQ of both mates; by default 30, and 20 for end motifs."
+        default=None, ge=0, le=255, description="The least MAPQ of both mates; by default 30, and 20 for end motifs."
     )
-    budget: int | None = Field(None, ge=0, description="The most follow-ups for one state of the data; 20 by default.")
-    cache: Path | None = Field(None, description="The folder for fragment stores; in LB_HOME by default.")
+    budget: int | None = Field(
+        default=None, ge=0, description="The most follow-ups for one state of the data; 20 by default."
+    )
+    cache: Path | None = Field(default=None, description="The folder for fragment stores; in LB_HOME by default.")
 
     def stated(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
@@ -100,7 +110,7 @@ def parse_options(values: Mapping[str, Any], *, base: Path, source: str) -> Opti
 def folder_options(folder: Path) -> Options:
     path = folder / SETTINGS_FILE
     if not path.is_file():
-        return Options.model_validate({})
+        return Options()
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:

@@ -10,6 +10,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.matrix_info import ALSO_IN
 from lb_assets.cohort.plots import figure_style
 from lb_assets.cohort.prediction.baselines import batch_rows, covariate_rows
 from lb_assets.cohort.prediction.cross_validation import cross_validate
@@ -18,7 +19,6 @@ from lb_assets.cohort.prediction.figures import draw_curves
 from lb_assets.cohort.prediction.frozen import predict, prediction_table, unblind
 from lb_assets.cohort.prediction.inputs import Source, is_sex_linked
 from lb_assets.cohort.prediction.leaks import leak_rows
-from lb_assets.cohort.prediction.overlap import ALSO_IN
 from lb_assets.cohort.prediction.panels import MIN_CLASS, Panel, make_panels
 from lb_assets.cohort.prediction.scores import Scored, performance_row, score_table, sensitivity_rows, subgroup_rows
 from lb_assets.cohort.prediction.stored import read_model, train_model, write_model

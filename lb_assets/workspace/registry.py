@@ -69,9 +69,14 @@ def find_dataset(
     dataset_id = f"{name}-{digest(folder)[:6]}"
     known = _read(_registry_file(dataset_id))
     out = out.expanduser().resolve() if out else known.out if known else _default_out(folder, dataset_id)
-    known = known or _read(out / _MARKER)
-    remembered = known.remembered if known and known.id == dataset_id and not reset else Options.model_validate({})
+    remembered = Options() if reset else remembered_options(dataset_id, out)
     return Dataset(id=dataset_id, folder=folder, out=out, remembered=flags.over(remembered) if flags else remembered)
+
+
+def remembered_options(dataset_id: str, out: Path) -> Options:
+    """From the registry, or else from the result folder."""
+    known = _read(_registry_file(dataset_id)) or _read(out / _MARKER)
+    return known.remembered if known and known.id == dataset_id else Options()
 
 
 def register(dataset: Dataset) -> None:

@@ -18,7 +18,9 @@ RESTATES = 0.95
 _TECHNICAL = re.compile(
     r"batch|run|lane|plate|flowcell|site|cent(re|er)|lab(oratory)?$|operator|kit|tube|date|instrument|storage|prep"
 )
-_CLINICAL = re.compile(r"stage|grade|diagnos|tumou?r|cancer|disease|histolog|subtype|score|predict|prob|tnm|metasta")
+_CLINICAL = re.compile(
+    r"stage|grade|diagnos|tumou?r|cancer|disease|histolog|subtype|score|predict|prob|tnm|metasta|mutat|mutant"
+)
 
 
 def audit_ties(cohort: Cohort) -> pl.DataFrame | str:

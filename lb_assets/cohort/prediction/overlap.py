@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.matrix_info import ALSO_IN
 from lb_assets.cohort.prediction.arrays import Floats
 from lb_assets.cohort.prediction.draws import Draw, draw_values
 from lb_assets.cohort.prediction.panels import Panel
 
-ALSO_IN = "also_in"
 _BLOCK, _BLOCKS, _LEAST_DISTINCT = 8, 8, 6
 
 

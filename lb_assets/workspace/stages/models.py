@@ -5,10 +5,11 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from lb_assets.formats.files import file_checksum
-from lb_assets.workspace.outputs import FigureInfo, save_record
+from lb_assets.workspace.outputs import FigureInfo, load_tables, save_record
 from lb_assets.workspace.registry import Dataset
-from lb_assets.workspace.stage import Outcome, Stage, StageRun
-from lb_assets.workspace.stages.matrices import MATRICES, load_cohort
+from lb_assets.workspace.stage import Outcome, Stage, StageRun, stage_folder
+from lb_assets.workspace.stages.audits import AUDITS_STAGE
+from lb_assets.workspace.stages.matrices import load_cohort
 
 MODEL_FILE = "model.json"
 
@@ -49,6 +50,12 @@ def _compute(run: StageRun) -> Outcome:
     if cohort.design.compares or given_model(run.dataset).exists():
         from lb_assets.workspace.prediction import run_study
 
+        # A duplicate under another ID would be tested on itself unless it stays in its twin's fold.
+        identity = load_tables(stage_folder(run.dataset, "audits")).get("audit_identity")
+        if identity is not None:
+            cohort = cohort.with_duplicates(
+                identity.filter("flagged").select("sample_a", "sample_b").drop_nulls().rows()
+            )
         models, performance = run_study(cohort, run.folder, given_model(run.dataset))
     else:
         models, performance = Models(not_made="There are no two groups to tell apart."), []
@@ -62,6 +69,6 @@ MODELS = Stage(
     "models",
     "Cross-validated classifiers of the label, beside what covariates and batch alone achieve.",
     _compute,
-    (MATRICES,),
+    (AUDITS_STAGE,),
     watches=_watch_given_model,
 )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from lb_assets.cohort.matrix_info import MatrixSource, TablePart
+from lb_assets.cohort.matrix_info import ALSO_IN, MatrixSource, TablePart
 from lb_assets.cohort.roles import SOURCE_COLUMN
 from lb_assets.errors import InputError
 from lb_assets.wording import counted, listing
@@ -10,8 +10,6 @@ from lb_assets.workspace.state import DataState, Sample
 from lb_assets.workspace.survey.inventory import Inventory
 from lb_assets.workspace.survey.layouts import MIN_SAMPLE_COLUMNS, Layout
 from lb_assets.workspace.survey.tables import DECLARED_SCALES, Tables, sample_key, stack
-
-ALSO_IN = "also_in"
 
 
 def add_matrices(state: DataState, inventory: Inventory, tables: Tables, from_sheet: dict[str, str]) -> dict[str, str]:
