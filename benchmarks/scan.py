@@ -1,6 +1,6 @@
 """`lb fragments` against `samtools view -c`, FinaleToolkit and krewlyzer, in one run.
 
-Needs samtools and GNU time, and 8 GB in benchmarks/work. The peers are installed there from PyPI.
+Needs samtools and GNU time, and 12 GB in benchmarks/work. The peers are installed there from PyPI.
 """
 
 import json
@@ -18,97 +18,74 @@ from lb_assets.simulate.genome import simulate_genome, write_fasta
 
 SEED = 2027
 PEERS = ("finaletoolkit==1.1.0", "krewlyzer==0.9.2")
-PEER_GENOME = {name: BUILDS["hg38"][name] for name in ("chr7", "chr8")}
+FRAGMENTS = 10_000_000
+GENOME, FASTA = WORK / "human-sized.2bit", WORK / "human-sized.fa"
 
 
-def simulate(name: str, genome: Path, lengths: dict[str, int], fragments: int, *, marked: bool = True) -> Path:
+def simulate(name: str, fragments: int, *, marked: bool = True) -> Path:
     path = WORK / f"{name}.bam"
-    if not genome.exists():
-        simulate_genome(genome, lengths, seed=SEED)
+    if not GENOME.exists():
+        simulate_genome(GENOME, BUILDS["hg38"], seed=SEED)
     if not path.exists():
         plasma = Plasma(fragments=fragments, donor=SEED, duplicate_rate=0.05, low_mapq_rate=0.08, gc_bias=0.3)
-        drawn, unfinished = draw_fragments(genome, plasma, seed=SEED), path.with_suffix(".part")
-        write_bam(unfinished, genome, drawn, sample=name, seed=SEED, mark_duplicates=marked, threads=2)
+        drawn, unfinished = draw_fragments(GENOME, plasma, seed=SEED), path.with_suffix(".part")
+        write_bam(unfinished, GENOME, drawn, sample=name, seed=SEED, mark_duplicates=marked, threads=2)
         unfinished.rename(path)
     return path
 
 
-def ours(reads: Path, reference: Path, workers: int = 1) -> list:
-    return [LB, "fragments", reads, "--reference", reference, "--workers", workers, "--out", WORK / "out" / reads.name]
+def ours(reads: Path, workers: int = 1) -> list:
+    return [LB, "fragments", reads, "--reference", GENOME, "--workers", workers, "--out", WORK / "out" / reads.name]
 
 
-def require_count(reads: Path, expected: int) -> None:
-    found = json.loads((WORK / "out" / reads.name / "summary.json").read_text())["fragments"]
-    if found != expected:
-        sys.exit(f"{reads.name}: {found:,} fragments, where {expected:,} were simulated")
-
-
-def against_decompression() -> None:
-    genome = WORK / "human-sized.2bit"
-    marked = simulate("marked", genome, BUILDS["hg38"], 10_000_000)
-    unmarked = simulate("unmarked", genome, BUILDS["hg38"], 10_000_000, marked=False)
-    small = simulate("small", genome, BUILDS["hg38"], 2_500_000)
-    measure(ours(small, genome))  # compiles the kernels
-    commands = {
-        "`samtools view -c`": ["samtools", "view", "-c", marked],
-        "`lb fragments`, 1 thread": ours(marked, genome),
-        "`lb fragments`, 2 threads": ours(marked, genome, 2),
-        "`lb fragments`, duplicates never marked": ours(unmarked, genome),
-        "`lb fragments`, a quarter of the fragments": ours(small, genome),
-    }
-    show("10 million fragments on a human-sized genome", best_of(3, commands), "`samtools view -c`")
-    for reads in (marked, unmarked):
-        require_count(reads, 10_000_000)
-
-
-def against_peers() -> None:
-    genome, fasta, peers = WORK / "two-chromosomes.2bit", WORK / "two-chromosomes.fa", WORK / "peers" / "bin"
-    reads, cram, out = simulate("peers", genome, PEER_GENOME, 4_000_000), WORK / "peers.cram", WORK / "out"
+def install_peers(reads: Path, cram: Path) -> Path:
+    """Also makes the FASTA and the indexes that they need, and the CRAM."""
+    peers = WORK / "peers" / "bin"
     if not (peers / "krewlyzer").exists():
         subprocess.run([sys.executable, "-m", "venv", peers.parent], check=True)
         subprocess.run([peers / "pip", "install", "--quiet", *PEERS], check=True)
     if not cram.exists():
-        write_fasta(genome, fasta)
-        for command in (["faidx", fasta], ["index", reads], ["view", "-C", "-T", fasta, "-o", cram, reads]):
+        write_fasta(GENOME, FASTA)
+        for command in (["faidx", FASTA], ["index", reads], ["view", "-C", "-@2", "-T", FASTA, "-o", cram, reads]):
             subprocess.run(["samtools", *command], check=True)
+    return peers
+
+
+def main() -> None:
+    marked, unmarked = simulate("marked", FRAGMENTS), simulate("unmarked", FRAGMENTS, marked=False)
+    small, cram, out = simulate("small", FRAGMENTS // 4), WORK / "marked.cram", WORK / "out"
+    peers = install_peers(marked, cram)
+    measure(ours(small))  # compiles the kernels
+    motif = [peers / "krewlyzer", "motif", "-i", marked, "-r", FASTA, "-o", out / "krewlyzer", "-G", "hg38", "-t"]
+    commands = {
+        "`lb fragments`": ours(marked),
+        "`lb fragments`, 2 threads": ours(marked, 2),
+        "`lb fragments`, duplicates never marked": ours(unmarked),
+        "`lb fragments`, a quarter of the fragments": ours(small),
+        "`samtools view -c`": ["samtools", "view", "-c", marked],
+        "`krewlyzer motif`": [*motif, 1],
+    }
+    costs = best_of(3, commands)
+    costs["`krewlyzer motif`, 2 threads"] = measure([*motif, 2])
+    costs["`lb fragments`, CRAM"] = measure(ours(cram))
+    costs["`samtools view -c`, CRAM"] = measure(["samtools", "view", "-c", "-T", FASTA, cram])
     sizes, bins, gaps = write_delfi_inputs()
     toolkit = peers / "finaletoolkit"
-    costs = best_of(
-        3,
-        {
-            "`lb fragments`": ours(reads, genome),
-            "`lb fragments`, CRAM": ours(cram, genome),
-            "`samtools view -c`, CRAM": ["samtools", "view", "-c", "-T", fasta, cram],
-            "`krewlyzer motif`": [
-                peers / "krewlyzer",
-                "motif",
-                "-i",
-                reads,
-                "-r",
-                fasta,
-                "-o",
-                out / "krewlyzer",
-                "-G",
-                "hg38",
-                "-t",
-                1,
-            ],
-        },
-    )
     costs["FinaleToolkit: lengths, DELFI, end motifs, MDS"] = measure(
-        [toolkit, "frag-length-bins", reads, "--summary-stats", "--short-threshold", 150, "-o", out / "lengths.tsv"],
-        [toolkit, "delfi", reads, sizes, genome, bins, "-g", gaps, "--no-remove-nocov", "-o", out / "delfi.tsv"],
-        [toolkit, "end-motifs", reads, genome, "-o", out / "motifs.tsv"],
+        [toolkit, "frag-length-bins", marked, "--summary-stats", "--short-threshold", 150, "-o", out / "lengths.tsv"],
+        [toolkit, "delfi", marked, sizes, GENOME, bins, "-g", gaps, "--no-remove-nocov", "-o", out / "delfi.tsv"],
+        [toolkit, "end-motifs", marked, GENOME, "-o", out / "motifs.tsv"],
         [toolkit, "mds", out / "motifs.tsv"],
     )
-    show("4 million fragments on two chromosomes, 1 thread each", costs, "`lb fragments`")
-    for path in (reads, cram):
-        require_count(path, 4_000_000)
+    show(f"{FRAGMENTS:,} fragments on a human-sized genome; one thread unless stated", costs, "`lb fragments`")
+    for reads in (marked, unmarked, cram):
+        if (found := json.loads((out / reads.name / "summary.json").read_text())["fragments"]) != FRAGMENTS:
+            sys.exit(f"{reads.name}: {found:,} fragments, where {FRAGMENTS:,} were simulated")
 
 
 def write_delfi_inputs() -> list[Path]:
     lines: dict[str, list[str]] = {"sizes.txt": [], "bins.bed": [], "gaps.bed": []}
-    for name, size in PEER_GENOME.items():
+    for name, size in BUILDS["hg38"].items():
         lines["sizes.txt"].append(f"{name}\t{size}")
         lines["bins.bed"] += [f"{name}\t{start}\t{start + 100_000}" for start in range(0, size - 100_000, 100_000)]
         gaps = ((0, "telomere"), (size // 2, "centromere"), (size - 10_000, "telomere"))
@@ -122,5 +99,4 @@ if __name__ == "__main__":
     WORK.mkdir(exist_ok=True)
     os.environ["LB_HOME"] = str(WORK / "home")
     prepare()
-    against_decompression()
-    against_peers()
+    main()
