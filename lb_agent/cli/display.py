@@ -63,6 +63,8 @@ def show_summary(summary: "Summary", out: Path) -> None:
     click.echo(f"\n{summary.headline}\n")
     for finding in summary.findings[:_LINES_SHOWN]:
         click.echo(f"- {finding.text}")
+    for note in summary.input_notes[:_LINES_SHOWN]:
+        click.echo(f"Note     {note}")
     for sample, reason in summary.failed_samples.items():
         click.echo(f"Failed   {sample}: {reason}")
     for step in (step for step in summary.next_steps if not step.startswith("Sample ")):

@@ -88,6 +88,7 @@ def _summarise(results: "Results") -> Summary:
         ],
         stop_reason=results.agenda.stop_reason,
         next_steps=next_steps(results),
+        input_notes=results.state.warnings,
     )
 
 

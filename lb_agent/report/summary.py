@@ -47,3 +47,4 @@ class Summary(BaseModel):
     concepts: list[ConceptSummary]
     stop_reason: StopReason | None
     next_steps: list[str]
+    input_notes: list[str]

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from lb_assets.cohort.design import Design, DesignRequest, LabelCandidate
 from lb_assets.cohort.names import find_name, find_names, squash, words
 from lb_assets.errors import InputError
+from lb_assets.formats.table import TextTable
 from lb_assets.wording import counted, listing
 
 Rows = Sequence[Mapping[str, str]]
@@ -15,13 +16,18 @@ Rows = Sequence[Mapping[str, str]]
 MAX_CLASSES = 20
 _LABEL_COLUMN = re.compile(
     r"(\w+ )?(label|group|condition|diagnosis|dx|class|status|phenotype|outcome|response) ?\d?"
-    r"|(disease|cancer|tumou?r)( state| type| present)?|case( control)?|type|target|y"
+    r"|(disease|cancer|tumou?r)( state| type| present)?|case( control)?|type|target|y|arm"
 )
-_NOT_A_LABEL = re.compile(r"\b(age|blood|smoking|vital|marital|qc|read|site|train|val|stage|os|pfs)\b")
+_PLAIN_LABEL_COLUMN = re.compile(
+    r"((sample|study|patient|disease|cancer|clinical|case) )?"
+    r"(label|group|condition|diagnosis|dx|class|status|phenotype|outcome|response) ?\d?"
+    r"|(disease|cancer|tumou?r)( state| type| present)?|case( control)?|target|y"
+)
+_NOT_A_LABEL = re.compile(r"\b(age|bmi|weight|blood|smoking|vital|marital|qc|read|site|train|val|stage|os|pfs)\b")
 _CONTROL_CLASS = re.compile(
-    r"(?<!non )\b(healthy|normal|controls?|ctrl)\b|^(hc|hd)$|^non? ?(cancer|tumou?r|responder)$"
+    r"(?<!non )\b(healthy|normal|controls?|ctrl|ctl)\b|^(hc|hd)$|^non? ?(cancer|tumou?r|responder)$"
 )
-_NEGATIVE_CLASS = re.compile(r"0( 0)?|false|no|neg|negative|benign|non ?\w+")
+_NEGATIVE_CLASS = re.compile(r"0( 0)?|false|no|neg|negative|benign")
 _CASE_CLASS = re.compile(r"cases?|cancer|tumou?r|disease|patients?")
 
 
@@ -30,6 +36,15 @@ def is_label_column(name: str, values: Sequence[str]) -> bool:
     classes = Counter(filter(None, values))
     has_controls = _controls(classes, by_word_only=True) and not _NOT_A_LABEL.search(words(name))
     return _could_group(classes) and bool(_is_named(name) or has_controls)
+
+
+def control_rows(table: TextTable) -> list[bool]:
+    """Which rows are controls, by the first column that names any. Empty if none does."""
+    for name in table.columns:
+        classes = Counter(filter(None, cells := table.column(name)))
+        if _could_group(classes) and (controls := _controls(classes, by_word_only=not _is_plain(name))):
+            return [cell in controls for cell in cells]
+    return []
 
 
 def choose_label(design: Design, columns: Sequence[str], rows: Rows, request: DesignRequest) -> None:
@@ -68,12 +83,18 @@ def _is_named(column: str) -> bool:
     return bool(_LABEL_COLUMN.fullmatch(words(column))) and not _NOT_A_LABEL.search(words(column))
 
 
+def _is_plain(column: str) -> bool:
+    """`diagnosis` is plainly a label. `kras_status` may be one."""
+    return bool(_PLAIN_LABEL_COLUMN.fullmatch(words(column)))
+
+
 def _controls(classes: Counter[str], *, by_word_only: bool = False) -> list[str]:
-    """ "0", "no" and "negative" are controls only beside one other class."""
+    """ "0", "no", "negative" and "non-X" are controls only beside one other class."""
     named = [name for name in classes if _CONTROL_CLASS.search(words(name)) and "|" not in name]
     if named or by_word_only or len(classes) != 2:
         return named if len(named) < len(classes) else []
-    return [name for name in classes if _NEGATIVE_CLASS.fullmatch(words(name))]
+    negations = {f"non{squash(name)}" for name in classes}
+    return [name for name in classes if _NEGATIVE_CLASS.fullmatch(words(name)) or squash(name) in negations]
 
 
 def _candidates(classes: dict[str, Counter[str]], request: DesignRequest) -> list[str]:
@@ -93,7 +114,10 @@ def _narrow(candidates: list[str], classes: dict[str, Counter[str]], rows: Rows,
         return exact
     stated = set(map(squash, request.control))
     controls = {
-        c: [n for n in classes[c] if squash(n) in stated] if stated else _controls(classes[c]) for c in candidates
+        c: [n for n in classes[c] if squash(n) in stated]
+        if stated
+        else _controls(classes[c], by_word_only=not _is_plain(c))
+        for c in candidates
     }
     # A word such as "healthy" or "non-X" names a contrast, whereas a bare 0 and 1 may be any flag.
     worded = [
@@ -103,19 +127,22 @@ def _narrow(candidates: list[str], classes: dict[str, Counter[str]], rows: Rows,
         or _controls(classes[column], by_word_only=True)
         or any(words(n).startswith("non") for n in controls[column])
     ]
-    kept = worded or [column for column in candidates if controls[column]] or candidates
-    kept = [column for column in kept if _is_named(column)] or kept
+    plain = [column for column in candidates if _is_plain(column)]
+    kept = [column for column in worded if _is_named(column)] or worded or plain or candidates
+    if worded and not set(kept) & set(plain):
+        kept += plain
 
     def agree(first: str, second: str) -> bool:
         pairs = {(row[first], row[second]) for row in rows if first in row and second in row}
         if controls[first] and controls[second] and not request.case:
             return bool(pairs) and all((one in controls[first]) == (other in controls[second]) for one, other in pairs)
-        return len(pairs) == len({one for one, _ in pairs}) == len({other for _, other in pairs}) > 0
+        finer = [len({pair[side] for pair in pairs}) == len(pairs) for side in (0, 1)]
+        return bool(pairs) and (all(finer) or (any(finer) and bool(controls[first]) != bool(controls[second])))
 
     if not kept or not all(agree(kept[0], column) for column in kept):
         return kept
     agreeing = [column for column in candidates if column in kept or (controls[column] and agree(kept[0], column))]
-    return [min(agreeing, key=lambda c: (-classes[c].total(), len(classes[c]), c not in kept))]
+    return [min(agreeing, key=lambda c: (not controls[c], -classes[c].total(), len(classes[c]), c not in kept))]
 
 
 def _take(design: Design, column: str, classes: Counter[str], samples: int, request: DesignRequest) -> None:
@@ -154,7 +181,8 @@ def _choose_sides(design: Design, classes: Counter[str], request: DesignRequest)
     control = find_names(request.control, design.classes, "--control", what)
     if both := set(case) & set(control):
         raise InputError(f"{listing(both)} cannot be both --case and --control.")
-    recognised = [name for name in _controls(classes) if name not in case]
+    by_word_only = not (request.label or _is_plain(design.label or ""))
+    recognised = [name for name in _controls(classes, by_word_only=by_word_only) if name not in case]
     control = control or (recognised if len(recognised) == 1 or case else [])
     if not case and not control and len(classes) == 2:
         case = [name for name in classes if _CASE_CLASS.fullmatch(words(name))]

@@ -3,7 +3,7 @@
 import re
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from lb_assets.cohort.design import Design, DesignRequest
 from lb_assets.cohort.labels import Rows, choose_label
@@ -18,7 +18,7 @@ _PATTERNS = {
     "patient": r"(patient|subject|donor|participant|individual|person|pt)"
     r"( external)? ?(id|no|number|code|name|identifier)?|pid",
     "time": r"time ?point|visit|draw|cycle|(collection|draw|sample|sampling) (time|day|date)|day|week|month|time",
-    "batch": r"(.* )?(batch|plate|flow ?cell)( .*|\d)?",
+    "batch": r"(.* )?(batch|plate|flow ?cell)( .*|\d)?|(seq|sequencing) run",
     "site": r"((collection|study|clinical) )?(site|centre|center|hospital|clinic|institution)( id| name)?",
     "age": r"age( (in )?(years|yrs|y)| at .*)?",
     "sex": r"(sex|gender)( flag)?",
@@ -29,7 +29,9 @@ _PATTERNS = {
 }
 _SUBGROUP = re.compile(r"\b(stage|subtype|histology)\b|^(tumou?r|cancer|sample) type$")
 _VALIDATION = re.compile(r"\b(val|valid|validation|test|hold ?out|external)\b")
-_TRAINING = re.compile(r"\b(train|training|discovery|pilot|development)\b")
+_TRAINING = re.compile(r"\b(train|training|discovery|derivation|pilot|development)\b")
+_TRUE = {"1", "true", "yes", "y"}
+_PERSON_ID = re.compile(r"(case|study|record|bio ?sample|family|\w+ (patient|subject|donor)) ?(id|no|number|code)?|mrn")
 _MAX_SUBGROUPS = 15
 
 
@@ -50,8 +52,9 @@ def infer_design(columns: Sequence[str], rows: Rows, request: DesignRequest) -> 
         for c in free
         if c not in found["batch"] and all(re.match(r"(batch|plate) ?\w", words(v)) for v in set(values[c]))
     ]
-    found["batch"] = [column for column in found["batch"] if len(set(values[column])) > 1]
-    _pair_survival(design, found, stated, values)
+    found["batch"] = [column for column in found["batch"] if 1 < len(set(values[column])) <= max(len(rows) / 2, 2)]
+    found["batch"].sort(key=lambda column: "batch" not in words(column))
+    _pair_survival(design, found, stated, {column: values[column] for column in columns if column != label})
     for role, candidates in found.items():
         setattr(design, role, stated.get(role) or next(iter(candidates), None))
     if len(found["batch"]) > 1 and "batch" not in stated:
@@ -100,6 +103,11 @@ def _pair_survival(
     """A duration counts only with the event of the same endpoint."""
     if not found["duration"] and (found["event"] or found["censored"] or {"event", "censored"} & stated.keys()):
         found["duration"] = [column for column in found["time"] if words(column) == "time"]
+    # R's convention: `time` with many values, and a bare `status` of 0 and 1.
+    times = [column for column in found["time"] if words(column) == "time" and len(set(values[column])) > 10]
+    flags = [column for column in values if words(column) == "status" and set(values[column]) == {"0", "1"}]
+    if times and flags and not (found["duration"] or found["event"] or found["patient"] or stated):
+        found |= {"duration": times, "event": flags}
     durations = (
         [stated["duration"]]
         if "duration" in stated
@@ -136,33 +144,47 @@ def _choose_split(design: Design, values: dict[str, list[str]], request: DesignR
         )
         return
     for column, cells in values.items():
-        if 2 <= len(levels := sorted(set(cells))) <= 6:
-            held_out = [level for level in levels if _VALIDATION.search(re.sub(r"\d", " ", words(level)))]
-            training = [level for level in levels if _TRAINING.search(words(level)) and level not in held_out]
-            if held_out and training and len(held_out) + len(training) == len(levels):
-                design.split, design.validation = column, held_out
-                return
+        levels = sorted(set(cells))
+        held_out = [level for level in levels if _VALIDATION.search(re.sub(r"\d", " ", words(level)))]
+        training = [level for level in levels if _TRAINING.search(words(level)) and level not in held_out]
+        if re.fullmatch(r"(is |in )?(validation|hold ?out)( set)?", words(column)) and len(levels) == 2:
+            held_out = [level for level in levels if level.casefold() in _TRUE]
+            training = [level for level in levels if level not in held_out]
+        if held_out and training and len(held_out) + len(training) == len(levels) <= 6:
+            design.split, design.validation = column, held_out
+            return
+        if 2 <= len(levels) <= 6 and held_out and (training or "valid" in held_out[0].casefold()):
+            design.questions.append(
+                f"Column {column!r} may mark a validation set, but all samples were used for training. To hold it "
+                f"out, pass --validation {column}={held_out[0]}."
+            )
 
 
 def _find_unnamed_patient(design: Design, columns: list[str], rows: Rows) -> None:
-    """A column of many IDs that repeat, in which one ID always has one age, sex and label."""
+    """A column of many IDs that repeat, where the repeats look like one person. Missing one would leak across folds."""
     traits = [column for column in (design.age, design.sex, design.label) if column]
-    if not design.age and len(traits) < 2:
-        return
     for column in (column for column in columns if column != design.label):
         groups = defaultdict(list)
         for row in (row for row in rows if column in row):
-            groups[row[column]].append(tuple(row.get(trait) for trait in traits))
+            groups[row[column]].append(row)
         repeated = [members for members in groups.values() if len(members) > 1]
-        is_id = (
-            sum(map(len, groups.values())) >= 0.9 * len(rows)
-            and len(groups) >= len(rows) / 8
-            and "." not in "".join(groups)
+        covers = sum(map(len, groups.values())) >= 0.9 * len(rows) and len(groups) >= max(len(rows) / 12, 4)
+        if not covers or len(repeated) < 3 or "." in "".join(groups):
+            continue
+
+        def always_one(trait: str | None, repeated: list[list[Mapping[str, str]]] = repeated) -> bool:
+            return all(len({row.get(trait or "") for row in members}) == 1 for members in repeated)
+
+        enough = len(repeated) >= (5 if design.age else 10)
+        alike = enough and (design.age or len(traits) > 1) and all(map(always_one, traits))
+        times_differ = design.time and all(
+            len({row.get(design.time) for row in members}) == len(members) for members in repeated
         )
-        if is_id and len(repeated) >= (5 if design.age else 10) and all(len(set(members)) == 1 for members in repeated):
+        serial = enough and times_differ and always_one(design.label)
+        if always_one(design.sex) and (alike or serial or _PERSON_ID.fullmatch(words(column))):
             design.patient = column
             design.reasons.append(
-                f"{column} was taken as the patient: {len(repeated)} of its values repeat, always with the same "
-                f"{listing(traits)}. --patient names another column."
+                f"{column} was taken as the patient: {len(repeated)} of its values repeat, as one person's would. "
+                "--patient names another column."
             )
             return

@@ -4,14 +4,20 @@ import re
 from collections.abc import Mapping, Sequence
 
 from lb_assets.cohort.names import find_name, find_names, words
+from lb_assets.cohort.roles import SOURCE_COLUMN
 
-_TYPE_COLUMN = re.compile(r"(samp(le)?|specimen|tissue|material|source|body|bio)? ?(type|source|name|material|fluid)?")
+_TYPE_COLUMN = re.compile(
+    r"(samp(le)?|specimen|tissue|material|source|body|bio)? ?(type|source|material|fluid|matrix)?|source name"
+)
+_LABEL_COLUMNS = ("group", "class", "label")
+_TUBE = re.compile(r"\b(edta|streck|heparin|citrate|bct|paxgene|cellsave|sample|study)\b")
 _CELL_FREE = re.compile(r"\b(plasma|serum|c[ft] ?[dr]na|cell free|urine|csf)\b")
 _BLOOD = re.compile(r"^((whole|peripheral) )?blood$")
 _NOT_A_SUBJECT = re.compile(
-    r"(pooled )?qc ?\d*|blank|ntc|pool|water|buffer|calibrator|cell (line|culture)|(positive|negative|plate) control"
+    r".*\bqc\d*\b.*|blank|ntc|pool|water|buffer|calibrator|cell (line|culture)|(positive|negative|plate) control"
 )
-_OTHER_MATERIAL = re.compile(r"\b(wbc|buffy|pbmc|leu[ck]ocytes?|white (blood )?cells?|tissue|ffpe|biopsy|germline)\b")
+_WHITE_CELLS = r"wbc|buffy( coat)?|pbmcs?|leu[ck]ocytes?|white (blood )?cells?|germline|ffpe"
+_OTHER_MATERIAL = re.compile(rf"{_WHITE_CELLS}|((tumou?r|normal|adjacent) )*(tissue|biopsy)")
 
 
 def other_materials(
@@ -21,16 +27,18 @@ def other_materials(
     name, _, first = stated[0].partition("=") if stated else ("", "", "")
     typed = [find_name(name, columns, "--sample-type", "column of the sheet")] if stated else []
     reasons: dict[str, str] = {}
-    for column in typed or [
-        c for c in columns if _TYPE_COLUMN.fullmatch(words(c)) or words(c) in ("group", "class", "label")
-    ]:
-        levels = sorted({row[column] for row in cells.values() if column in row})
+    for column in typed or columns:
+        levels, name = sorted({row[column] for row in cells.values() if column in row}), words(column)
         if first:
             kept = find_names([first, *stated[1:]], levels, "--sample-type", f"value in column {column!r}")
-        elif len(levels) > 20 or words(column) in ("name", "sample name", "sample"):
-            continue
-        else:
+        elif column == SOURCE_COLUMN:
+            kept = [file for file in levels if not re.search(rf"\b({_WHITE_CELLS}|tissue)\b", words(file))]
+        elif name in _LABEL_COLUMNS and not typed:
+            kept = [level for level in levels if not _NOT_A_SUBJECT.fullmatch(words(level))]
+        elif typed or (len(levels) <= 20 and name != "sample" and _TYPE_COLUMN.fullmatch(name)):
             kept = _kept_levels(levels)
+        else:
+            continue
         for sample, row in cells.items():
             if column in row and row[column] not in kept:
                 reasons.setdefault(sample, f"its {column} is {row[column]}; --sample-type chooses what is compared")
@@ -41,4 +49,6 @@ def _kept_levels(levels: list[str]) -> list[str]:
     subjects = [level for level in levels if not _NOT_A_SUBJECT.fullmatch(words(level))]
     cell_free = [level for level in subjects if _CELL_FREE.search(words(level))]
     blood = [level for level in subjects if _BLOOD.search(words(level))]
-    return cell_free or blood or [level for level in subjects if not _OTHER_MATERIAL.search(words(level))]
+    if liquid := cell_free or blood:
+        return liquid + [level for level in subjects if _TUBE.fullmatch(words(level))]
+    return [level for level in subjects if not _OTHER_MATERIAL.fullmatch(words(level))]

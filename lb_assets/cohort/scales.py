@@ -22,6 +22,7 @@ SCALE_MEANINGS: dict[Scale, str] = {
     "linear": "ratios or scores, and tested as they are",
 }
 _MIN_COUNT_FEATURES = 20
+_MAX_USUAL_COUNT = 100_000  # whole numbers above it are intensities
 _ROWS_TO_JUDGE = 5000
 _BETA_MARGIN = 0.001
 _PROBE = re.compile(r"(cg|ch\.)\d")
@@ -37,11 +38,29 @@ def guess_scale(values: Floats, features: Sequence[str] = ()) -> Scale:
     if least >= 0 and most <= 1:
         at_both_ends = min((present < 0.2).mean(), (present > 0.8).mean()) > 0.1
         return "beta" if at_both_ends or any(map(_PROBE.match, features[:20])) else "linear"
-    if least >= 0 and (present == np.rint(present)).all() and most > 20 and len(values) >= _MIN_COUNT_FEATURES:
+    if (
+        least >= 0
+        and (present == np.rint(present)).all()
+        and most > 20
+        and np.median(present) < _MAX_USUAL_COUNT
+        and len(values) >= _MIN_COUNT_FEATURES
+    ):
         return "counts"
-    if least >= 0 and ((most > 50 and most > 4 * np.median(present)) or _spans_folds(judged)):
+    if least >= 0 and (
+        most > _MAX_USUAL_COUNT or (most > 50 and most > 4 * np.median(present)) or _spans_folds(judged)
+    ):
         return "abundance"
     return "log" if most < 50 and np.median(present) > 2 else "linear"
+
+
+def to_usual_units(values: Floats, features: Sequence[str]) -> tuple[Floats, str]:
+    """Undo two conventions of exports, and say so."""
+    least, most = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    if least >= 0 and 50 < most <= 100 and any(map(_PROBE.match, features[:20])):
+        return values / 100, "percentages were divided by 100"
+    if least == 0 and most > _MAX_USUAL_COUNT and not ((values > 0) & (values < 1000)).any():
+        return np.where(values == 0, np.nan, values), "zeros among such large intensities were taken as missing"
+    return values, ""
 
 
 def require_scale(values: Floats, scale: Scale, title: str, features: list[str], samples: list[str]) -> None:

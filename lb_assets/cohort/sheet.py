@@ -70,15 +70,7 @@ def match_sheet(table: TextTable, sources: Mapping[str, Names]) -> SheetMatch | 
     rows: dict[str, int] = {}
     for source, names in sources.items():
         found = {column: index.rows(names) for column, index in indexes.items()}
-        best = max(
-            table.columns,
-            key=lambda c: (
-                len(set(found[c].values())),
-                len(found[c]),
-                _lists_files(table, c),
-                bool(ID_COLUMN.fullmatch(squash(c))),
-            ),
-        )
+        best = _key_column(table, found)
         matched = found[best]
         if 2 * len(matched) < len(names) and (affixed := _match_with_affix(indexes, names)):
             best, matched = affixed
@@ -154,6 +146,23 @@ class _Index:
                     found[data] = self.exact[name] if name in self.exact else next(iter(entries.values()))
                     break
         return found
+
+
+def _key_column(table: TextTable, found: Mapping[str, Mapping[str, int]]) -> str:
+    """The one that names most samples. Row counters and ages match numeric IDs by chance, so a named ID beats them."""
+    named = [column for column in table.columns if ID_COLUMN.fullmatch(squash(column)) or _lists_files(table, column)]
+
+    def merit(column: str) -> tuple[float, int, bool, bool]:
+        by_chance = named and column not in named and all(cell.isdecimal() for cell in table.column(column) if cell)
+        weight = 0 if by_chance and column == "column 1" else 0.4 if by_chance else 1
+        return (
+            weight * len(set(found[column].values())),
+            len(found[column]),
+            _lists_files(table, column),
+            column in named,
+        )
+
+    return max(table.columns, key=merit)
 
 
 def _entries(cell: str) -> list[str]:

@@ -51,6 +51,9 @@ class Options(BaseModel):
         default=None, ge=0, description="The time from which a marker under treatment is tested."
     )
     validation: Names | None = Field(default=None, description="The validation set, as COLUMN=VALUE.")
+    samples_in: Literal["rows", "columns"] | None = Field(
+        default=None, description="rows or columns, where a table does not show it."
+    )
     features: Names | None = Field(
         default=None, description="Columns or patterns that are features, though they look clinical."
     )

@@ -14,8 +14,12 @@ from lb_assets.errors import InputError
 from lb_assets.formats.feature_table import Numbers, read_numbers
 from lb_assets.formats.table import NUMBER, table_name
 from lb_assets.formats.table_columns import DATE_PATTERN
-from lb_assets.wording import counted
+from lb_assets.wording import counted, listing
 
+_COUNTERS_TOTALS = {  # of HTSeq and STAR
+    "__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique",
+    "N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous",
+}  # fmt: skip
 _GENES_FOR_MONTHS = {"mar": "MARCH", "sep": "SEPT", "oct": "OCT", "dec": "DEC"}
 
 
@@ -35,9 +39,12 @@ def assemble(source: MatrixSource, locate: Callable[[str], Path]) -> Block:
     blocks = [_read_part(part, locate(part.file)) for part in source.parts]
     if len(blocks) == 1:
         return blocks[0]
-    if not source.scale and len({guess_scale(block.values, block.features) == "counts" for block in blocks}) > 1:
+    kinds = {guess_scale(block.values, block.features) for block in blocks}
+    peaks = [np.fmax.reduce(block.values, axis=None) for block in blocks]
+    if not source.scale and len(kinds) > 1 and ("counts" in kinds or max(peaks) > 5 * min(peaks)):
         raise InputError(
-            f"{source.title} have the same features, but only some hold counts. Leave one out with --exclude."
+            f"{source.title} have the same features on different scales ({listing(sorted(kinds))}). "
+            "Leave one out with --exclude."
         )
     shared = set(blocks[0].features).intersection(*(block.features for block in blocks[1:]))
     features = [name for name in blocks[0].features if name in shared]
@@ -78,12 +85,12 @@ def _read_part(part: TablePart, path: Path) -> Block:
     if len(columns) > len(samples):
         with np.errstate(invalid="ignore"):
             block.values, block.sides = block.values[:, ::2] / (block.values[:, ::2] + block.values[:, 1::2]), None
-    if part.orientation == "one_sample":
-        if NUMBER.fullmatch(columns[0]):  # no header: the first line is a feature too
-            block.features, block.sides = [part.id_columns[0], *block.features], None
-            block.values = np.vstack([[float(columns[0].replace(",", "."))], block.values])
-        counted_rows = [row for row, name in enumerate(block.features) if not name.startswith("__")]  # HTSeq's totals
-        block = Block([block.features[row] for row in counted_rows], samples, block.values[counted_rows])
+    if part.orientation == "one_sample" and NUMBER.fullmatch(columns[0]):  # no header: its first line is a feature
+        block.features, block.sides = [part.id_columns[0], *block.features], None
+        block.values = np.vstack([[float(columns[0].replace(",", "."))], block.values])
+    if not _COUNTERS_TOTALS.isdisjoint(block.features[:5] + block.features[-5:]):
+        rows = [row for row, name in enumerate(block.features) if name not in _COUNTERS_TOTALS]
+        block = Block([block.features[row] for row in rows], samples, block.values[rows])
     return block
 
 

@@ -11,11 +11,13 @@ from lb_assets.assays.records import AssayInput, AssayOutput, InputFile
 from lb_assets.cohort.limits import apply_common_limits
 from lb_assets.cohort.matrix import Matrix, MatrixInfo, row_blocks
 from lb_assets.cohort.matrix_info import MatrixSource
-from lb_assets.cohort.scales import SCALE_MEANINGS, guess_scale, require_scale
+from lb_assets.cohort.scales import SCALE_MEANINGS, guess_scale, require_scale, to_usual_units
 from lb_assets.errors import InputError
 from lb_assets.formats.files import file_checksum
 from lb_assets.formats.table import table_name
 from lb_assets.wording import counted, listing
+
+_FEATURES_LISTED = 60
 
 
 def collect(given: AssayInput) -> AssayOutput:
@@ -26,6 +28,9 @@ def collect(given: AssayInput) -> AssayOutput:
     for source in given.matrices:
         try:
             block = assemble(source, given.locate)
+            if not source.scale:
+                block.values, change = to_usual_units(block.values, block.features)
+                notes += [f"{source.title}: {change}."] if change else []
             matrix = _matrix(source, block, given.taken_names | {matrix.info.name for matrix in matrices})
         except InputError as error:
             failures.append(str(error))
@@ -87,6 +92,8 @@ def _describe(source: MatrixSource, matrix: Matrix) -> str:
         f"{'declared to be' if source.scale else 'taken as'} {SCALE_MEANINGS[matrix.info.scale]}"
     )
     text += f" ({source.units})." if source.units else "."
+    if part.orientation == "samples_in_rows" and 1 < len(matrix.features) <= _FEATURES_LISTED:
+        text += f" Features: {listing(matrix.features, _FEATURES_LISTED)}."
     others = dict.fromkeys(column for part in source.parts for column in part.other_columns)
     kind = "Not features" if part.orientation == "samples_in_rows" else "Not samples"
     return f"{text} {kind}: {listing(others, 30)}." if others else text

@@ -83,6 +83,7 @@ def _find_samples(state: DataState, inventory: Inventory, options: Options) -> N
         state.design.case, state.design.control, state.design.classes = [], [], []
         state.design.questions = ["The samples are declared not to be independent. Pass --patient."]
     check_builds(state, reads)
+    state.warnings += [text for name, text in tables.unused.items() if state.sheet and name in state.sheet.tables]
     for name in (name for name in inventory.of_kind("other") if not state.sheet and _SHEET_FILE.search(name)):
         state.warnings.append(f"{name} was not used as the sheet: {inventory.ignored[name]}.")
     if not state.usable:

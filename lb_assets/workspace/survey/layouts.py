@@ -1,6 +1,7 @@
 """How a table is laid out: features in rows, samples in rows, one file a sample, or only a sheet."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -21,11 +22,11 @@ _FEATURE_COLUMN = re.compile(
     r" ?(id|name|symbol)?|id ref|symbol"
 )
 _FEATURE_NAME = re.compile(r"ENS[A-Z]*\d{6}|cg\d{8}|hsa-|chr\w+[:_]\d+")
-_LISTS_SAMPLES = re.compile(r"(patient|subject|donor)(id)?|run|geoaccession")
+_LISTS_SAMPLES = re.compile(r"(patient|subject|donor)(id|no|number|code)?|run|geoaccession")
 _ANNOTATION = re.compile(
-    r"chr(om(osome)?)?|start|end|stop|pos(ition)?|length|width|strand|gc|entrez(id)?|mz|rt|total|sum|mean"
+    r"chr(om(osome)?)?|start|end|stop|pos(ition)?|length|width|strand|gc|entrez(id)?|mz|rt|total|sum|mean|.*detectionp(val(ue)?)?"
 )
-_STATISTIC = re.compile(r"p(val(ue)?|adj)|adjpval|log2?f(c|oldchange)|fdr|qval(ue)?")
+_STATISTIC = re.compile(r"(pg|eg)?p(val(ue)?|adj)|adjpval|log2?f(c|oldchange)|fdr|qval(ue)?")
 _METHYLATED = re.compile(r"(.+?)[._ -]+(m|meth|methylated)([._ ]?(counts?|reads|signal))?", re.IGNORECASE)
 _UNMETHYLATED = re.compile(r"(.+?)[._ -]+(u|un|unmeth|unmethylated)([._ ]?(counts?|reads|signal))?", re.IGNORECASE)
 
@@ -42,6 +43,7 @@ class Layout:
     table: TextTable
     orientation: Orientation | None = None
     transposed: bool = False
+    is_guess: bool = False
     id_columns: list[str] = field(default_factory=list)
     samples: dict[str, list[str]] = field(default_factory=dict)
     features: list[str] = field(default_factory=list)
@@ -65,6 +67,7 @@ class Hints:
     in_headers: Collection[str]
     roles: Collection[str]
     features: Collection[str]
+    samples_in: str | None
 
 
 def header_names(table: TextTable) -> set[str]:
@@ -93,9 +96,12 @@ def lay_out(file: str, part: str | None, path: Path, table: TextTable, hints: Hi
     numeric = [
         name for name in numbers if name not in (id_column, "column 1") and not _ANNOTATION.fullmatch(squash(name))
     ]
-    if not declared and any(_STATISTIC.fullmatch(squash(name)) for name in table.columns):
+    is_statistics = any(_STATISTIC.fullmatch(squash(name)) for name in table.columns) and not _id_column(table)
+    if is_statistics and not declared:
         return layout
-    if not declared and _has_samples_in_rows(table, id_column, numeric, hints):
+    in_rows = False if declared else _has_samples_in_rows(table, id_column, numeric, hints)
+    layout.is_guess = in_rows is None
+    if in_rows or (in_rows is None and _seems_to_have_samples_in_rows(table, id_column, numeric)):
         layout.table = table if table.complete else read_text_table(path, part)
         return _in_rows(layout, hints)
     if not declared and _has_label_row(table, numeric):
@@ -123,20 +129,34 @@ def _first_names(table: TextTable, numbers: list[str]) -> str:
     return next((name for name in texts[:5] if len(set(table.column(name))) == len(table.rows)), first)
 
 
-def _has_samples_in_rows(table: TextTable, id_column: str, numeric: list[str], hints: Hints) -> bool:
-    """The evidence, from the strongest to the weakest."""
+def _has_samples_in_rows(table: TextTable, id_column: str, numeric: list[str], hints: Hints) -> bool | None:
+    """The evidence, from the strongest to the weakest. None if there is none."""
     first = table.column(id_column)
     if _FEATURE_COLUMN.fullmatch(words(id_column)) or _ANNOTATION.fullmatch(squash(id_column)):
         return False
     if len(numeric) > 1 and 2 * sum(loose(name) in hints.listed for name in numeric) > len(numeric):
         return False
+    if hints.samples_in and not SHEET_NAME.search(table.name):
+        return hints.samples_in == "rows"
     if _mostly(_FEATURE_NAME, first) or _has_label_row(table, numeric):
         return False
     if _id_column(table) or _has_label(table) or any(squash(name) in hints.roles for name in table.columns):
         return True
     if 2 * sum(loose(name) in hints.listed or loose(name) in hints.in_headers for name in first) > len(first):
         return True
-    return _mostly(_FEATURE_NAME, numeric) or not numeric or (table.complete and len(numeric) > 3 * len(first) + 20)
+    return _mostly(_FEATURE_NAME, numeric) or not numeric or bool(stated_columns(numeric, hints.features)) or None
+
+
+def _seems_to_have_samples_in_rows(table: TextTable, id_column: str, numeric: list[str]) -> bool:
+    """Samples are usually fewer than features, and numbered in a few series."""
+
+    def in_series(names: list[str]) -> float:
+        series = Counter(re.sub(r"\d+", "#", name) for name in names)
+        return sum(count for _, count in series.most_common(4) if count > 2) / len(names)
+
+    first = table.column(id_column)
+    numbered = len(first) <= 2000 and len(numeric) >= 5 and in_series(first) >= 0.9 and in_series(numeric) < 0.3
+    return table.complete and (numbered or len(numeric) > 3 * len(first) + 20)
 
 
 def _in_rows(layout: Layout, hints: Hints) -> Layout:

@@ -33,6 +33,12 @@ def add_matrices(state: DataState, inventory: Inventory, tables: Tables, from_sh
         first_table: dict[str, str] = {}
         for layout in members:
             _require_distinct(layout, ids)
+            confirmed = layout.orientation != "samples_in_rows" and known.intersection(ids.values())
+            if layout.is_guess and layout.orientation != "one_sample" and not confirmed:
+                state.warnings.append(
+                    f"Nothing says which way {layout.name} lies, and {listing(layout.samples, 4)} were taken as its "
+                    "samples. --samples-in states it."
+                )
             for sample_id in map(ids.__getitem__, layout.samples):
                 sample = samples.setdefault(sample_id, Sample(sample_id=sample_id))
                 if first_table.setdefault(sample_id, layout.name) != layout.name:

@@ -13,7 +13,7 @@ from lb_assets.cohort.sheet import Names, SheetMatch, match_sheet
 from lb_assets.errors import InputError
 from lb_assets.formats.genome import natural_order
 from lb_assets.formats.table_columns import looks_like_a_date
-from lb_assets.wording import listing
+from lb_assets.wording import counted, listing
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.state import DataState, Sample, SheetState
 from lb_assets.workspace.survey.inventory import Inventory
@@ -123,7 +123,11 @@ def read_design(
     studied = {sample.sample_id: sample for sample in state.samples if sample.status != "excluded"}
     cells = {name: sample.cells for name, sample in studied.items()} or dict(sheet.cells)
     columns = [column for column in sheet.columns if column != options.label or options.sample_type]
-    for name, reason in other_materials(columns, cells, options.sample_type or []).items():
+    others = other_materials(columns, cells, options.sample_type or [])
+    state.warnings += [
+        f"{counted(count, 'sample')} left out: {reason}." for reason, count in Counter(others.values()).items()
+    ]
+    for name, reason in others.items():
         del cells[name]
         if name in studied:
             studied[name].status, studied[name].reason = "excluded", reason
@@ -135,6 +139,9 @@ def read_design(
             raise InputError(sheet.repeats[column])
         if column in sheet.disputes and column != design.label:
             state.warnings.append(f"{sheet.disputes[column]} The first was used.")
+    for column in (design.batch, design.time, design.split, design.duration, design.event, design.censored):
+        if doubt := sheet.repeats.get(column or "") or sheet.disputes.get(column or ""):
+            state.warnings.append(f"{doubt} The first was used.")
     if design.label in sheet.disputes and not sheet_is_stated:
         design.questions, design.reasons = [f"{sheet.disputes[design.label]} Which is right? Pass --sheet."], []
         design.label, design.case, design.control, design.classes, design.confidence = None, [], [], [], "none"

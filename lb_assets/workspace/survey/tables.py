@@ -13,6 +13,7 @@ from lb_assets.formats import geo
 from lb_assets.formats.assay_json import Declaration, read_declaration
 from lb_assets.formats.table import read_text_table, table_name
 from lb_assets.formats.table_cells import table_parts
+from lb_assets.wording import listing
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.survey.inventory import Inventory
 from lb_assets.workspace.survey.layouts import (
@@ -32,6 +33,7 @@ DECLARED_SCALES: dict[str, Scale] = {
     "beta": "beta",
 }
 MIN_FEATURES_ALONE, MIN_FEATURES_BESIDE_DATA = 2, 10
+MIN_FEATURES_TO_MENTION = 3
 MIN_SAMPLE_FILES = 3
 
 
@@ -42,6 +44,7 @@ class Tables:
     data: list[Layout] = field(default_factory=list)
     sheets: list[Layout] = field(default_factory=list)
     declarations: dict[str, Declaration] = field(default_factory=dict)
+    unused: dict[str, str] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
 
 
@@ -88,6 +91,7 @@ def find_tables(inventory: Inventory, options: Options, read_names: set[str], *,
             in_headers={name for name in own if times_in_header[name] > (name in headers.get((file, part), ()))},
             roles=roles,
             features=options.features or [],
+            samples_in=options.samples_in,
         )
         try:
             layouts.append(
@@ -103,6 +107,11 @@ def find_tables(inventory: Inventory, options: Options, read_names: set[str], *,
     if wants_data:
         tables.data = _data_tables(layouts, options.features or [], stated_sheet, has_reads=bool(read_names))
     for layout in (layout for layout in tables.sheets if not any(layout is data for data in tables.data)):
+        if len(layout.features) >= max(MIN_FEATURES_TO_MENTION, len(layout.table.columns) / 2) and wants_data:
+            tables.unused[layout.table.name] = (
+                f"{layout.table.name}: {listing(layout.features)} were taken as clinical values. If they are "
+                "measurements to analyse, name them with --features."
+            )
         layout.features = []
     return tables
 
@@ -114,6 +123,8 @@ def stack(layouts: list[Layout]) -> list[list[Layout]]:
         features = set(layout.features if layout.orientation == "samples_in_rows" else layout.features[:200])
         for known, samples, members in stacks:
             alike = len(features & known) >= 0.8 * max(len(features), len(known))
+            if alike and all(re.fullmatch(r"[A-Za-z]\d+", name) for name in features):
+                alike = features == known  # M1, M2 and so on are not names of anything
             if alike and 10 * len(samples.intersection(layout.samples)) <= min(len(samples), len(layout.samples)):
                 samples.update(layout.samples)
                 members.append(layout)
@@ -156,7 +167,10 @@ def _data_tables(
     data = [layout for group in stack(singles) if len(group) >= MIN_SAMPLE_FILES for layout in group]
     data += [layout for layout in layouts if layout.orientation == "features_in_rows"]
     in_rows = [layout for layout in layouts if layout.orientation == "samples_in_rows"]
-    named = {id(layout): layout.file == stated_sheet or SHEET_NAME.search(layout.table.name) for layout in in_rows}
+    named = {
+        id(layout): layout.file == stated_sheet or (SHEET_NAME.search(layout.table.name) and layout.other_columns)
+        for layout in in_rows
+    }
     listed = {loose(name) for layout in in_rows for name in layout.samples}
     beside = has_reads or any(loose(name) in listed for layout in data for name in layout.samples)
     beside = beside or any(
