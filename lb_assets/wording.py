@@ -24,3 +24,8 @@ def region_title(region: str) -> str:
     contig, _, span = region.rpartition(":")
     start, end = map(int, span.split("-"))
     return region if start % 100_000 or end % 100_000 else f"{contig}:{start / 1e6:g}-{end / 1e6:g} Mb"
+
+
+def in_sentence(title: str) -> str:
+    """A title inside a sentence: "genomic DNA" for "Genomic DNA"."""
+    return title[:1].lower() + title[1:]

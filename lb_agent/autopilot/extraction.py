@@ -9,7 +9,7 @@ from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.cohort.design import Design
 from lb_assets.cohort.effects import FEATURE_FDR, carriers
 from lb_assets.cohort.matrix_info import MatrixInfo
-from lb_assets.wording import listing, p_value
+from lb_assets.wording import in_sentence, listing, p_value
 
 Tables = Mapping[str, pl.DataFrame]
 MAX_FEATURES_NAMED = 1000
@@ -73,7 +73,7 @@ def _describe(row: dict, info: MatrixInfo, design: Design, *, with_statistics: b
     name, numbers = info.title_of(row["feature_id"]), []
     if info.of_measures:
         show = FEATURE_BOOK[info.assay].measure(row["feature_id"]).show
-        name = f"the {name[0].lower()}{name[1:]}"
+        name = f"the {in_sentence(name)}"
         numbers.append(f"{show(row['mean_case'])} against {show(row['mean_control'])}")
     if with_statistics:
         interval = f"95% CI {row['effect_ci_low']:.1f} to {row['effect_ci_high']:.1f}"

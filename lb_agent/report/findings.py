@@ -11,7 +11,7 @@ from lb_agent.report.models import model_headline
 from lb_agent.report.outcomes import outcome_headline
 from lb_agent.report.results import Results
 from lb_assets.assays.follow_ups import EXPLORATORY
-from lb_assets.wording import counted, listing
+from lb_assets.wording import counted, in_sentence, listing
 
 # Label, and what to do about it. `{}` stands for the samples or columns.
 _KINDS = {
@@ -95,7 +95,7 @@ def findings_section(results: Results) -> Iterator[Block]:
     chains = list(_chains(results))
     yield from chains
     if not chains:
-        made = [audit.title.lower() for audit in results.audits if audit.flagged is not None]
+        made = [in_sentence(audit.title) for audit in results.audits if audit.flagged is not None]
         yield Paragraph(f"None. The audits that could be made ({listing(made)}) found nothing." if made else "None.")
     if results.agenda.concepts:
         yield Paragraph(f"A follow-up is exploratory. {EXPLORATORY} {_STOPS[results.agenda.stop_reason]}", "small")
@@ -159,6 +159,8 @@ def _caveats(results: Results) -> Iterator[str]:
             if found == verdict and (c in tied or verdict in ("inseparable", "does_not_hold"))
         ]:
             yield wording.get(verdict or "", "The groups are tied to {}.").format(listing(columns))
+    if leaks := [s.columns[0] for s in results.signals("confounder") if s.source == "tables/model_leaks.tsv"]:
+        yield f"The label can be predicted from {listing(leaks).replace('_', ' ')} alone."
     fragile = results.concepts("effect_robustness", "does_not_hold") + results.concepts(
         "effect_robustness", "inseparable"
     )

@@ -8,7 +8,7 @@ from lb_agent.report.blocks import Block, Bullets, Heading, Paragraph, Picture, 
 from lb_agent.report.results import Results
 from lb_assets.assays.contract import Measure
 from lb_assets.assays.registry import FEATURE_BOOK
-from lb_assets.wording import counted, listing, p_value
+from lb_assets.wording import counted, in_sentence, listing, p_value
 from lb_assets.workspace.stage import stage_folder
 from lb_assets.workspace.stages.figures import COMPARISON_SECTION
 
@@ -161,7 +161,7 @@ def limits_section(results: Results) -> Iterator[Block]:
         limits.append("A difference between groups is an association in these samples. It is not a test's accuracy.")
         if not results.state.design.patient:
             limits.append("Each sample was taken as a different person. If that is not so, pass --patient.")
-    if skipped := [audit.title.lower() for audit in results.audits if audit.flagged is None]:
+    if skipped := [in_sentence(audit.title) for audit in results.audits if audit.flagged is None]:
         limits.append(f"Not assessed: {listing(skipped)}.")
     yield Bullets(limits)
 

@@ -43,6 +43,7 @@ def test_real_reads_give_one_result_from_lb_run_and_from_dagster(real_reads, tmp
     assert bam[:2] == ["48706", "172.0"]
     assert [finding["kind"] for finding in summary(tmp_path / "again")["findings"]] == ["duplicate_sample"]
     assert len(list(folder.iterdir())) == 2
+    assert read_tsv(tmp_path / "again" / "figures" / "read_filters.tsv")[-1]["pairs"] == str(2 * 48706)
 
 
 def test_the_demo_finds_what_was_planted(tmp_path):

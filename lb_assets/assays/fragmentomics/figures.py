@@ -45,7 +45,8 @@ def _regions(cohort: Cohort) -> Drawing:
     for first, last in list(zip(firsts, lasts, strict=True))[1::2]:
         axes.axvspan(first - 0.5, last - 0.5, color="0.95", zorder=0, linewidth=0)
     axes.set_xticks(((firsts + lasts - 1) / 2)[:60], chromosomes[firsts][:60], fontsize=8)
-    axes.set(xlabel="Chromosome", ylabel="Short / long", xlim=(-0.5, len(chromosomes) - 0.5), ylim=(0, None))
+    axes.set(xlabel="Chromosome", ylabel="Short / long", xlim=(-0.5, len(chromosomes) - 0.5))
+    axes.set_ylim(0, 1.1 * (table.select(pl.col("p90").fill_nan(None).max()).item() or 1))
     caption = f"Fragments of 100 to 150 bp over those of 151 to 220 bp, in 5 Mb windows. {_spread(ratios.samples)}"
     return Drawing("short_long_ratio", ratios.info.title, caption, figure, table)
 
@@ -68,9 +69,9 @@ def _read_fates(cohort: Cohort) -> Drawing:
     filters = cohort.tables["read_filters"].join(
         cohort.samples.select("sample_id", "fragments"), on="sample_id", maintain_order="left"
     )
-    per_pair = (pl.col("records").filter(pl.col("fate") == "used").first() / pl.col("fragments")).over("sample_id")
-    pairs = filters.with_columns(pairs=pl.col("records") / per_pair)
-    totals = pairs.group_by("fate", maintain_order=True).agg(pl.col("pairs").sum().ceil().cast(pl.Int64))
+    per_pair = (pl.col("records").filter(pl.col("fate") == "used").first() // pl.col("fragments")).over("sample_id")
+    pairs = filters.with_columns(pairs=(pl.col("records") + per_pair - 1) // per_pair)
+    totals = pairs.group_by("fate", maintain_order=True).agg(pl.col("pairs").sum())
     table = totals.with_columns(percent=100 * pl.col("pairs") / pl.col("pairs").sum()).filter(pl.col("pairs") > 0)
     figure, (axes,) = new_figure(height=0.9 + 0.26 * len(table))
     colours = [PALETTE[0] if fate == "used" else "0.65" for fate in table["fate"]]
