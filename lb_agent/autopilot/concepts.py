@@ -1,6 +1,6 @@
 """Analysis concepts: the questions that signals raise, and how far each has come."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -87,12 +87,12 @@ def generate_concepts(signals: list[ResultSignal], evidence: str, assays: list[s
     return sorted(concepts.values(), key=lambda concept: -concept.priority_score)
 
 
-def region_question(region: str) -> Question:
+def region_question(region: str, samples: Sequence[str] = ()) -> Question:
     return Question(
         kind="region_detail",
-        subject=region,
+        subject=" in ".join([region, *samples[:1]]),
         text=f"What does {region_title(region)} look like at finer resolution?",
-        parameters={"region": region},
+        parameters={"region": region} | ({"samples": list(samples)} if samples else {}),
     )
 
 
@@ -111,8 +111,8 @@ def _questions(signal: ResultSignal, everything: list[ResultSignal]) -> Iterator
         yield Question(
             kind="effect_robustness", subject=signal.matrix or "", text=text, parameters={"matrix": signal.matrix}
         )
-    elif signal.kind == "region":
-        yield region_question(signal.features[0])
+    elif signal.kind in ("region", "sample_region"):
+        yield region_question(signal.features[0], signal.samples)
     elif signal.kind == "confounder" and signal.columns[0] not in _NOT_COLUMNS:
         yield strata_question(signal.columns[0])
     elif signal.kind in ("duplicate_sample", "sample_swap"):

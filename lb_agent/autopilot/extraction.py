@@ -9,10 +9,11 @@ from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.cohort.design import Design
 from lb_assets.cohort.effects import FEATURE_FDR, carriers
 from lb_assets.cohort.matrix_info import MatrixInfo
-from lb_assets.wording import in_sentence, listing, p_value
+from lb_assets.wording import in_sentence, listing, p_value, region_title
 
 Tables = Mapping[str, pl.DataFrame]
 MAX_FEATURES_NAMED = 1000
+MAX_REGIONS = 3
 
 
 def signals_from_tables(tables: Tables, design: Design, infos: Mapping[str, MatrixInfo]) -> list[ResultSignal]:
@@ -21,7 +22,7 @@ def signals_from_tables(tables: Tables, design: Design, infos: Mapping[str, Matr
         sample for signal in faults if signal.kind in ("low_depth", "gdna_contamination") for sample in signal.samples
     }
     faults += _outliers(tables, infos, explained)
-    return [*_effects(tables, design, infos), *faults, *_failed_qc(tables, explained)]
+    return [*_effects(tables, design, infos), *faults, *_regions(tables), *_failed_qc(tables, explained)]
 
 
 def _flagged(tables: Tables, name: str) -> list[dict]:
@@ -185,6 +186,21 @@ def _outliers(tables: Tables, infos: Mapping[str, MatrixInfo], explained: set[st
         for s in sorted(worst)
     }
     return _about_samples("outlier", "tables/audit_outliers.tsv", "Unlike the rest of the cohort", cases)
+
+
+def _regions(tables: Tables) -> Iterator[ResultSignal]:
+    rows = sorted(_flagged(tables, "audit_regions"), key=lambda row: -abs(row["z"]))
+    for region in list(dict.fromkeys(row["region"] for row in rows))[:MAX_REGIONS]:
+        cases = {row["sample_id"]: row["z"] for row in rows if row["region"] == region}
+        named = listing((f"{sample} ({z:+.0f} SD)" for sample, z in cases.items()), 5)
+        yield ResultSignal(
+            kind="sample_region",
+            key=f"sample_region:{region}",
+            text=f"The short/long ratio in {region_title(region)} is far from the cohort's in {named}.",
+            source="tables/audit_regions.tsv",
+            samples=sorted(cases),
+            features=[region],
+        )
 
 
 def _failed_qc(tables: Tables, explained: set[str]) -> Iterator[ResultSignal]:

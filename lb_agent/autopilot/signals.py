@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-NOT_FINDINGS = frozenset({"no_effect", "failed_qc", "region", "influential_sample", "goal"})
+NOT_FINDINGS = frozenset({"no_effect", "failed_qc", "region", "sample_region", "influential_sample", "goal"})
 
 
 class ResultSignal(BaseModel):

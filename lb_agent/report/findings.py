@@ -36,6 +36,7 @@ _KINDS = {
     "gdna_contamination": ("Genomic DNA", "Check how the blood of {} was handled, and extract another aliquot."),
     "low_depth": ("Low depth", "Sequence {} more deeply."),
     "outlier": ("Outlier", "Look up the lab records of {}. Exclude a sample only for a technical reason."),
+    "sample_region": ("A region stands out", ""),
     "failed_qc": ("Failed QC", ""),
 }
 _VERDICTS = {

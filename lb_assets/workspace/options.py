@@ -111,11 +111,21 @@ def parse_options(values: Mapping[str, Any], *, base: Path, source: str) -> Opti
 
 
 def folder_options(folder: Path) -> Options:
+    values = {key: value for key, value in _settings(folder).items() if key != "workers"}
+    return parse_options(values, base=folder, source=str(folder / SETTINGS_FILE))
+
+
+def folder_workers(folder: Path) -> int | None:
+    """`workers` may stand in the settings file, though it changes no result and is never remembered."""
+    workers = _settings(folder).get("workers")
+    if workers is not None and (not isinstance(workers, int) or workers < 1):
+        raise InputError(f"{folder / SETTINGS_FILE}: workers must be a whole number of 1 or more.")
+    return workers
+
+
+def _settings(folder: Path) -> dict[str, Any]:
     path = folder / SETTINGS_FILE
-    if not path.is_file():
-        return Options()
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.is_file() else {}
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
-    return parse_options(values, base=folder, source=str(path))

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from lb_assets.errors import InputError
 from lb_assets.formats.files import digest, file_checksum, write_text
+from lb_assets.workspace.options import folder_workers
 from lb_assets.workspace.registry import Dataset
 
 _RECORD_FILE = "stage.json"
@@ -143,7 +144,7 @@ def _compute(stage: Stage, dataset: Dataset, inputs: dict[str, str], workers: in
     (folder / _RECORD_FILE).unlink(missing_ok=True)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    outcome = stage.compute(StageRun(dataset, folder, workers))
+    outcome = stage.compute(StageRun(dataset, folder, workers or folder_workers(dataset.folder)))
     paths = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
     record = StageRecord(
         **dict(outcome),

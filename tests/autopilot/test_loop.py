@@ -3,6 +3,7 @@ import sys
 from itertools import permutations
 
 import dagster as dg
+import numpy as np
 import polars as pl
 import pytest
 from cohorts import LB, lb, summary, write_table_cohort
@@ -171,3 +172,16 @@ def test_the_python_api_walks_the_loop_through_dagster(confounded, tmp_path):
     assert ledger.plans()[-1].plan_novelty.transitions["effect_robustness:proteins"] == ("pending", "actioned")
     with open_instance() as instance:
         assert len(instance.get_materialized_partitions(dg.AssetKey("follow_up"))) == 2
+
+
+def test_a_region_that_stands_out_in_one_sample_is_looked_at_more_finely(tmp_path):
+    (tmp_path / "in").mkdir()
+    for number in range(10):
+        rng = np.random.default_rng(number)
+        starts = np.sort(rng.integers(0, 60_000_000, 40_000))
+        shortened = (number == 3) & (starts >= 21_000_000) & (starts < 24_000_000)
+        ends = starts + rng.normal(167 - 30 * shortened, 18).astype(int)
+        rows = pl.DataFrame({"contig": "chr1", "start": starts, "end": ends, "mapq": 60, "strand": "+"})
+        rows.write_csv(tmp_path / "in" / f"S{number}.frag.tsv", separator="\t", include_header=False)
+    answers = {c.novelty_key: c.answer for c in run_autopilot(tmp_path / "in", out=tmp_path / "out").concepts}
+    assert answers["region_detail:chr1:20000000-25000000 in S3"].endswith("from chr1:21,000,000 to 24,000,000.")

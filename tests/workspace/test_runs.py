@@ -137,7 +137,7 @@ def test_an_asset_alone_refuses_stale_input(tmp_path):
 
 def test_a_flag_beats_the_remembered_value_which_beats_the_settings_file(tmp_path):
     folder = write_table_cohort(tmp_path / "in", shift=0)
-    (folder / "lb.toml").write_text('budget = 0\nexclude = ["P00"]\n')
+    (folder / "lb.toml").write_text('workers = 1\nbudget = 0\nexclude = ["P00"]\n')
     assert run_autopilot(folder, out=tmp_path / "out", exclude="P01").options == {"budget": 0, "exclude": ["P01"]}
     with pytest.raises(InputError, match="may not match the input"):
         run_autopilot(folder, label="nonsense")

@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lb_assets.assays.fragmentomics.kernels import LONG_LENGTHS, SHORT_LENGTHS
-from lb_assets.cohort.contrast import benjamini_hochberg, t_test
+from lb_assets.cohort.contrast import benjamini_hochberg, moments, t_test
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.effects import FEATURE_FDR
 from lb_assets.cohort.follow_ups.answer import Answer, Unanswerable
@@ -17,6 +17,7 @@ from lb_assets.formats.fragment_store import FragmentStore
 from lb_assets.wording import counted, listing, region_title
 
 BINS_IN_REGION = 10
+FAR_SD = 4
 MIN_BIN_FRAGMENTS = 30
 
 
@@ -57,7 +58,14 @@ def region_detail(cohort: Cohort, *, region: str, samples: list[str] | None = No
     drawing = Drawing("region", f"{region_title(region)} in detail", caption, figure, profiles)
 
     units = comparison_units(cohort)
-    if samples or not units.comparable:
+    if samples:
+        own = np.isin(histogram.samples, samples)
+        shift = np.abs(moments(ratios[:, own]).mean - moments(ratios[:, ~own]).mean)
+        far = starts[shift > FAR_SD * np.sqrt(moments(ratios[:, ~own]).variance)]
+        span = f", {_stretch(contig, far, width)}" if len(far) else ""
+        text = f"It is over {FAR_SD} SD from the other samples in {len(far)} of {len(names)} bins{span}."
+        return Answer("described", text, {"bins": profiles}, drawing)
+    if not units.comparable:
         return Answer(
             "described",
             f"The figure shows {len(names)} bins across the region and its flanks.",
@@ -100,9 +108,14 @@ def _extent(table: pl.DataFrame, contig: str, width: int, case: str) -> str:
         ("lower", differing.filter(pl.col("difference") < 0)),
     ]
     parts = [
-        f"{side} in {case} in {counted(len(bins), 'bin')}, "
-        f"from {contig}:{bins['start'][0]:,} to {bins['start'][-1] + width:,}"
+        f"{side} in {case} in {counted(len(bins), 'bin')}, {_stretch(contig, bins['start'].to_numpy(), width)}"
         for side, bins in sides
         if len(bins)
     ]
     return f"Of {table['p'].count()} bins in and around it, the ratio is {'; and '.join(parts)}."
+
+
+def _stretch(contig: str, starts: NDArray[np.int64], width: int) -> str:
+    """The largest cluster of bins, so that one stray bin does not widen it."""
+    cluster = max(np.split(starts, np.flatnonzero(np.diff(starts) > 3 * width) + 1), key=len)
+    return f"{'mostly ' if len(cluster) < len(starts) else ''}from {contig}:{cluster[0]:,} to {cluster[-1] + width:,}"

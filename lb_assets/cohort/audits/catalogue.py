@@ -7,6 +7,7 @@ import polars as pl
 from lb_assets.cohort.audits.depth import audit_depth, audit_genomic_dna
 from lb_assets.cohort.audits.identity import audit_identity
 from lb_assets.cohort.audits.outliers import audit_outliers
+from lb_assets.cohort.audits.regions import audit_regions
 from lb_assets.cohort.audits.sex import audit_sex
 from lb_assets.cohort.audits.ties import audit_ties
 from lb_assets.cohort.data import Cohort
@@ -16,6 +17,7 @@ AUDITS: dict[str, tuple[str, Callable[[Cohort], pl.DataFrame | str]]] = {
     "audit_genomic_dna": ("Genomic DNA", audit_genomic_dna),
     "audit_outliers": ("Outliers", audit_outliers),
     "audit_identity": ("Duplicate or swapped samples", audit_identity),
+    "audit_regions": ("Regions of one sample", audit_regions),
     "audit_sex": ("Sex mismatch", audit_sex),
     "audit_ties": ("Confounders and label leaks", audit_ties),
 }
