@@ -25,9 +25,10 @@ def methods_section(results: Results) -> Iterator[Block]:
         yield Paragraph(
             f"Groups were compared by the moderated t-test of a linear model{within} (Smyth 2004; plain under "
             f"{MIN_FEATURES_TO_MODERATE} features), with Hedges' g as the effect size and a rank test beside it. "
-            "P-values were adjusted within each matrix (Benjamini-Hochberg), and features are named at a false "
-            f"discovery rate of {FEATURE_FDR:.0%}. A matrix is a finding if Simes' test, adjusted across matrices, "
-            f"is under {FINDING_ALPHA}; with unequal groups that uses Welch's p-value where it is the larger."
+            "The plain test was used for a feature that varies clearly more than the rest, and with unequal groups "
+            "Welch's p-value where it is the larger. P-values were adjusted within each matrix (Benjamini-Hochberg), "
+            f"and features are named at a false discovery rate of {FEATURE_FDR:.0%}. A matrix is a finding if its "
+            f"smallest, adjusted again across matrices, is under {FINDING_ALPHA}."
         )
     libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
     options = "; ".join(f"{name} = {option_text(value)}" for name, value in results.state.options.items())

@@ -14,7 +14,7 @@ _POINTS_SHOWN = 20_000
 
 def draw_effects(cohort: Cohort, contrast: pl.DataFrame) -> Iterator[Drawing]:
     """A volcano plot for each matrix. Summary measures have a table instead."""
-    tested = contrast.drop_nulls("p").sort("p", maintain_order=True)
+    tested = contrast.drop_nulls("p").sort("p_cautious", maintain_order=True)
     names = [
         name for name in tested["matrix"].unique(maintain_order=True) if not cohort.matrices[name].info.of_measures
     ]
@@ -23,10 +23,12 @@ def draw_effects(cohort: Cohort, contrast: pl.DataFrame) -> Iterator[Drawing]:
     figure, panels = new_figure(len(names))
     shown = []
     for axes, name in zip(panels, names, strict=True):
-        rows = tested.filter(pl.col("matrix") == name).select("matrix", "feature_id", "difference", "p", "padj")
+        rows = tested.filter(pl.col("matrix") == name).select(
+            "matrix", "feature_id", "difference", "p_cautious", "padj"
+        )
         thinned = rows.slice(_POINTS_SHOWN).gather_every(len(rows) // _POINTS_SHOWN + 1)
         shown.append(rows := pl.concat([rows.head(_POINTS_SHOWN), thinned]))
-        effect, height = rows["difference"].to_numpy(), -np.log10(np.maximum(rows["p"].to_numpy(), 1e-300))
+        effect, height = rows["difference"].to_numpy(), -np.log10(np.maximum(rows["p_cautious"].to_numpy(), 1e-300))
         colours = np.where(rows["padj"].to_numpy() < 0.05, np.where(effect > 0, PALETTE[1], PALETTE[0]), "#b5b5b5")
         axes.scatter(effect, height, s=12, c=colours, linewidths=0, alpha=0.85)
         if rows["padj"][0] < 0.05:

@@ -51,12 +51,11 @@ def contrast_all(cohort: Cohort, units: Units, *, without: str | None = None) ->
 
 
 def matrix_effects(table: pl.DataFrame) -> pl.DataFrame:
-    """One row a matrix. Simes' test of its cautious p-values asks whether any feature differs."""
-    cautious = pl.col("p_cautious")
+    """One row a matrix. Its smallest adjusted p-value is Simes' test of whether any feature differs."""
     summary = table.group_by("matrix", maintain_order=True).agg(
         tested=pl.col("p").count(),
         differing=(pl.col("padj") < FEATURE_FDR).sum(),
-        p=(cautious * cautious.count() / cautious.rank("max")).min(),
+        p=pl.col("padj").min(),
     )
     adjusted = pl.Series("padj", benjamini_hochberg(summary["p"].to_numpy()), nan_to_null=True)
     return summary.with_columns(adjusted, finding=(adjusted < FINDING_ALPHA).fill_null(False))

@@ -19,13 +19,15 @@ from lb_assets.cohort.units import MIN_GROUP, Units
 Floats = NDArray[np.float64]
 MIN_COUNT, MIN_SHARE_COUNTED = 5, 0.1
 UNBALANCED = 1.5
+_WIDE_ALPHA = 0.1
 _THREADS = min(pl.thread_pool_size(), 8)
 
 
 def contrast(matrix: Matrix, units: Units, nuisance: Floats | None = None) -> pl.DataFrame:
     """One row a feature, with 95% intervals. `nuisance` has a row a unit. The effect size is Hedges' g.
 
-    Where group sizes are unequal, a pooled variance can be far too small, so `p_cautious` is at least Welch's.
+    `p` is the moderated test's. Its variance can be far too small in two cases: for a feature that varies much more
+    than the others, and where group sizes are unequal. `p_cautious` is then at least the plain test's, or Welch's.
     """
     design = model_design(units, nuisance)
     parts = defaultdict(list)
@@ -38,19 +40,22 @@ def contrast(matrix: Matrix, units: Units, nuisance: Floats | None = None) -> pl
     variance, freedom = linear.moderate(plain_variance, found["freedom"])
     with np.errstate(invalid="ignore", divide="ignore"):
         error = np.sqrt(np.where(variance > 0, variance, np.nan) * found["unscaled"])
-        p = cautious = two_sided_p(difference / error, freedom)
+        p = two_sided_p(difference / error, freedom)
+        plain_error = np.sqrt(plain_variance * found["unscaled"])
+        is_wide = special.chdtrc(found["freedom"], found["freedom"] * plain_variance / variance) < _WIDE_ALPHA
+        own_error, own_freedom = np.where(is_wide, plain_error, error), np.where(is_wide, found["freedom"], freedom)
+        cautious = p.copy()
+        cautious[is_wide] = two_sided_p(difference[is_wide] / own_error[is_wide], own_freedom[is_wide])
         sizes = found["n_case"], found["n_control"]
         if (unequal := np.maximum(*sizes) > UNBALANCED * np.minimum(*sizes)).any():
-            welch = difference / np.sqrt(plain_variance * found["unscaled"]) / found["welch_inflation"]
-            cautious = np.where(unequal & np.isfinite(p), np.fmax(p, two_sided_p(welch, found["welch_freedom"])), p)
-        levels, level_of = np.unique(np.nan_to_num(freedom, nan=1), return_inverse=True)
-        reach = special.stdtrit(levels, 0.975)[level_of] * error
+            welch = two_sided_p(difference / plain_error / found["welch_inflation"], found["welch_freedom"])
+            cautious = np.where(unequal & np.isfinite(p), np.fmax(cautious, welch), cautious)
+        levels, level_of = np.unique(np.nan_to_num(own_freedom, nan=1), return_inverse=True)
+        reach = special.stdtrit(levels, 0.975)[level_of] * own_error
         spread = found["pooled_sd"] if units.paired else np.sqrt(np.where(plain_variance > 0, plain_variance, variance))
         scale = np.where(np.isfinite(p), (1 - 3 / (4 * (sizes[0] + sizes[1] - 2) - 1)) / spread, np.nan)
         effect = difference * scale
-        effect_reach = 1.96 * np.sqrt(
-            plain_variance * found["unscaled"] * scale**2 + effect**2 / (2 * found["freedom"])
-        )
+        effect_reach = 1.96 * np.sqrt((plain_error * scale) ** 2 + effect**2 / (2 * found["freedom"]))
     p_rank = np.where(np.isfinite(p), found["p_rank"], np.nan)
     return pl.DataFrame(
         {
@@ -68,8 +73,9 @@ def contrast(matrix: Matrix, units: Units, nuisance: Floats | None = None) -> pl
             "effect_ci_high": effect + effect_reach,
             "t": difference / error,
             "p": p,
-            "padj": benjamini_hochberg(p),
+            "padj_moderated": benjamini_hochberg(p),
             "p_cautious": cautious,
+            "padj": benjamini_hochberg(cautious),
             "p_rank": p_rank,
             "padj_rank": benjamini_hochberg(p_rank),
             "beta_difference": found["beta_difference"],

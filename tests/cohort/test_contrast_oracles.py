@@ -54,6 +54,15 @@ def test_t_test_and_interval_with_missing_values(rng, paired):
     close(table["padj"], multipletests(expected.pvalue, method="fdr_bh")[1])
 
 
+def test_a_feature_that_varies_more_than_the_rest_keeps_its_own_variance(rng):
+    values = rng.normal(size=(2000, 12))
+    values[0] *= 5
+    table = cohort_of(values, {"group": groups(6, 6)}).tables["group_contrast"]
+    plain = stats.ttest_ind(values[0, :6], values[0, 6:])
+    close(table.select("p_cautious", "ci_low", "ci_high").row(0), [plain.pvalue, *plain.confidence_interval()])
+    assert table["p"][0] < plain.pvalue
+
+
 def test_unequal_groups_are_judged_by_the_larger_of_students_and_welchs_p(rng):
     values = rng.normal(size=(9, 30)) * np.repeat([3, 1], [6, 24])
     table = cohort_of(values, {"group": groups(6, 24)}).tables["group_contrast"]
@@ -86,7 +95,7 @@ def test_hedges_g_and_untestable_features(rng):
     table = cohort_of(values, {"group": groups(8, 8)}).tables["group_contrast"]
     summaries = [x for part in np.hsplit(values[:20], 2) for x in (part.mean(axis=1), part.std(axis=1, ddof=1), 8)]
     close(table["effect_size"][:20], effectsize_smd(*summaries)[0])
-    close(table["padj"][:20], multipletests(table["p"][:20].to_numpy(), method="fdr_bh")[1])
+    close(table["padj"][:20], multipletests(table["p_cautious"][:20].to_numpy(), method="fdr_bh")[1])
     assert table[20:].select("p", "padj", "effect_size").null_count().row(0) == (2, 2, 2)
 
 

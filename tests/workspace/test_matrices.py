@@ -285,5 +285,7 @@ def test_moderated_t_agrees_with_limma(shared_data, folder, table, expected):
     limma = pl.read_csv(reference / f"{expected}.limma.csv")
     assert ours["feature_id"].to_list() == limma["feature"].to_list()
     np.testing.assert_allclose(ours.select("difference", "t"), limma.select("logFC", "t"), rtol=0, atol=1e-6)
-    np.testing.assert_allclose(ours.select("p", "padj"), limma.select("P.Value", "adj.P.Val"), rtol=0, atol=1e-6)
+    np.testing.assert_allclose(
+        ours.select("p", "padj_moderated"), limma.select("P.Value", "adj.P.Val"), rtol=0, atol=1e-6
+    )
     np.testing.assert_allclose(ours["p"].log(), limma["P.Value"].log(), rtol=1e-6, atol=1e-6)
