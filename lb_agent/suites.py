@@ -78,7 +78,7 @@ def _run(tables: dict[str, Location], folder: Location | None, out: Location, op
 
 def _linked_folder(inputs: dict[str, Path]) -> Path:
     """A folder under `LB_HOME` that links to the inputs."""
-    name = "+".join(Path(kind).name for kind in inputs)
+    name = "+".join(Path(kind).name for kind in inputs).strip(".") or "signal_matrix"
     folder = lb_home() / "links" / digest({kind: str(path) for kind, path in inputs.items()}) / name
     for number, path in enumerate(inputs.values(), 1):
         own = folder / str(number)

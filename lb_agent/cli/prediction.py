@@ -26,7 +26,8 @@ def predict(model: Path, out: Path | None, workers: int | None, **flags: Any) ->
     from lb_agent.headless import run_dataset
     from lb_assets.workspace.prediction_studies import prepare_scoring
 
-    dataset = prepare_scoring(model, dataset_from_flags(**flags), out)
+    stated = any(flags[name] for name in ("label", "case", "control"))
+    dataset = prepare_scoring(model, dataset_from_flags(**flags), out, groups_stated=stated)
     show_dataset(dataset)
     show_summary(run_dataset(dataset, workers=workers, on_step=show_step), dataset.out)
 

@@ -74,11 +74,12 @@ def _headline(found: int, analysed: int, rows: list[dict[str, Any]]) -> str:
     opening = f"{analysed} of {counted(found, 'dataset')} analysed."
     if not rows:
         return f"{opening} Concordance was not assessed: no two compare groups on {MIN_SHARED} of the same features."
-    row = max(rows, key=lambda row: row["shared_features"])
+    row = max(rows, key=lambda row: (not row["shared_sample_ids"], row["shared_features"]))
+    caveat = " They share sample IDs, so this may not be replication." if row["shared_sample_ids"] else ""
     correlation = "" if row["pearson"] is None else f"their effects correlate at r = {row['pearson']:z.2f}, and "
     return (
         f"{opening} {row['source_a']} and {row['source_b']} share {row['shared_features']:,} features: "
-        f"{correlation}{row['replicated']:,} differ in the same direction in both."
+        f"{correlation}{row['replicated']:,} differ in the same direction in both.{caveat}"
     )
 
 

@@ -86,12 +86,18 @@ def model_headline(results: Results) -> list[str]:
         area = f"{row['auc']:.2f} (95% CI {row['auc_low']:.2f} to {row['auc_high']:.2f})"
         if row["evaluation"] == "validation":
             sentence = f"The frozen model has an AUC of {area} in {row['cases'] + row['controls']:,} new people"
+            if (frozen := record.frozen) and frozen.judged_on.casefold() != frozen.trained_for.casefold():
+                sentence += f", for {frozen.judged_on} (it was trained for {frozen.trained_for})"
         else:
             sentence = f"A classifier has a cross-validated AUC of {area}"
             rivals = [r for r in tables["model_baselines"] if r["check"] == "alone" and r["auc_low"] > 0.5]
             if rival := max(rivals, key=lambda rival: rival["auc"], default=None):
                 sentence += f", against {rival['auc']:.2f} from {rival['column']} alone"
         sentences.append(sentence + ("." if row["auc_low"] > 0.5 else ", which may be chance."))
+    if record.frozen and record.frozen.other_scale:
+        sentences.append(
+            "Only one of the two cohorts seems to hold logarithms: put both on one scale, and score again."
+        )
     if results.signals("cohort_shift"):
         sentences.append("The scored samples differ from the training set, so its thresholds may not hold.")
     return sentences
@@ -114,7 +120,8 @@ def _about(model: Row, rows: list[Row]) -> list[Row]:
 def _method(record: Models) -> Iterator[str]:
     if frozen := record.frozen:
         yield (
-            f"A frozen model, trained on {frozen.cases:,} cases and {frozen.controls:,} controls, scored "
+            f"A frozen model{f' of {frozen.trained_for}' if frozen.trained_for else ''}, "
+            f"trained on {frozen.cases:,} cases and {frozen.controls:,} controls, scored "
             f"{counted(frozen.scored, 'sample')}. Its predictions were written to tables/predictions.tsv and hashed "
             f"(SHA-256 {frozen.predictions_sha256[:16]}…) before they were compared with any label. "
             f"{frozen.not_evaluated}"

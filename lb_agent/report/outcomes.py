@@ -48,6 +48,9 @@ def outcome_headline(results: Results) -> list[str]:
     if associations := results.signals("survival_association"):
         subjects = dict.fromkeys(signal.details["in_short"] for signal in associations)
         sentences.append(f"Survival ({design.duration}) is associated with {listing(subjects)}.")
+    survival = load_record(results.dataset, "outcomes", Outcomes).survival
+    if survival and survival.not_assessed:
+        sentences.append(f"Survival was not assessed. {survival.not_assessed}")
     return sentences
 
 

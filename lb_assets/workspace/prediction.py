@@ -16,7 +16,7 @@ from lb_assets.cohort.prediction.baselines import batch_rows, covariate_rows
 from lb_assets.cohort.prediction.cross_validation import cross_validate
 from lb_assets.cohort.prediction.ensemble import ACROSS_ASSAYS
 from lb_assets.cohort.prediction.figures import draw_curves
-from lb_assets.cohort.prediction.frozen import predict, prediction_table, unblind
+from lb_assets.cohort.prediction.frozen import judged_classes, predict, prediction_table, unblind
 from lb_assets.cohort.prediction.inputs import Source, is_sex_linked
 from lb_assets.cohort.prediction.leaks import leak_rows
 from lb_assets.cohort.prediction.panels import MIN_CLASS, Panel, make_panels
@@ -56,7 +56,8 @@ def run_study(cohort: Cohort, folder: Path, given_model: Path) -> tuple[Models, 
             _train(study, sorted(set(samples) - set(validation)))
             if validation and not study.record.not_made:
                 _score(study, folder / MODEL_FILE, validation)
-    _note_stacked_samples(study)
+    if study.record.frozen:
+        _note_stacked_samples(study)
     _save(study)
     return study.record, study.rows["model_performance"]
 
@@ -119,7 +120,14 @@ def _score(study: _Study, model_path: Path, samples: list[str]) -> None:
         model_sha256=_sha256(model_path),
         predictions_sha256=sealed,
         not_evaluated=evaluated if isinstance(evaluated, str) else "",
+        trained_for=_against(model.case, model.control),
+        judged_on=_against(*judged_classes(model, study.cohort)[1:]),
+        other_scale=predictions.other_scale,
     )
+
+
+def _against(case: list[str], control: list[str]) -> str:
+    return f"{listing(sorted(case))} against {listing(sorted(control))}"
 
 
 def _note_stacked_samples(study: _Study) -> None:

@@ -1,9 +1,13 @@
 """Frozen studies on disk: the dataset that a stored model scores, and the scores of finished studies."""
 
+import re
+from collections import defaultdict
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from lb_assets.cohort.names import squash
 from lb_assets.errors import InputError
 from lb_assets.formats.files import digest, write_text
 from lb_assets.workspace.outputs import load_tables
@@ -11,21 +15,51 @@ from lb_assets.workspace.registry import Dataset, dataset_at, is_result_folder
 from lb_assets.workspace.stage import stage_folder
 from lb_assets.workspace.stages.models import MODEL_FILE, MODELS, given_model
 
+if TYPE_CHECKING:
+    from lb_assets.cohort.prediction.stored import StoredModel
 
-def prepare_scoring(model: Path, cohort: Dataset, out: Path | None) -> Dataset:
-    """A dataset of its own, with a copy of the model, so that the folder's own results and options stay as they are."""
+_ANY_COLUMNS_CLASS = re.compile(r"[\d.]+|.|yes|no|true|false|pos(itive)?|neg(ative)?|high|low", re.IGNORECASE)
+
+
+def prepare_scoring(model: Path, cohort: Dataset, out: Path | None, *, groups_stated: bool = False) -> Dataset:
+    """A dataset of its own, with a copy of the model, so that the folder's own results and options stay as they are.
+
+    Unless `groups_stated`, it compares the model's classes wherever the sheet has them.
+    """
     from lb_assets.cohort.prediction.stored import read_model
 
     path = model / MODEL_FILE if model.is_dir() else model
     if not path.is_file():
         raise InputError(f"{model} holds no {MODEL_FILE}. lb run writes one when it can train a classifier.")
-    read_model(path)
+    stored = read_model(path)
+    if not groups_stated and (groups := _model_groups(stored, cohort)):
+        cohort = cohort.model_copy(update={"remembered": cohort.remembered.model_copy(update=groups)})
     scoring_id = f"{cohort.id}-scored"
     out = out.expanduser().resolve() if out else cohort.out.with_name(f"{scoring_id}-{digest(path.resolve())[:6]}")
     dataset = cohort.model_copy(update={"id": scoring_id, "out": out})
     with dataset.lock():
         write_text(given_model(dataset), path.read_text(encoding="utf-8"))
     return dataset
+
+
+def _model_groups(model: "StoredModel", cohort: Dataset) -> dict[str, Any]:
+    """The options that name the model's classes in this sheet: in a column of the same name, or the only one."""
+    from lb_assets.cohort.prediction.frozen import spelled_as
+    from lb_assets.workspace.survey.folder import survey_folder
+
+    cells: dict[str, set[str]] = defaultdict(set)
+    for sample in survey_folder(cohort.folder, cohort.options()).usable:
+        for column, cell in sample.cells.items():
+            cells[column].add(cell)
+    found = {}
+    for column, held in cells.items():
+        case, control = (spelled_as(classes, sorted(held)) for classes in (model.case, model.control))
+        if case and control:
+            found[column] = {"label": column, "case": case, "control": control}
+    columns = [column for column in found if squash(column) == squash(model.label)]
+    if not columns and not any(_ANY_COLUMNS_CLASS.fullmatch(name) for name in model.case):
+        columns = list(found)
+    return found[columns[0]] if len(columns) == 1 else {}
 
 
 def headline_scores(result: Path) -> pl.DataFrame:

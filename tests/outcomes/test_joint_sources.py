@@ -4,8 +4,9 @@ from click.testing import CliRunner
 from cohorts import read_tsv, summary, write_fragments, write_sheet, write_table_cohort
 
 from lb_agent.cli.sources import joint
+from lb_agent.report.joint import _headline
 from lb_agent.sources import run_joint_autopilot
-from lb_agent.suites import analyze_cfdna_signal_matrix, run_cfdna_analysis_suite, run_cfdna_plot_suite
+from lb_agent.suites import _linked_folder, analyze_cfdna_signal_matrix, run_cfdna_analysis_suite, run_cfdna_plot_suite
 from lb_assets.errors import InputError
 from lb_assets.workspace.sources import discover_dataset_sources, source_inventory_row, write_joint_source_inventory
 
@@ -76,3 +77,15 @@ def test_the_plot_suite_draws_the_chosen_projection(tmp_path):
 def test_a_suite_without_input_is_refused(tmp_path, inputs):
     with pytest.raises(InputError):
         run_cfdna_analysis_suite(output_dir=tmp_path, **inputs)
+
+
+def test_a_signal_kind_names_no_other_folder(tmp_path):
+    (table := tmp_path / "table.csv").touch()
+    assert _linked_folder({"..": table}).name == "signal_matrix"
+
+
+def test_the_headline_prefers_datasets_of_different_people():
+    same = {"source_a": "a", "source_b": "b", "shared_features": 50, "pearson": 1.0, "replicated": 5}
+    same |= {"shared_sample_ids": 20}
+    assert "may not be replication" in _headline(2, 2, [same])
+    assert "a and c" in _headline(3, 3, [same, same | {"source_b": "c", "shared_sample_ids": 0}])

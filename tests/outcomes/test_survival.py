@@ -7,7 +7,7 @@ from outcome_cohorts import cohort_with, follow_up
 from scipy import stats
 
 from lb_agent.api import run_autopilot
-from lb_assets.cohort.outcomes.endpoint import read_endpoint
+from lb_assets.cohort.outcomes.endpoint import event_coding, read_endpoint, require_plain_coding
 from lb_assets.cohort.outcomes.hazards import cox, kaplan_meier, log_rank, median_survival
 from lb_assets.cohort.outcomes.people import NotAssessed
 from lb_assets.cohort.outcomes.survival import MAX_FEATURES, analyse_survival
@@ -144,3 +144,29 @@ def test_a_sheet_with_times_and_survival_reaches_the_report(tmp_path):
     assert [f.features for f in result.findings if f.kind == "survival_association"] == [["marker"]]
     report = (tmp_path / "out" / "report.md").read_text()
     assert all(text in report for text in ("landmark at 2.96 months", "trajectories.png", "survival_curves.png"))
+
+
+@pytest.mark.parametrize(
+    ("role", "column", "reason"), [("censored", "os_censor", "could mean"), ("event", "pfs_event", "different")]
+)
+def test_an_inferred_status_is_not_guessed(role, column, reason):
+    cohort = cohort_with([[0, 0]], {"os_months": [3, 4], column: [1, 0]}, duration="os_months", **{role: column})
+    with pytest.raises(NotAssessed, match=reason):
+        require_plain_coding(cohort)
+    assert event_coding(cohort) == f"An event is {int(role == 'event')} in column {column}."
+
+
+def test_a_label_of_later_draws_needs_a_landmark():
+    rng = np.random.default_rng(0)
+    sheet = follow_up(rng, np.zeros(60)) | {"label": ["detected", "undetected"] * 30, "draw_days": [60] * 60}
+    cohort = cohort_with(rng.normal(size=(2, 60)), sheet, time="draw_days", **ENDPOINT)
+    assert analyse_survival(cohort).labelled is None
+    assert analyse_survival(cohort, 2).labelled
+
+
+def test_a_refused_status_is_in_the_headline(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    ids, values = [f"s{number}" for number in range(12)], np.random.default_rng(0).normal(size=(12, 5))
+    pl.DataFrame({"feature": list("abcde")} | dict(zip(ids, values, strict=True))).write_csv(folder / "markers.csv")
+    write_sheet(folder, ids, os_months=range(12), dead=[1, 2] * 6)
+    assert "Use 1 and 0" in run_autopilot(folder, out=tmp_path / "out", budget=0, **ENDPOINT).headline

@@ -140,3 +140,40 @@ def test_predict_and_compare_from_the_command_line(tmp_path):
     (unrelated / "proteins.tsv").write_text((unrelated / "proteins.tsv").read_text().replace("\nf", "\ng"))
     assert "cannot score" in lb("predict", tmp_path / "model/model.json", unrelated, "--out", tmp_path / "no", status=2)
     assert "holds no model.json" in lb("predict", training, other, status=2)
+
+
+def test_a_model_is_judged_on_its_own_classes(model_file, tmp_path):
+    (folder := tmp_path / "new").mkdir()
+    rows = [[f"proteins{row}", *values] for row, values in enumerate(planted(20, seed=1))]
+    (folder / "proteins.csv").write_text("\n".join(",".join(map(str, row)) for row in [["id", *names(20)], *rows]))
+    sheet = zip(names(20), ["case"] * 10 + ["control"] * 10, ["Cancer", "Healthy"] * 10, strict=True)
+    (folder / "samples.csv").write_text("\n".join(map(",".join, [("sample_id", "group", "truth"), *sheet])))
+    lb("predict", model_file, folder, "--out", tmp_path / "own", "--budget", 0)
+    assert summary(tmp_path / "own")["models"][0]["auc"] > 0.85
+    said = lb("predict", model_file, folder, "--out", tmp_path / "stated", "--label", "group", "--budget", 0)
+    assert "for case against control (it was trained for cancer against healthy)" in said
+
+
+@pytest.mark.parametrize("other", ["Healthy", "benign"])
+def test_a_class_of_the_model_never_changes_sides(model_file, tmp_path, other):
+    data = cohort(matrix(planted(20, seed=1), names(20)), group=["Cancer", other] * 10)
+    data.design.case, data.design.control = [other], ["Cancer"]
+    record, tables = study(data, tmp_path / "out", model_file)
+    assert record.frozen.not_evaluated if other == "benign" else tables["model_performance"]["auc"][0] > 0.85
+
+
+def test_logarithms_given_to_a_model_of_abundances_are_noticed():
+    model = trained(cohort(matrix(2**TRAINING, names(50, "train"), scale="abundance")))
+    logged = cohort(matrix(planted(4), names(4), scale="log"))
+    assert predict(model, logged, logged.sample_ids).other_scale
+
+
+def test_a_patient_merged_with_a_duplicate_is_still_recognised():
+    data = cohort(matrix(TRAINING, names(50, "train")), patient=names(50, "person"))
+    model = trained(data.with_duplicates([("train000", "train002")]))
+    assert all(predictions(model, planted(2, seed=1), patient=["person000", "person002"]).shared)
+
+
+def test_nothing_is_shared_with_training_without_a_validation_set(tmp_path):
+    _, tables = study(cohort(matrix(planted(20), names(20)), also_in=["second.csv"] + [""] * 19), tmp_path)
+    assert "shared_samples" not in tables

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from lb_assets.cohort.data import Cohort
-from lb_assets.cohort.names import squash
+from lb_assets.cohort.names import squash, words
 from lb_assets.cohort.outcomes.people import NotAssessed, samples_by_person
 from lb_assets.cohort.outcomes.times import number_in, unit_in_name
 from lb_assets.wording import listing
@@ -12,6 +12,7 @@ from lb_assets.wording import listing
 # The leading digit is cBioPortal's, as in "1:DECEASED".
 _HAPPENED = r"1?(event|dead|death|died|deceased|progress(ed|ion)|relapsed?|recurred(progressed)?|recurrence)"
 _DID_NOT = r"0?(censor(ed)?|alive|living|no(event|progression|relapse|recurrence)|(disease|progression|event)free)"
+_ENDPOINT = re.compile(r"(os|pfs|dfs|rfs|efs)\b")
 _FLAGS = {"true": True, "t": True, "yes": True, "y": True, "false": False, "f": False, "no": False, "n": False}
 
 
@@ -56,6 +57,32 @@ def read_endpoint(cohort: Cohort) -> Endpoint:
     if not patients:
         raise NotAssessed(f"No patient has both a number in column {design.duration} and a status in {status}.")
     return Endpoint(design.duration, unit_in_name(design.duration), patients, left_out)
+
+
+def event_coding(cohort: Cohort) -> str:
+    """A sentence that says which cells were read as events."""
+    design = cohort.design
+    status = design.event or design.censored or ""
+    cells = sorted(set(filter(None, cohort.cells(status, cohort.sample_ids))))
+    events = [cell for cell in cells if _happened(cell, status, bool(design.event))]
+    return f"An event is {' or '.join(events)} in column {status}." if events else ""
+
+
+def require_plain_coding(cohort: Cohort) -> None:
+    """For columns that the user did not name. Sheets put 1 for an event under "censor" as often as 0."""
+    duration, event, censored = cohort.design.duration, cohort.design.event, cohort.design.censored
+    numeric = any(number_in(cell) is not None for cell in cohort.cells(censored, cohort.sample_ids) if cell)
+    if numeric and not squash(censored or "").endswith("censored"):
+        raise NotAssessed(
+            f"In column {censored}, 1 could mean an event or none. Pass --event {censored} if it is an event, "
+            f"and --censored {censored} if not."
+        )
+    endpoints = {match[1] for name in (duration, event, censored) if (match := _ENDPOINT.match(words(name or "")))}
+    if len(endpoints) > 1:
+        raise NotAssessed(
+            f"Columns {duration} and {event or censored} seem to be of different endpoints. "
+            "Pass --duration, and --event or --censored."
+        )
 
 
 def _happened(cell: str, column: str, true_is_event: bool) -> bool:

@@ -10,7 +10,7 @@ from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.outcomes.endpoint import Endpoint
 from lb_assets.cohort.outcomes.people import Floats, NotAssessed, as_units
 from lb_assets.cohort.outcomes.times import DAYS_IN
-from lb_assets.cohort.outcomes.trajectories import Courses
+from lb_assets.cohort.outcomes.trajectories import Courses, read_courses
 from lb_assets.cohort.units import Units
 
 MIN_EVENTS = 10
@@ -60,7 +60,26 @@ def label_set(cohort: Cohort, endpoint: Endpoint, landmark: float | None) -> Ris
             f"Column {label} seems to be learned during follow-up, which favours those who live longer. "
             "Pass --landmark with the time by which it was known."
         )
+    if landmark is None and _mostly_drawn_later(cohort, members):
+        raise NotAssessed(
+            f"Most patients have {label} only for draws after the start, which they had to survive to give. "
+            "Pass --landmark with the time by which it was known, or 0 if it was known at the start."
+        )
     return risk_set(endpoint, members, landmark or 0)
+
+
+def _mostly_drawn_later(cohort: Cohort, members: dict[str, list[str]]) -> bool:
+    """Only times with a unit count: bare numbers may be those of visits."""
+    try:
+        courses = read_courses(cohort)
+    except NotAssessed:
+        return False
+    firsts = [
+        min((time for time, drawn in courses.people[person].items() if set(drawn) & set(samples)), default=0)
+        for person, samples in members.items()
+        if samples
+    ]
+    return bool(courses.timeline.unit) and 2 * sum(first > 0 for first in firsts) > len(firsts)
 
 
 def untimed_set(cohort: Cohort, endpoint: Endpoint, landmark: float | None) -> RiskSet:

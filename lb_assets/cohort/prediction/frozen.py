@@ -1,5 +1,7 @@
 """A stored model scores new samples in two steps: `predict` reads no label, and `unblind` changes no score."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,13 +28,17 @@ LEAST_FEATURES_FOUND = 0.8
 
 @dataclass(frozen=True)
 class Predictions:
-    """`scores` are by model, NaN where a draw lacks its assays. `shared` says why a draw is not independent."""
+    """`scores` are by model, NaN where a draw lacks its assays. `shared` says why a draw is not independent.
+
+    `other_scale` is true if logarithms seem to have met a model of unlogged values, or the reverse.
+    """
 
     draws: list[Draw]
     scores: dict[str, Floats]
     shared: list[str | None]
     shifts: list[dict[str, Any]]
     notes: list[str]
+    other_scale: bool
 
 
 def predict(model: StoredModel, cohort: Cohort, samples: list[str]) -> Predictions:
@@ -59,7 +65,9 @@ def predict(model: StoredModel, cohort: Cohort, samples: list[str]) -> Predictio
         if x.size:
             people = [draw.person for draw, kept in zip(draws, rows, strict=True) if kept]
             shifts.append({"matrix": name} | shift_row(x, people, model.means[name], model.cases, model.controls))
-    return Predictions(draws, scores, shared, shifts, notes)
+    scales = [{source.scale, matched[source.name].info.scale} for source in sources]
+    other_scale = any(pair in ({"log", "counts"}, {"log", "abundance"}) for pair in scales)
+    return Predictions(draws, scores, shared, shifts, notes, other_scale)
 
 
 def prediction_table(model: StoredModel, predictions: Predictions) -> pl.DataFrame:
@@ -81,7 +89,7 @@ def prediction_table(model: StoredModel, predictions: Predictions) -> pl.DataFra
 
 def unblind(model: StoredModel, cohort: Cohort, predictions: Predictions) -> list[Scored] | str:
     """Each model on the same independent, labelled draws; or why there are too few of them."""
-    column, case, control = _classes(model, cohort)
+    column, case, control = judged_classes(model, cohort)
     cells = draw_cells(cohort, column, predictions.draws)
     scorable = np.isfinite(next(iter(predictions.scores.values())))
     rows = np.flatnonzero(
@@ -106,12 +114,25 @@ def unblind(model: StoredModel, cohort: Cohort, predictions: Predictions) -> lis
     return evaluated
 
 
-def _classes(model: StoredModel, cohort: Cohort) -> tuple[str, list[str], list[str]]:
-    """The cohort's own groups, unless it has none or they are the model's the other way round."""
+def judged_classes(model: StoredModel, cohort: Cohort) -> tuple[str, list[str], list[str]]:
+    """The cohort's own groups, unless it has none or they have a class of the model's on the other side."""
     design = cohort.design
-    if design.compares and not set(design.case) & set(model.control):
+    crossed = spelled_as(model.control, design.case) or spelled_as(model.case, design.control)
+    if design.compares and not crossed:
         return design.label or "", design.case, design.control
-    return design.label or model.label, model.case, model.control
+    column = design.label or model.label
+    cells = sorted(set(filter(None, cohort.cells(column, cohort.sample_ids))))
+    return column, spelled_as(model.case, cells) or model.case, spelled_as(model.control, cells) or model.control
+
+
+def spelled_as(classes: list[str], cells: Iterable[str]) -> list[str]:
+    """The `cells` that name one of `classes`. Signs count, since `ER+` is not `ER-`."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[\s_]|(?<=\w)-(?=\w)", "", name.casefold())
+
+    wanted = set(map(plain, classes))
+    return [cell for cell in cells if plain(cell) in wanted]
 
 
 def _match_matrices(sources: list[Source], cohort: Cohort) -> tuple[dict[str, Matrix], list[str]]:

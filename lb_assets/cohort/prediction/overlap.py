@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from pydantic import BaseModel
@@ -34,7 +35,10 @@ class Overlap(BaseModel):
             signs = {
                 "its ID is in the training set": any(_hash(self.salt, name) in samples for name in draw.samples),
                 "it was also in another table": any(cohort.cells(ALSO_IN, draw.samples)),
-                "its patient is in the training set": _hash(self.salt, draw.person) in patients,
+                "its patient is in the training set": any(
+                    key in patients for key in _patient_hashes(self.salt, cohort, draw)
+                ),
+                "it looks like a duplicate of a training sample": _hash(self.salt, draw.person) in patients,
                 "its values are those of a training sample": sum(block in values for block in blocks)
                 >= (1 if len(blocks) == 1 else 2),
             }
@@ -50,11 +54,18 @@ def fingerprint(cohort: Cohort, panel: Panel) -> Overlap:
     return Overlap(
         salt=salt,
         samples=sorted(_hash(salt, sample) for draw in panel.draws for sample in draw.samples),
-        patients=sorted({_hash(salt, draw.person) for draw in panel.draws}),
+        patients=sorted(
+            {key for d in panel.draws for key in (_hash(salt, d.person), *_patient_hashes(salt, cohort, d))}
+        ),
         telling=telling,
         # A block that several training samples have identifies nobody.
         values=sorted(block for block, count in blocks.items() if count <= 2),
     )
+
+
+def _patient_hashes(salt: str, cohort: Cohort, draw: Draw) -> set[str]:
+    """Of the draw's patient as the sheet names them, before any was merged with a duplicate."""
+    return {_hash(salt, key) for key in replace(cohort, same_person={}).patients(draw.samples)}
 
 
 def _telling_columns(values: Floats) -> list[int]:

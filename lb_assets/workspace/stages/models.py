@@ -15,7 +15,10 @@ MODEL_FILE = "model.json"
 
 
 class Frozen(BaseModel):
-    """A stored model's scoring. `cases` and `controls` trained it. `not_evaluated` says why there is no AUC."""
+    """A stored model's scoring. `cases` and `controls` trained it. `not_evaluated` says why there is no AUC.
+
+    `trained_for` and `judged_on` name the classes of the model, and those that its AUC is of.
+    """
 
     cases: int
     controls: int
@@ -23,6 +26,9 @@ class Frozen(BaseModel):
     model_sha256: str
     predictions_sha256: str
     not_evaluated: str = ""
+    trained_for: str = ""
+    judged_on: str = ""
+    other_scale: bool = False
 
 
 class Models(BaseModel):

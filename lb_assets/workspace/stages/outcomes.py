@@ -43,7 +43,8 @@ def _compute(run: StageRun) -> Outcome:
         cohort, landmark = load_cohort(run.dataset), state.options.get("landmark")
         outcomes.classes = _attempt(lambda: _classes(cohort, run.folder)) if has_classes else None
         outcomes.trajectories = _attempt(lambda: _trajectories(cohort, run.folder)) if has_times else None
-        outcomes.survival = _attempt(lambda: _survival(cohort, run.folder, landmark)) if has_endpoint else None
+        stated = bool(state.options.get("event") or state.options.get("censored"))
+        outcomes.survival = _attempt(lambda: _survival(cohort, run.folder, landmark, stated)) if has_endpoint else None
     save_record(run.folder, outcomes)
     analyses: dict[str, Analysis] = {name: analysis for name, analysis in outcomes if analysis}
     return Outcome(
@@ -112,15 +113,19 @@ def _trajectories(cohort: "Cohort", folder: Path) -> Analysis | None:
     )
 
 
-def _survival(cohort: "Cohort", folder: Path, landmark: float | None) -> Analysis:
+def _survival(cohort: "Cohort", folder: Path, landmark: float | None, status_stated: bool) -> Analysis:
+    from lb_assets.cohort.outcomes.endpoint import event_coding, require_plain_coding
     from lb_assets.cohort.outcomes.survival import analyse_survival
     from lb_assets.cohort.outcomes.survival_plots import draw_survival
 
+    if not status_stated:
+        require_plain_coding(cohort)
     survival, design = analyse_survival(cohort, landmark), cohort.design
     endpoint, table = survival.endpoint, survival.table
     save_table(folder, "survival", table)
     events = sum(patient.event for patient in endpoint.patients.values())
     sentences = [f"{counted(len(endpoint.patients), 'patient')} with {counted(events, 'event')}, by {endpoint.column}."]
+    sentences += filter(None, [event_coding(cohort)])
     if tested := table["feature_id"].count():
         sentences.append(f"{counted(tested, 'Cox model')} tested features that were chosen by their variance alone.")
     if terms := [*design.covariates, *filter(None, [design.batch])] * bool(len(table)):
