@@ -37,7 +37,7 @@ def test_f_matches_nested_least_squares(features):
     variance, freedom = moderate(*np.array([(full.mse_resid, full.df_resid) for _, full in fits]).T)
     f = np.array([(reduced.ssr - full.ssr) / 2 for reduced, full in fits]) / variance
     assert_allclose(table["p"], stats.f.sf(f, 2, freedom), rtol=1e-4)
-    assert_allclose(table["padj"], stats.false_discovery_control(table["p"]))
+    assert_allclose(table["padj"], stats.false_discovery_control(table["p_cautious"]))
 
 
 def test_kruskal_wallis_matches_scipy_with_ties_and_gaps():

@@ -85,7 +85,7 @@ def class_design(cohort: Cohort) -> ClassDesign:
 
 
 def class_contrast(matrix: Matrix, design: ClassDesign) -> pl.DataFrame:
-    """One row a feature. A finding rests on `p_cautious`, the larger p-value of the F tests of values and of ranks.
+    """One row a feature. `padj` adjusts `p_cautious`, the larger p-value of the F tests of values and of ranks.
 
     With the values alone, two odd people in a small class are enough for a false discovery.
     """
@@ -94,14 +94,15 @@ def class_contrast(matrix: Matrix, design: ClassDesign) -> pl.DataFrame:
     variance, freedom = moderate(found["within"], found["freedom"])
     f = found["between"] / variance
     p = special.fdtrc(found["class_freedom"], freedom, f)
+    cautious = np.maximum(p, found["p_ranks"])
     columns = {
         "n": found["n"],
         **{f"mean_{name}": found[f"mean_{name}"] for name in design.counts},
         "variance_explained": found["explained"],
         "f": f,
         "p": p,
-        "padj": benjamini_hochberg(p),
-        "p_cautious": np.maximum(p, found["p_ranks"]),
+        "padj": benjamini_hochberg(cautious),
+        "p_cautious": cautious,
         "p_kruskal": found["p_kruskal"],
         "padj_kruskal": benjamini_hochberg(found["p_kruskal"]),
     }
