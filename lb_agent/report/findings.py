@@ -12,6 +12,7 @@ from lb_agent.report.outcomes import outcome_headline
 from lb_agent.report.results import Results
 from lb_assets.assays.follow_ups import EXPLORATORY
 from lb_assets.wording import counted, in_sentence, listing
+from lb_assets.workspace.stages.models import given_model
 
 # Label, and what to do about it. `{}` stands for the samples or columns.
 _KINDS = {
@@ -77,7 +78,10 @@ def headline(results: Results) -> str:
         ]
     else:
         sentences = ["The groups could not be compared: no feature varies and has enough values."]
-    sentences += [*outcome_headline(results), *model_headline(results)]
+    if given_model(results.dataset).exists():
+        sentences = model_headline(results) or sentences  # the scores are what was asked for
+    else:
+        sentences += [*outcome_headline(results), *model_headline(results)]
     if doubtful := list(
         dict.fromkeys(s for signal in results.evaluation.signals if signal.is_finding for s in signal.samples)
     ):

@@ -17,7 +17,8 @@ _ENDPOINT = r"(os|pfs|dfs|rfs|efs|surv|survival|overall survival|follow ?up|fu)"
 _PATTERNS = {
     "patient": r"(patient|subject|donor|participant|individual|person|pt)"
     r"( external)? ?(id|no|number|code|name|identifier)?|pid",
-    "time": r"time ?point|visit|draw|cycle|(collection|draw|sample|sampling) (time|day|date)|day|week|month|time",
+    "time": r"time ?point|visit|draw|cycle|(collection|draw|sample|sampling) (time|date|(day|week|month)s?)"
+    r"|day|week|month|time",
     "batch": r"(.* )?(batch|plate|flow ?cell)( .*|\d)?|(seq|sequencing) run",
     "site": r"((collection|study|clinical) )?(site|centre|center|hospital|clinic|institution)( id| name)?",
     "age": r"age( (in )?(years|yrs|y)| at .*)?",
@@ -25,7 +26,7 @@ _PATTERNS = {
     "duration": rf"{_ENDPOINT}( ?(time|days|weeks|months|years))?"
     r"|(time|days|months) to (event|death|progression)|duration",
     "event": rf"({_ENDPOINT} )?event|{_ENDPOINT} status|death|dead|died|deceased|vital status",
-    "censored": rf"({_ENDPOINT} )?censor(ed)?",
+    "censored": rf"({_ENDPOINT} )?(censor(ed)?|cnsr)|alive|event free",
 }
 _SUBGROUP = re.compile(r"\b(stage|subtype|histology)\b|^(tumou?r|cancer|sample) type$")
 _VALIDATION = re.compile(r"\b(val|valid|validation|test|hold ?out|external)\b")

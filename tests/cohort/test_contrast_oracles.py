@@ -51,7 +51,7 @@ def test_t_test_and_interval_with_missing_values(rng, paired):
     expected = stats.ttest_rel(**options) if paired else stats.ttest_ind(**options)
     close(table["p"], expected.pvalue)
     close([table["ci_low"], table["ci_high"]], expected.confidence_interval())
-    close(table["padj"], multipletests(expected.pvalue, method="fdr_bh")[1])
+    close(table["padj_moderated"], multipletests(expected.pvalue, method="fdr_bh")[1])
 
 
 def test_a_feature_that_varies_more_than_the_rest_keeps_its_own_variance(rng):

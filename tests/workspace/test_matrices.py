@@ -289,3 +289,9 @@ def test_moderated_t_agrees_with_limma(shared_data, folder, table, expected):
         ours.select("p", "padj_moderated"), limma.select("P.Value", "adj.P.Val"), rtol=0, atol=1e-6
     )
     np.testing.assert_allclose(ours["p"].log(), limma["P.Value"].log(), rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("table", [frame().select("gene", "S0"), by_sample().head(1)])
+def test_one_sample_alone_is_a_matrix(folder, table):
+    table.write_csv(folder / "m.csv")
+    np.testing.assert_array_equal(only_matrix(analyse(folder)).values, VALUES[:, :1])

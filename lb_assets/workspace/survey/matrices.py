@@ -22,7 +22,7 @@ def add_matrices(state: DataState, inventory: Inventory, tables: Tables, from_sh
         ids = {name: from_sheet.get(sample_key(name), name) for layout in members for name in layout.samples}
         if (
             known
-            and len(known.intersection(ids.values())) < MIN_SAMPLE_COLUMNS
+            and len(known.intersection(ids.values())) < min(MIN_SAMPLE_COLUMNS, len(ids))
             and members[0].file not in tables.declarations
         ):
             inventory.ignored |= {

@@ -183,6 +183,8 @@ def _data_tables(
             data.append(layout)
         if not beside and count >= MIN_FEATURES_ALONE and (mostly or not named[id(layout)]):
             data.append(layout)
+    if not data and not has_reads:  # one or two patients, as for `lb predict`
+        data = [layout for layout in singles if len(layout.features) >= MIN_FEATURES_BESIDE_DATA]
     # A workbook's small worksheets are summaries of its large ones.
     largest = {layout.file: len(layout.samples) for layout in sorted(data, key=lambda layout: len(layout.samples))}
     data = [layout for layout in data if 10 * len(layout.samples) > largest[layout.file]]
