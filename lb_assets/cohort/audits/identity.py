@@ -15,6 +15,7 @@ MIN_FEATURES = 20
 MIN_SHARED, SHARED_FOLD = 10, 6  # molecules, and their excess over chance
 CLOSE, CLOSE_Z, MIN_CORRELATION = 0.8, -8, 0.45  # all at once; distances are relative to the usual nearest
 IDENTICAL = 0.1
+_NEIGHBOURS = 2
 STRAY_Z = 4.5
 EITHER = "either"
 _SCHEMA = {
@@ -71,9 +72,11 @@ def _by_profile(cohort: Cohort, matrix: Matrix) -> list[Pair] | None:
             if strays.keys() & {first, second} and gaps[first] > CLOSE * np.median(to_own[np.isfinite(to_own)]):
                 continue
             correlated = products[first, second] / np.sqrt(sizes[first] * sizes[second]) > MIN_CORRELATION
-            flagged = bool(
-                closeness < IDENTICAL or (z[first] < CLOSE_Z and correlated and not _both_deep(matrix, first, second))
-            )
+            # In a tight batch of similar samples, every sample has a close neighbour.
+            beyond = min(_NEIGHBOURS + int(same_person[second].sum()), np.isfinite(to_others[first]).sum()) - 1
+            alone = gaps[first] < CLOSE * np.sort(to_others[first])[beyond]
+            stands_out = z[first] < CLOSE_Z and correlated and alone and not _both_deep(matrix, first, second)
+            flagged = bool(closeness < IDENTICAL or stands_out)
             if flagged:
                 strays = {stray: match for stray, match in strays.items() if stray not in (first, second)}
             one, other = sorted([matrix.samples[first], matrix.samples[second]])
