@@ -15,7 +15,7 @@ _EXPORTS = {
     "execute_assistant_task": "lb_agent.api",
     "extract_result_signals": "lb_agent.api",
     "list_feature_specs": "lb_assets.assays.registry",
-    "measure_file": "lb_assets.workspace.sample_scan",
+    "measure_file": "lb_assets.workspace.single_sample",
     "plan_assistant_tasks": "lb_agent.api",
     "run_autopilot": "lb_agent.api",
     "run_cfdna_analysis_suite": "lb_agent.suites",

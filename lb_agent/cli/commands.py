@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lb_agent.cli.options import (
-    EXISTING_FILE,
     PATH,
     Commands,
     DatasetCommand,
@@ -20,6 +18,7 @@ from lb_agent.cli.options import (
     workers_option,
 )
 from lb_agent.cli.prediction import COMMANDS as PREDICTION_COMMANDS
+from lb_agent.cli.single_sample import COMMANDS as SAMPLE_COMMANDS
 from lb_agent.cli.sources import COMMANDS as SOURCE_COMMANDS
 from lb_assets import __version__
 
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
 
 @click.group(
     cls=Commands,
-    commands=[*PREDICTION_COMMANDS, *SOURCE_COMMANDS],
+    commands=[*PREDICTION_COMMANDS, *SAMPLE_COMMANDS, *SOURCE_COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="plasmagraph")
@@ -38,35 +37,6 @@ def main() -> None:
     # Imports make many objects and little garbage. Collecting often, and again at exit, costs a fifth of start-up.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-
-
-@main.command()
-@click.argument("file", type=EXISTING_FILE)
-@click.option("--out", type=PATH, required=True, help="The folder for summary.json, the tables and the store.")
-@click.option("--reference", type=EXISTING_FILE, help="The genome that the reads were aligned to, as FASTA or 2bit.")
-@click.option(
-    "--min-mapq",
-    type=click.IntRange(0, 255),
-    help="The least MAPQ of both mates; by default 30, and 20 for end motifs.",
-)
-@click.option("--cache", type=PATH, help="Where a FASTA is kept in packed form; in LB_HOME by default.")
-@workers_option
-def fragments(
-    file: Path, out: Path, reference: Path | None, min_mapq: int | None, cache: Path | None, workers: int | None
-) -> None:
-    """Measure one BAM, CRAM, SAM or fragment file, without Dagster."""
-    # The matrices here are tiny, and idle library threads would cost more than they save.
-    for variable in ("OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
-        os.environ.setdefault(variable, "1")
-    from lb_agent.cli.display import show_sample
-    from lb_assets.workspace.progress import byte_progress
-    from lb_assets.workspace.sample_scan import measure_file
-
-    with byte_progress(file.stat().st_size, file.name) as bar:
-        summary = measure_file(
-            file, out, reference=reference, min_mapq=min_mapq, cache=cache, workers=workers, on_progress=bar.update
-        )
-    show_sample(summary, out)
 
 
 @main.command(cls=DatasetCommand)
@@ -122,7 +92,7 @@ def add(**flags: Any) -> None:
     dataset = dataset_from_flags(**flags)
     show_dataset(dataset)
     state = survey_folder(dataset.folder, dataset.options())
-    if state.blockers and any(sample.reads or sample.tables for sample in state.samples):
+    if state.blockers and any(sample.kinds for sample in state.samples):
         raise UnusableInput(state.blockers[0])
     for blocker in state.blockers:
         click.echo(f"Waiting  {blocker}")

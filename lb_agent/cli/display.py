@@ -24,8 +24,8 @@ _LINES_SHOWN = 20
 
 
 def show_sample(summary: SampleSummary, out: Path) -> None:
-    for measure in FEATURE_BOOK["fragmentomics"].measures:
-        if measure.headline:
+    for measure in (measure for spec in FEATURE_BOOK.values() for measure in spec.measures):
+        if measure.headline and measure.name in summary.measures:
             why = summary.not_assessed.get(measure.name)
             click.echo(
                 f"{measure.title:<24}{measure.show(summary.measures[measure.name])}" + (f": {why}" if why else "")

@@ -1,5 +1,6 @@
 """Command-line plumbing: dataset options derived from their model, and exit statuses."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
@@ -40,18 +41,31 @@ class DatasetCommand(click.Command):
 
     @cached_property
     def _dataset_params(self) -> list[click.Parameter]:
+        from lb_assets.assays.settings import AssaySettings
         from lb_assets.workspace.options import Options
 
-        params: list[click.Parameter] = [click.Argument(["folder"], type=PATH)]
-        for name, field in Options.model_fields.items():
-            kind = get_args(field.annotation)[0]
-            metavar = "A,B" if get_origin(kind) is Annotated else {Path: "PATH", int: "N", float: "N"}.get(kind, "TEXT")
-            flag = f"--{name.replace('_', '-')}"
-            params.append(click.Option([flag], metavar=metavar, multiple=metavar == "A,B", help=field.description))
-        return [*params, click.Option(["--reset"], is_flag=True, help="Forget the remembered options first.")]
+        reset = click.Option(["--reset"], is_flag=True, help="Forget the remembered options first.")
+        names = sorted(
+            Options.model_fields, key=lambda name: name in AssaySettings.model_fields and name != "reference"
+        )
+        return [click.Argument(["folder"], type=PATH), *model_options(names), reset]
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         return [*self._dataset_params, *super().get_params(ctx)]
+
+
+def model_options(names: Iterable[str]) -> list[click.Parameter]:
+    """A flag for each of these fields of `Options`."""
+    from lb_assets.workspace.options import Options
+
+    params: list[click.Parameter] = []
+    for name in names:
+        field = Options.model_fields[name]
+        kind = get_args(field.annotation)[0]
+        metavar = "A,B" if get_origin(kind) is Annotated else {Path: "PATH", int: "N", float: "N"}.get(kind, "TEXT")
+        flag = f"--{name.replace('_', '-')}"
+        params.append(click.Option([flag], metavar=metavar, multiple=metavar == "A,B", help=field.description))
+    return params
 
 
 def dataset_from_flags(folder: Path, *, out: Path | None = None, reset: bool = False, **flags: Any) -> "Dataset":

@@ -139,7 +139,7 @@ def _typical(results: Results) -> list[str]:
         f"{measure.title.lower()} {measure.show(float(samples.select(pl.median(measure.name)).item()))}"
         for spec in results.specs
         for measure in spec.measures
-        if measure.headline and spec.reads_fragment_store and samples[measure.name].count()
+        if measure.headline and spec.name == "fragmentomics" and samples[measure.name].count()
     ]
     return [f"{'The typical sample has' if len(samples) > 1 else 'It has'}: {'; '.join(parts)}."] if parts else []
 

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from lb_assets.assays.settings import AssaySettings
 from lb_assets.formats.kinds import FileKind
 
-Measures = dict[str, int | float | None]
+Measures = dict[str, int | float | str | None]
 
 
 class _Frozen(BaseModel):
@@ -16,7 +17,7 @@ class _Frozen(BaseModel):
 
 
 class Measure(_Frozen):
-    """One number for each sample: a column of `samples.tsv`. `style` is a Python format."""
+    """One number for each sample: a column of `samples.tsv`. `style` is a Python format, `s` for text."""
 
     name: str
     title: str
@@ -26,7 +27,7 @@ class Measure(_Frozen):
     compared: bool = False
     headline: bool = False
 
-    def show(self, value: float | None) -> str:
+    def show(self, value: float | str | None) -> str:
         return "not assessed" if value is None else f"{value:{self.style}} {self.unit}".strip()
 
 
@@ -35,7 +36,7 @@ class Artifact(_Frozen):
 
     kind: Literal["table", "matrix"]
     name: str
-    needs: Literal["reference", "depth"] | None = None
+    needs: Literal["reference", "depth", "option"] | None = None
 
 
 class QcCheck(_Frozen):
@@ -61,6 +62,10 @@ class FeatureSpec(_Frozen):
     - `sample.measure_sample`, for an assay that `reads_fragment_store`
     - `cohort.collect`, which gives an `AssayOutput`
     - `figures.draw_figures`
+
+    `settings` are the options that `measure_sample` reads, and `cohort_settings` those that only `collect` reads.
+    The assay runs only if one of `needs_one_of` is given.
+    Measures of an assay that `learns_from_controls` depend on labels, and never feed a classifier.
     """
 
     name: str
@@ -70,6 +75,10 @@ class FeatureSpec(_Frozen):
     version: int
     accepts: tuple[FileKind, ...]
     reads_fragment_store: bool = False
+    settings: tuple[str, ...] = ()
+    cohort_settings: tuple[str, ...] = ()
+    needs_one_of: tuple[str, ...] = ()
+    learns_from_controls: bool = False
     depth_measure: str | None = None
     measures: tuple[Measure, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
@@ -78,6 +87,10 @@ class FeatureSpec(_Frozen):
     follow_ups: tuple[str, ...] = ()
     keywords: tuple[str, ...] = ()
     skill: str
+
+    def applies(self, kinds: set[FileKind], settings: AssaySettings) -> bool:
+        is_asked_for = not self.needs_one_of or any(getattr(settings, name) for name in self.needs_one_of)
+        return is_asked_for and not kinds.isdisjoint(self.accepts)
 
     def code(self, module: str) -> Any:
         return import_module(f"{self.package}.{module}")

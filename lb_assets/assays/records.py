@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 from lb_assets.assays.contract import Measures
+from lb_assets.assays.settings import AssaySettings
+from lb_assets.cohort.design import Design
 from lb_assets.cohort.matrix_info import MatrixSource
+from lb_assets.formats.kinds import FileKind
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,34 +33,56 @@ class SampleSummary(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     format_version: int = 1
-    genome_build: str | None
-    min_mapq: int
-    motif_min_mapq: int
-    duplicates: str
-    inputs: list[InputFile]
-    not_assessed: dict[str, str]
-    qc_flags: dict[str, str]
-    notes: list[str]
+    genome_build: str | None = None
+    min_mapq: int | None = None
+    motif_min_mapq: int | None = None
+    duplicates: str | None = None
+    inputs: list[InputFile] = []
+    not_assessed: dict[str, str] = {}
+    qc_flags: dict[str, str] = {}
+    notes: list[str] = []
 
     @property
     def measures(self) -> Measures:
         return self.model_extra or {}
 
 
+def read_summary(folder: Path) -> SampleSummary:
+    return SampleSummary.model_validate_json((folder / SUMMARY_FILE).read_bytes())
+
+
+class DataFile(NamedTuple):
+    """`part` is the sample's name in a file that can hold several."""
+
+    path: Path
+    kind: FileKind
+    part: str | None = None
+
+
 @dataclass(frozen=True)
 class AssayInput:
-    """`sample_folders` hold what `measure_sample` wrote. `locate` finds the files of `matrices`."""
+    """`sample_folders` hold what `measure_sample` wrote. `locate` finds the files of `matrices`.
 
-    sample_folders: dict[str, Path]
-    matrices: list[MatrixSource]
-    locate: Callable[[str], Path]
-    reference: Path | None
-    taken_names: set[str]
+    `sample_files` are the other files that the contract accepts, and `sheet` has each sample's cells.
+    """
+
+    settings: AssaySettings
+    cache: Path
+    sample_folders: dict[str, Path] = field(default_factory=dict)
+    sample_files: dict[str, list[DataFile]] = field(default_factory=dict)
+    matrices: list[MatrixSource] = field(default_factory=list)
+    locate: Callable[[str], Path] = Path
+    taken_names: set[str] = field(default_factory=set)
+    design: Design = field(default_factory=Design)
+    sheet: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class AssayOutput:
-    """`notes` tell the reader what was done to this cohort; `methods` is a paragraph for a paper."""
+    """`notes` tell the reader what was done to this cohort; `methods` is a paragraph for a paper.
+
+    `failed_samples` have a reason each. `exports` are files for the result folder, each with what writes it.
+    """
 
     measures: dict[str, Measures]
     matrices: list["Matrix"]
@@ -66,3 +91,5 @@ class AssayOutput:
     tables: dict[str, "pl.DataFrame"] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+    failed_samples: dict[str, str] = field(default_factory=dict)
+    exports: dict[str, Callable[[Path], object]] = field(default_factory=dict)

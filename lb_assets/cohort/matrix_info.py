@@ -11,13 +11,17 @@ Orientation = Literal["features_in_rows", "samples_in_rows", "one_sample"]
 
 
 class MatrixInfo(BaseModel):
-    """`depth_measure` is the sample measure that its counting noise depends on. `regional` features are loci."""
+    """`depth_measure` is the sample measure that its counting noise depends on. `regional` features are loci.
+
+    A matrix is not `modelled` if labels went into its values.
+    """
 
     name: str
     title: str
     noun: str = "features"
     assay: str = ""
     compared: bool = True
+    modelled: bool = True
     scale: Scale = "linear"
     depth_measure: str | None = None
     regional: bool = False

@@ -11,6 +11,7 @@ from lb_assets.formats.assay_json import SUFFIX as DECLARATION_SUFFIX
 from lb_assets.formats.files import open_decompressed
 from lb_assets.formats.fragment_layout import HEAD_BYTES, find_layout, resembles_regions, why_not_fragments
 from lb_assets.formats.kinds import FileKind
+from lb_assets.formats.segments import copy_number_kind
 from lb_assets.formats.table_cells import WORKBOOK_SUFFIXES
 from lb_assets.formats.twobit import MAGIC as TWOBIT_MAGIC
 
@@ -81,6 +82,8 @@ def _by_content(head: bytes, name: str) -> Recognition:
         return Recognition("table")
     if b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
         return Recognition("other", "a binary format that is not read")
+    if kind := copy_number_kind(head, name):
+        return Recognition(kind)
     if layout := find_layout(head):
         if reason := why_not_fragments(layout):
             if re.search(r"\.(csv|tsv|txt)(\.gz)?$", name, re.IGNORECASE):

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from lb_assets.assays.contract import FeatureSpec
 from lb_assets.assays.records import SUMMARY_FILE
 from lb_assets.assays.registry import FEATURE_BOOK
+from lb_assets.assays.settings import AssaySettings
 from lb_assets.formats.files import digest, file_identity
 from lb_assets.formats.kinds import FileKind
-from lb_assets.workspace.home import cache_folder
-from lb_assets.workspace.options import Options
 from lb_assets.workspace.state import DataState, Sample
 
 SCAN_VERSION = 1  # raise with any change to what the scan keeps
@@ -17,17 +17,15 @@ STORE_FILE = "fragments.store"
 
 
 class SampleTask(BaseModel):
-    """All that a worker needs to scan and measure one sample."""
+    """All that a worker needs to scan and measure one sample. `assays` have the key of their settings."""
 
     sample_id: str
     reads: list[tuple[Path, FileKind]]
     size: int
-    reference: Path | None
-    min_mapq: int | None
-    assays: list[str]
+    settings: AssaySettings
+    assays: dict[str, str]
     cache: Path
     reads_key: str
-    parameters_key: str
 
     @property
     def store(self) -> Path:
@@ -35,10 +33,10 @@ class SampleTask(BaseModel):
 
     @property
     def failure_file(self) -> Path:
-        return self.store.with_name(f"{self.parameters_key}.failed")
+        return self.store.with_name(f"{digest(self.assays)}.failed")
 
     def folder(self, assay: str) -> Path:
-        return self.store.with_name(f"{assay}-{FEATURE_BOOK[assay].version}-{self.parameters_key}")
+        return self.store.with_name(f"{assay}-{self.assays[assay]}")
 
     @property
     def is_measured(self) -> bool:
@@ -50,16 +48,20 @@ class SampleTask(BaseModel):
 
 
 def sample_task(state: DataState, sample: Sample) -> SampleTask:
-    options = Options.model_validate(state.options)
+    settings = state.settings()
     reads = [(state.locate(name), kind) for name, kind in sample.reads.items()]
+    specs = [FEATURE_BOOK[name] for name in state.signal_families]
     return SampleTask(
         sample_id=sample.sample_id,
         reads=reads,
         size=sum(path.stat().st_size for path, _ in reads),
-        reference=state.reference,
-        min_mapq=options.min_mapq,
-        assays=[name for name in state.signal_families if FEATURE_BOOK[name].reads_fragment_store],
-        cache=cache_folder(options.cache),
+        settings=settings,
+        assays={spec.name: _settings_key(spec, settings) for spec in specs if spec.reads_fragment_store},
+        cache=state.cache,
         reads_key=digest(SCAN_VERSION, [(path.name, file_identity(path)) for path, _ in reads]),
-        parameters_key=digest(state.reference and file_identity(state.reference), options.min_mapq),
     )
+
+
+def _settings_key(spec: FeatureSpec, settings: AssaySettings) -> str:
+    files = [file_identity(path) for path in settings.files(spec.settings)]
+    return digest(spec.version, [getattr(settings, name) for name in spec.settings], files)

@@ -82,5 +82,6 @@ def _stores(dataset: Dataset) -> dict[str, tuple[Path, int]]:
     tasks = load_record(dataset, "sample_scans", Scans).tasks
     require_cached(tasks, None)
     return {
-        task.sample_id: (task.store, DEFAULT_MIN_MAPQ if task.min_mapq is None else task.min_mapq) for task in tasks
+        task.sample_id: (task.store, DEFAULT_MIN_MAPQ if task.settings.min_mapq is None else task.settings.min_mapq)
+        for task in tasks
     }

@@ -71,7 +71,7 @@ def last_change(folder: Path) -> float:
 def input_fingerprint(folder: Path, options: Options) -> str:
     """Changes when any input file or option does."""
     listing = list_folder(folder)
-    outside = {str(path): path.stat() for path in (options.reference, options.sheet) if path and path.exists()}
+    outside = {str(path): path.stat() for path in (*options.files(), options.sheet) if path and path.exists()}
     files = {
         name: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in (listing.files | outside).items()
     }

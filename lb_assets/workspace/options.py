@@ -4,33 +4,22 @@ import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
+from lb_assets.assays.settings import AssaySettings, Names
 from lb_assets.errors import InputError
 from lb_assets.wording import listing
 
 SETTINGS_FILE = "lb.toml"
 
 
-def _as_list(value: Any) -> Any:
-    """`a,b` and `["a", "b"]` are the same list."""
-    items = value if isinstance(value, list | tuple) else [value]
-    return [part.strip() for item in items for part in str(item).split(",") if part.strip()]
-
-
-Names = Annotated[list[str], BeforeValidator(_as_list)]
-
-
-class Options(BaseModel):
+class Options(AssaySettings):
     """None is "not stated". The command line's flags and their help are derived from these fields."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
-    reference: Path | None = Field(
-        default=None, description="The genome that the reads were aligned to, as FASTA or 2bit."
-    )
     sheet: Path | None = Field(default=None, description="The sample sheet.")
     assay: Names | None = Field(default=None, description="Run only these assays.")
     goal: str | None = Field(default=None, description="A question in words, such as 'compare lung with healthy'.")
@@ -63,9 +52,6 @@ class Options(BaseModel):
     )
     subset: Names | None = Field(default=None, description="Analyse only the samples with COLUMN=VALUE.")
     exclude: Names | None = Field(default=None, description="Leave out samples, file patterns or COLUMN=VALUE.")
-    min_mapq: int | None = Field(
-        default=None, ge=0, le=255, description="The least MAPQ of both mates; by default 30, and 20 for end motifs."
-    )
     budget: int | None = Field(
         default=None, ge=0, description="The most follow-ups for one state of the data; 20 by default."
     )
@@ -106,8 +92,13 @@ def parse_options(values: Mapping[str, Any], *, base: Path, source: str) -> Opti
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"{source}: {fault['loc'][0]}: {fault['msg']}.") from error
-    paths = {key: (base / value.expanduser()).resolve() for key, value in options if isinstance(value, Path)}
-    return options.model_copy(update=paths)
+
+    def absolute(value: Any) -> Any:
+        if isinstance(value, list):
+            return [absolute(item) for item in value]
+        return (base / value.expanduser()).resolve() if isinstance(value, Path) else value
+
+    return options.model_copy(update={key: absolute(value) for key, value in options if value is not None})
 
 
 def folder_options(folder: Path) -> Options:

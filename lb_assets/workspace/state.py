@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from lb_assets.assays.settings import AssaySettings
 from lb_assets.cohort.design import Design
 from lb_assets.cohort.matrix_info import MatrixSource
 from lb_assets.formats.archive import unpack
@@ -19,16 +20,30 @@ class FileEntry(BaseModel):
     reason: str
 
 
+class SampleFile(BaseModel):
+    """`part` is the sample's name in a file that can hold several."""
+
+    name: str
+    kind: FileKind
+    part: str | None = None
+
+
 class Sample(BaseModel):
-    """`reads` are the files to scan, `tables` those that hold its features, and `cells` its row of the sheet."""
+    """`reads` are the files to scan, `tables` hold its features and `files` its other data. `cells` are its row."""
 
     sample_id: str
     status: Literal["ok", "failed", "excluded"] = "ok"
     reason: str = ""
     reads: dict[str, FileKind] = {}
     tables: list[str] = []
+    files: list[SampleFile] = []
     genome_build: str | None = None
     cells: dict[str, str] = {}
+
+    @property
+    def kinds(self) -> set[FileKind]:
+        kinds = {*self.reads.values(), *(file.kind for file in self.files)}
+        return kinds | {"table"} if self.tables else kinds
 
 
 class SheetState(BaseModel):
@@ -42,7 +57,7 @@ class SheetState(BaseModel):
 
 
 class DataState(BaseModel):
-    """`blockers` stop a run. `warnings` reach the report."""
+    """`blockers` stop a run. `warnings` reach the report. `resources` are files for options that were not stated."""
 
     format_version: int = 1
     folder: Path
@@ -50,6 +65,7 @@ class DataState(BaseModel):
     signal_families: list[str] = []
     genome_build: str | None = None
     reference: Path | None = None
+    resources: dict[str, Path] = {}
     sheet: SheetState | None = None
     design: Design = Design()
     samples: list[Sample] = []
@@ -64,6 +80,13 @@ class DataState(BaseModel):
     def usable(self) -> list[Sample]:
         return [sample for sample in self.samples if sample.status == "ok"]
 
+    @property
+    def cache(self) -> Path:
+        return cache_folder(Path(self.options["cache"]) if "cache" in self.options else None)
+
+    def settings(self) -> AssaySettings:
+        return AssaySettings.model_validate(self.options | self.resources | {"reference": self.reference})
+
     def overview(self) -> dict[str, Any]:
         """Without the lists of samples and files, for the ledger."""
         counts = {"samples": len(self.usable), "sheet_coverage": self.sheet.coverage if self.sheet else None}
@@ -73,8 +96,7 @@ class DataState(BaseModel):
         """Where a listed file is. A member of an archive is unpacked again if it has left the cache."""
         for archive in self.archives:
             if name.startswith(f"{archive}/"):
-                cache = cache_folder(Path(self.options["cache"]) if "cache" in self.options else None)
-                return unpack(self.folder / archive, cache) / name.removeprefix(f"{archive}/")
+                return unpack(self.folder / archive, self.cache) / name.removeprefix(f"{archive}/")
         return self.folder / name
 
     def analysed_matrices(self) -> list[MatrixSource]:

@@ -24,7 +24,7 @@ from oracle import (
 from lb_assets.errors import InputError
 from lb_assets.formats.fasta import fasta_to_twobit
 from lb_assets.formats.fragment_store import DamagedStore
-from lb_assets.workspace.sample_scan import measure_file
+from lb_assets.workspace.single_sample import measure_file
 
 GENOME = random_bases(20_000, seed=1)
 ALIGNER = {"ID": "bwa"}

@@ -7,7 +7,7 @@ from oracle import bgzf, scan, stored_fragments, write_rows
 
 from lb_assets.errors import InputError
 from lb_assets.formats import fragment_file
-from lb_assets.workspace.sample_scan import measure_file
+from lb_assets.workspace.single_sample import measure_file
 
 ROWS = [("chr1", 100_000 + 90 * n, 100_150 + 91 * n, 20 + n, "+-"[n % 2]) for n in range(40)]
 FRAGMENTS = [(contig, start, end - start, strand == "-", mapq) for contig, start, end, mapq, strand in ROWS]

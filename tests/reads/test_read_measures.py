@@ -14,7 +14,7 @@ from lb_assets.assays.fragmentomics.lengths import length_measures, periodicity
 from lb_assets.assays.fragmentomics.ratios import bin_ratios, window_ratios
 from lb_assets.assays.fragmentomics.tally import ContigTally
 from lb_assets.cohort.loess import loess
-from lb_assets.workspace.sample_scan import measure_file
+from lb_assets.workspace.single_sample import measure_file
 
 TWOBIT = "hg19.chr1.10Mb.2bit"
 COMPLEMENT = str.maketrans("ACGT", "TGCA")

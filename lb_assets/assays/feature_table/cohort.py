@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
+from lb_assets.assays.contract import Measures
 from lb_assets.assays.feature_table.assemble import Block, assemble
 from lb_assets.assays.records import AssayInput, AssayOutput, InputFile
 from lb_assets.cohort.limits import apply_common_limits
@@ -122,7 +123,7 @@ def _limit_cells(name: str, block: Block, sides: np.ndarray) -> pl.DataFrame:
     )
 
 
-def _missing_shares(matrices: list[Matrix]) -> dict[str, dict[str, int | float | None]]:
+def _missing_shares(matrices: list[Matrix]) -> dict[str, Measures]:
     missing: Counter[str] = Counter()
     cells: Counter[str] = Counter()
     for matrix in matrices:

@@ -28,7 +28,7 @@ def collect(given: AssayInput) -> AssayOutput:
         for note in summary.notes:
             noted[note].append(sample)
     notes = [f"{listing(samples)}: {note}" for note, samples in noted.items()]
-    if given.reference is None:
+    if given.settings.reference is None:
         notes.append(
             "End motifs, MDS and GC content were not assessed, and short/long ratios are not GC-corrected, "
             "because there is no reference. Pass --reference with the FASTA or 2bit that the reads were aligned to."
@@ -42,7 +42,7 @@ def collect(given: AssayInput) -> AssayOutput:
         matrices=[
             *_length_matrices(folders),
             *_motif_matrices(folders),
-            *_regional_matrices(folders, corrected=given.reference is not None),
+            *_regional_matrices(folders, corrected=given.settings.reference is not None),
         ],
         tables={
             "read_filters": pl.concat(filters),
@@ -50,7 +50,7 @@ def collect(given: AssayInput) -> AssayOutput:
         },
         inputs=[file for summary in summaries.values() for file in summary.inputs],
         notes=notes,
-        methods=_methods(next(iter(summaries.values())), given.reference),
+        methods=_methods(next(iter(summaries.values())), given.settings.reference),
     )
 
 

@@ -15,6 +15,7 @@ FRAGMENTOMICS = FeatureSpec(
     version=1,
     accepts=READ_KINDS,
     reads_fragment_store=True,
+    settings=("reference", "min_mapq"),
     depth_measure="fragments",
     measures=(
         Measure(

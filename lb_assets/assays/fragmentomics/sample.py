@@ -14,6 +14,7 @@ from lb_assets.assays.fragmentomics.motifs import MOTIFS, end_motif_counts, moti
 from lb_assets.assays.fragmentomics.ratios import bin_ratios, window_ratios
 from lb_assets.assays.fragmentomics.tally import ContigTally, tally_store
 from lb_assets.assays.records import InputFile, SampleSummary
+from lb_assets.assays.settings import AssaySettings
 from lb_assets.errors import InputError
 from lb_assets.formats.fragment_store import FragmentStore
 from lb_assets.formats.genome import SEX_CHROMOSOMES, build_from_extents, build_from_lengths
@@ -22,10 +23,10 @@ from lb_assets.formats.table import write_tsv
 
 
 def measure_sample(
-    store: FragmentStore, folder: Path, *, reference: Reference | None, min_mapq: int | None
+    store: FragmentStore, folder: Path, *, reference: Reference | None, settings: AssaySettings
 ) -> SampleSummary:
     """Write the sample's tables into `folder`, and return its summary. A stated `min_mapq` holds for all."""
-    index = store.index
+    index, min_mapq = store.index, settings.min_mapq
     min_mapq, motif_mapq = (DEFAULT_MIN_MAPQ, DEFAULT_MOTIF_MAPQ) if min_mapq is None else (min_mapq, min_mapq)
     tally = tally_store(store, reference, min_mapq, motif_mapq)
     fates = accounting.record_fates(index, set(tally.contigs), int(tally.histogram.sum()))

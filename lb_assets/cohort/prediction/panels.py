@@ -32,7 +32,7 @@ class Panel:
 
 def make_panels(cohort: Cohort, samples: list[str]) -> Iterator[Panel]:
     """First the matrix that covers most people with all that cover nearly the same; then each other one alone."""
-    matrices = cohort.compared_matrices
+    matrices = [matrix for matrix in cohort.compared_matrices if matrix.info.modelled]
     draws = [draw for group in _by_group(cohort, samples) for draw in join_draws(cohort, matrices, group)]
 
     def covered(chosen: list[Matrix]) -> list[Draw]:

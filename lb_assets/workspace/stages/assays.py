@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from lb_assets.assays.contract import FeatureSpec, Measures
-from lb_assets.assays.records import AssayInput, AssayOutput, InputFile
+from lb_assets.assays.records import AssayInput, AssayOutput, DataFile, InputFile
 from lb_assets.assays.registry import list_feature_specs
 from lb_assets.cohort.matrix_info import MatrixInfo
 from lb_assets.errors import InputError
@@ -30,6 +30,7 @@ class AssayResult(BaseModel):
     notes: list[str] = []
     methods: str = ""
     failure: str = ""
+    failed_samples: dict[str, str] = {}
 
 
 def missing_artifacts(spec: FeatureSpec, rows: dict[str, int], *, has_reference: bool) -> list[str]:
@@ -41,16 +42,25 @@ def missing_artifacts(spec: FeatureSpec, rows: dict[str, int], *, has_reference:
 def _run_assay(spec: FeatureSpec, run: StageRun) -> Outcome:
     state = load_state(run.dataset)
     tasks = [task for task in load_record(run.dataset, "sample_scans", Scans).tasks if spec.name in task.assays]
-    if spec.name not in state.signal_families or (spec.reads_fragment_store and not tasks):
+    files = {
+        sample.sample_id: own
+        for sample in state.usable
+        if (own := [DataFile(state.locate(f.name), f.kind, f.part) for f in sample.files if f.kind in spec.accepts])
+    }
+    if spec.name not in state.signal_families or (spec.reads_fragment_store and not tasks and not files):
         save_record(run.folder, AssayResult())
         return Outcome(status="absent", checks=_checks(spec, {}, []))
     require_cached(tasks, run.workers)
     given = AssayInput(
+        settings=state.settings(),
+        cache=state.cache,
         sample_folders={task.sample_id: task.folder(spec.name) for task in tasks},
+        sample_files=files,
         matrices=state.analysed_matrices(),
         locate=state.locate,
-        reference=state.reference,
         taken_names=_RESERVED_NAMES,
+        design=state.design,
+        sheet={sample.sample_id: sample.cells for sample in state.usable},
     )
     try:
         output: AssayOutput = spec.code("cohort").collect(given)
@@ -83,6 +93,9 @@ def _save(spec: FeatureSpec, output: AssayOutput, folder: Path) -> None:
         save_table(folder, name, table)
     for matrix in output.matrices:
         write_matrix(folder, matrix)
+    for name, write in output.exports.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        write(folder / name)
     result = AssayResult(
         measures=output.measures,
         matrices=[matrix.info.model_copy(update={"assay": spec.name}) for matrix in output.matrices],
@@ -90,6 +103,7 @@ def _save(spec: FeatureSpec, output: AssayOutput, folder: Path) -> None:
         notes=output.notes,
         methods=output.methods,
         failure=" ".join(output.failures),
+        failed_samples=output.failed_samples,
     )
     save_record(folder, result)
 

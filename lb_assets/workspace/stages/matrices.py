@@ -72,13 +72,15 @@ def _join(run: StageRun) -> Outcome:
     rows = [_sample_row(sample, state.design, results, failures) for sample in state.samples]
     schema: dict[str, Any] = dict.fromkeys(("sample_id", "label", "status", "reason"), pl.String)
     for name in state.signal_families:
-        schema |= {m.name: pl.Int64 if m.style.endswith(".0f") else pl.Float64 for m in FEATURE_BOOK[name].measures}
+        schema |= {
+            m.name: pl.String if m.style == "s" else pl.Int64 if m.style.endswith(".0f") else pl.Float64
+            for m in FEATURE_BOOK[name].measures
+        }
     save_table(run.folder, "samples", pl.DataFrame(rows, schema | {"qc_flags": pl.String}), within=".")
     _save_file_tables(run, state, results)
 
-    _save_overlap(run, state, results)
-
     measured = {row["sample_id"] for row in rows if row["status"] == "ok"}
+    _save_overlap(run, state, measured)
     index = CohortIndex(
         design=state.design,
         sheet={sample.sample_id: sample.cells for sample in state.samples if sample.sample_id in measured},
@@ -86,7 +88,7 @@ def _join(run: StageRun) -> Outcome:
         assay_keys={name: record.key for name in results if (record := read_record(run.dataset, name))},
     )
     save_record(run.folder, index)
-    faults = [] if measured else ["No assay gave a result.", *(r.failure for r in results.values() if r.failure)]
+    faults = [] if measured else ["No assay gave a result.", *dict.fromkeys(row["reason"] for row in rows[:10])]
     listed = [{"matrix": info.name, "holds": info.title} for info in index.infos.values()]
     return Outcome(
         facts={"samples": len(measured), "matrices": listed},
@@ -108,6 +110,8 @@ def _sample_row(
         if (measures := result.measures.get(sample.sample_id)) is not None:
             row |= measures | {"status": "ok"}
             flags += FEATURE_BOOK[name].qc_flags(measures)
+        if fault := result.failed_samples.get(sample.sample_id):
+            row["reason"] = f"{row['reason']} {fault}".strip()
     if row["status"] == "failed" and not row["reason"]:
         row["reason"] = " ".join(result.failure for result in results.values() if result.failure)
     return row | {"qc_flags": ",".join(flags)}
@@ -119,7 +123,8 @@ def _save_file_tables(run: StageRun, state: DataState, results: dict[str, AssayR
     inputs = [file for result in results.values() for file in result.inputs]
     data_files = {part.file for source in state.matrices for part in source.parts}
     sheets = [file for file in state.sheet.files if file not in data_files] if state.sheet else []
-    for path in filter(None, [*map(state.locate, sheets), state.reference]):
+    held = dict.fromkeys(file.name for sample in state.usable for file in sample.files)
+    for path in [*map(state.locate, [*held, *sheets]), *state.settings().files()]:
         inputs.append(
             InputFile(name=path.name, size=path.stat().st_size, checksum=cached_checksum(path, run.dataset.work))
         )
@@ -129,7 +134,7 @@ def _save_file_tables(run: StageRun, state: DataState, results: dict[str, AssayR
     save_table(run.folder, "files", pl.DataFrame([file.model_dump() for file in state.files]))
 
 
-def _save_overlap(run: StageRun, state: DataState, results: dict[str, AssayResult]) -> None:
+def _save_overlap(run: StageRun, state: DataState, measured: set[str]) -> None:
     """How many draws each two sources share. Samples under different IDs are one draw by patient and time."""
     import polars as pl
 
@@ -138,10 +143,10 @@ def _save_overlap(run: StageRun, state: DataState, results: dict[str, AssayResul
         return (patient, sample.cells.get(state.design.time or "")) if patient else (sample.sample_id,)
 
     draw_of = {sample.sample_id: draw(sample) for sample in state.usable}
-    sources = {
-        FEATURE_BOOK[name].title: set(result.measures)
-        for name, result in results.items()
-        if FEATURE_BOOK[name].reads_fragment_store
+    sources = {"Reads": {sample.sample_id for sample in state.usable if sample.reads} & measured}
+    sources |= {
+        spec.title: {s.sample_id for s in state.usable if any(f.kind in spec.accepts for f in s.files)} & measured
+        for spec in FEATURE_BOOK.values()
     }
     sources |= {
         source.title: {s for part in source.parts for s in part.sample_of.values()}
@@ -178,6 +183,7 @@ def _save_measure_matrices(run: StageRun, results: dict[str, AssayResult]) -> li
                     assay=name,
                     depth_measure=spec.depth_measure,
                     of_measures=True,
+                    modelled=not spec.learns_from_controls,
                     feature_titles={m.name: m.title for m in spec.measures},
                 )
             )

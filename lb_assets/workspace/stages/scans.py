@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from lb_assets.assays.records import SUMMARY_FILE, SampleSummary
+from lb_assets.assays.records import read_summary
 from lb_assets.errors import InputError
 from lb_assets.wording import listing
 from lb_assets.workspace.builds import off_build
@@ -28,7 +28,7 @@ def fill_cache(tasks: list[SampleTask], workers: int | None) -> tuple[int, dict[
         return 0, {}
     from lb_assets.workspace.sample_map import scan_samples
 
-    if (reference := missing[0].reference) and reference.suffix != ".2bit":
+    if (reference := missing[0].settings.reference) and reference.suffix != ".2bit":
         from lb_assets.formats.reference import Reference
 
         Reference(reference, missing[0].cache)  # pack a FASTA once, not once in each worker
@@ -73,7 +73,7 @@ def _off_build(tasks: list[SampleTask]) -> dict[str, str]:
     """A fragment file shows its build only once it is scanned."""
     builds = {}
     for task in tasks:
-        summary = SampleSummary.model_validate_json((task.folder(task.assays[0]) / SUMMARY_FILE).read_bytes())
+        summary = read_summary(task.folder(next(iter(task.assays))))
         if summary.genome_build:
             builds[task.sample_id] = summary.genome_build
     return off_build(builds, {task.sample_id: listing(path.name for path, _ in task.reads) for task in tasks})

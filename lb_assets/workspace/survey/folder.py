@@ -10,7 +10,7 @@ from lb_assets.cohort.names import find_name
 from lb_assets.cohort.sheet import READS
 from lb_assets.errors import InputError
 from lb_assets.formats.genome import natural_order
-from lb_assets.formats.kinds import READ_KINDS
+from lb_assets.formats.kinds import READ_KINDS, SAMPLE_FILE_KINDS
 from lb_assets.wording import counted, listing
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.state import DataState
@@ -19,6 +19,8 @@ from lb_assets.workspace.survey.layouts import SHEET_NAME
 from lb_assets.workspace.survey.matrices import add_matrices
 from lb_assets.workspace.survey.read_files import sheet_names
 from lb_assets.workspace.survey.reads import add_read_samples, check_builds, find_reference, read_files
+from lb_assets.workspace.survey.resources import find_resources
+from lb_assets.workspace.survey.sample_files import add_sample_files, find_holdings, holding_names
 from lb_assets.workspace.survey.sheets import find_sheets, join_sheets, read_design
 from lb_assets.workspace.survey.tables import Tables, find_tables, sheet_sources
 
@@ -38,21 +40,32 @@ def survey_folder(folder: Path, options: Options) -> DataState:
     for sample in state.samples:
         if sample.status == "ok":
             inventory.used |= dict.fromkeys(sample.reads, f"reads of {sample.sample_id}")
+            inventory.used |= {
+                file.name: f"{file.kind.replace('_', ' ')} of {sample.sample_id if file.part is None else 'samples'}"
+                for file in sample.files
+            }
             inventory.used |= dict.fromkeys(sample.tables, "a feature table")
         else:
-            inventory.ignored |= dict.fromkeys(
-                sample.reads, f"sample {sample.sample_id} {sample.status}: {sample.reason}"
-            )
+            names = [*sample.reads, *(file.name for file in sample.files)]
+            inventory.ignored |= dict.fromkeys(names, f"sample {sample.sample_id} {sample.status}: {sample.reason}")
     state.files = inventory.entries()
-    kinds = {kind for sample in state.usable for kind in [*sample.reads.values(), *("table" for _ in sample.tables)]}
-    state.signal_families = [name for name, spec in FEATURE_BOOK.items() if kinds & set(spec.accepts)]
+    kinds = {kind for sample in state.usable for kind in sample.kinds}
+    assays = _chosen_assays(options) if kinds else []
+    state.signal_families = [name for name in assays if FEATURE_BOOK[name].applies(kinds, state.settings())]
     state.next_actions = _next_actions(state)
     return state
 
 
+def _chosen_assays(options: Options) -> list[str]:
+    chosen = [find_name(name, list(FEATURE_BOOK), "--assay", "known assay") for name in options.assay or FEATURE_BOOK]
+    return [name for name in FEATURE_BOOK if name in chosen]
+
+
 def _find_samples(state: DataState, inventory: Inventory, options: Options) -> None:
-    assays = [find_name(name, list(FEATURE_BOOK), "--assay", "known assay") for name in options.assay or FEATURE_BOOK]
-    accepted = {kind for name in assays for kind in FEATURE_BOOK[name].accepts}
+    accepted = {kind for name in _chosen_assays(options) for kind in FEATURE_BOOK[name].accepts}
+    find_resources(state, inventory, options)
+    for name in inventory.of_kind(*set(SAMPLE_FILE_KINDS) - accepted):
+        inventory.leave_out(name, "data that --assay leaves out")
     for name in () if accepted & set(READ_KINDS) else inventory.of_kind(*READ_KINDS, "intervals"):
         inventory.leave_out(name, "reads, which --assay leaves out")
     find_reference(state, inventory, options.reference)
@@ -60,19 +73,21 @@ def _find_samples(state: DataState, inventory: Inventory, options: Options) -> N
         raise InputError(f"The sheet {options.sheet} does not exist.")
 
     reads, maybe_reads = read_files(inventory, *READ_KINDS), read_files(inventory, "intervals")
-    read_names = {name for names in sheet_names(reads).values() for name in names}
+    holdings = find_holdings(inventory, list(SAMPLE_FILE_KINDS))
+    read_names = {name for names in [*sheet_names(reads).values(), *(h.names for h in holdings)] for name in names}
     tables = find_tables(inventory, options, read_names, wants_data="table" in accepted)
     inventory.ignored |= dict.fromkeys(inventory.of_kind("table"), "a table that is neither a sheet nor a matrix")
     inventory.ignored |= {name.partition(" [")[0]: text for name, text in tables.unreadable.items()}
     options, stated_sheet = _with_declarations(options, tables, inventory)
     sources = ({READS: sheet_names(reads + maybe_reads)} if reads or maybe_reads else {}) | sheet_sources(tables.data)
-    sheets = find_sheets(inventory, tables, sources, stated_sheet)
+    sheets = find_sheets(inventory, tables, sources | holding_names(holdings), stated_sheet)
 
     from_sheet = sample_ids([match for _, match in sheets])
     reads += [file for file in maybe_reads if file.path in from_sheet]
     named = {path for _, match in sheets if match.named_files for path in match.id_of}
     of_reads = {file.path: from_sheet[file.path] for file in reads if file.path in from_sheet}
     sample_of = add_read_samples(state, inventory, reads, of_reads, named)
+    sample_of |= add_sample_files(state, holdings, from_sheet)
     sample_of |= add_matrices(state, inventory, tables, from_sheet)
     if FEATURE_ID in sample_of.values():
         raise InputError(f"A sample cannot be named {FEATURE_ID}.")
@@ -111,7 +126,7 @@ def _require_samples(state: DataState, inventory: Inventory) -> None:
         return
     if faults := [sample.reason for sample in state.samples if sample.status == "failed"]:
         raise InputError("No sample can be read. " + " ".join(faults[:10]))
-    if any(sample.reads or sample.tables for sample in state.samples):
+    if any(sample.kinds for sample in state.samples):
         raise InputError("Every sample is excluded. Check --subset, --exclude and --sample-type, or pass --reset.")
     passed_over = [
         f"{name}: {why.rstrip('.')}." for name, why in inventory.ignored.items() if name not in inventory.used

@@ -1,0 +1,61 @@
+"""The options that assays read. A contract names those that its per-sample measures depend on."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from lb_assets.errors import InputError
+
+
+def _as_list(value: Any) -> Any:
+    """`a,b` and `["a", "b"]` are the same list."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [part.strip() for item in items for part in str(item).split(",") if part.strip()]
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+Paths = Annotated[list[Path], BeforeValidator(_as_list)]
+
+
+class AssaySettings(BaseModel):
+    """None is "not stated"."""
+
+    reference: Path | None = Field(
+        default=None, description="The genome that the reads were aligned to, as FASTA or 2bit."
+    )
+    min_mapq: int | None = Field(
+        default=None, ge=0, le=255, description="The least MAPQ of both mates; by default 30, and 20 for motifs."
+    )
+    intervals: Path | None = Field(default=None, description="A BED file of intervals to measure one by one.")
+    blacklist: Path | None = Field(default=None, description="A BED file of regions to leave out.")
+    targets: Path | None = Field(default=None, description="A BED file of a capture panel's targets.")
+    sites: Paths | None = Field(default=None, description="Lists of sites, or a folder of them: a profile for each.")
+    tss: Path | None = Field(default=None, description="Transcription start sites, for promoter features.")
+    export: Names | None = Field(default=None, description="Tracks to write for a genome browser.")
+    locus: Names | None = Field(default=None, description="Regions to draw from tracks, as chr1:1000-9000.")
+    gc: Path | None = Field(default=None, description="GC content by bin, as ichorCNA's WIG.")
+    mappability: Path | None = Field(default=None, description="Mappability by bin, as ichorCNA's WIG.")
+    normals: Path | None = Field(default=None, description="A panel of normals, as ichorCNA writes it.")
+    bin_size: int | None = Field(
+        default=None, ge=50_000, multiple_of=50_000, description="Bases in a copy-number bin; 1000000 by default."
+    )
+    solution: Names | None = Field(
+        default=None, description="Report another tumour-fraction solution than the first, as SAMPLE=NUMBER."
+    )
+
+    def files(self, names: Iterable[str] | None = None) -> dict[Path, str]:
+        """The files that these options name, each with its option. A folder stands for the files in it."""
+        found: dict[Path, str] = {}
+        for name in AssaySettings.model_fields if names is None else names:
+            value = getattr(self, name)
+            for path in (path for path in (value if isinstance(value, list) else [value]) if isinstance(path, Path)):
+                members = sorted(path.glob("[!.]*")) if path.is_dir() and isinstance(value, list) else [path]
+                found |= dict.fromkeys((member for member in members if member == path or member.is_file()), name)
+        return found
+
+    def require_files(self) -> None:
+        for path, name in self.files().items():
+            if not path.is_file():
+                raise InputError(f"--{name} {path} does not exist, or is not a file.")
