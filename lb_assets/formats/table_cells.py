@@ -65,7 +65,7 @@ def read_cells(path: Path, part: str | None, *, first_rows: bool) -> Cells:
         if kind == "parquet":
             return _parquet(path, first_rows)
         if kind == "geo" and part != geo.VALUES:
-            return Cells(geo.sample_rows(_decode(geo.read_preamble(path), path.name), path.name))
+            return Cells(geo.sample_rows(decode_text(geo.read_preamble(path), path.name), path.name))
         preamble = geo.read_preamble(path) if kind == "geo" else b""
         text, complete = _read_text(path, len(preamble), first_rows and kind != "json")
         if kind == "json":
@@ -93,10 +93,10 @@ def _read_text(path: Path, skipped: int, first_rows: bool) -> tuple[str, bool]:
             f"{path.name} is over {MAX_TEXT_TABLE_BYTES >> 20} MB. A table that large must have features in rows, "
             "one number or NA in every cell, and no footnotes."
         )
-    return _decode(data, path.name), complete
+    return decode_text(data, path.name), complete
 
 
-def _decode(data: bytes, name: str) -> str:
+def decode_text(data: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
     match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
