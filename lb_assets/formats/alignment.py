@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from numpy.typing import NDArray
+
 from lb_assets.errors import InputError
 from lb_assets.formats import bgzf
 from lb_assets.formats.alignment_header import read_header, split_bam_header
@@ -32,13 +34,17 @@ def read_alignment(
     path: Path,
     kind: FileKind,
     on_batch: Callable[[FragmentBatch], None],
+    read_counts: dict[str, NDArray],
     *,
     threads: int,
     on_progress: Callable[[int], object],
     may_be_sorted: bool,
     read_umis: bool,
 ) -> SourceAccount:
-    """Hand every inward pair to `on_batch`, whatever its MAPQ, and account for all other records."""
+    """Hand every inward pair or single read to `on_batch`, whatever its MAPQ, and account for all other records.
+
+    The file's reads are added to `read_counts`.
+    """
     require_complete(path, kind)
     checksum = new_checksum()
 
@@ -52,6 +58,8 @@ def read_alignment(
         pairer = MatePairer(header, path.name, may_be_sorted=may_be_sorted)
         for batch in pairer.pair(itertools.chain([first_records], chunks), read_umis=read_umis):
             on_batch(batch)
+    for contig, counts in pairer.read_counts.items():
+        read_counts[contig] = counts + read_counts.get(contig, 0)
     if kind != "bam":
         header = read_header(path, kind)
         on_progress(path.stat().st_size)
@@ -60,7 +68,7 @@ def read_alignment(
         size=path.stat().st_size,
         checksum=checksum.hexdigest() if kind == "bam" else file_checksum(path),
         records=pairer.records,
-        records_per_fragment=2,
+        layout=pairer.layout,
         removed=pairer.removed,
         needs_deduplication=not pairer.duplicates_marked,
         lengths=header.lengths,

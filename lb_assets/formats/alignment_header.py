@@ -17,6 +17,7 @@ MAX_HEADER_BYTES = 256 << 20
 _MARKING_PROGRAM = re.compile(
     r"mark_?dup|samblaster|rmdup|dedup|bamsormadup|consensus|gencore|umicollapse|fq2bam", re.IGNORECASE
 )
+_LONG_READ_PLATFORM = re.compile(r"^ONT$|nanopore|pacbio", re.IGNORECASE)
 _MARKING_FLAG = re.compile(r"--mark-duplicates|--enable-duplicate-marking[= ]true|--algo Dedup")
 
 
@@ -35,6 +36,11 @@ class AlignmentHeader:
     @property
     def md5s(self) -> dict[str, str]:
         return {canonical_name(sq.get("SN", "")): sq["M5"].lower() for sq in self.lines("@SQ") if "M5" in sq}
+
+    @property
+    def has_long_read_platform(self) -> bool:
+        platforms = [group.get("PL", "") for group in self.lines("@RG")]
+        return bool(platforms) and all(map(_LONG_READ_PLATFORM.search, platforms))
 
     @property
     def marks_duplicates(self) -> bool:

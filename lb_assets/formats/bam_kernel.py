@@ -3,32 +3,40 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from lb_assets.formats.fragments import LENGTH_SHIFT, MAX_FRAGMENT_LENGTH, START_SHIFT, STRAND_SHIFT
+from lb_assets.formats.fragments import (
+    LENGTH_SHIFT,
+    MAX_FRAGMENT_LENGTH,
+    READ_COUNT_BIN,
+    READ_COUNT_MAPQ,
+    START_SHIFT,
+    STRAND_SHIFT,
+)
 from lb_assets.formats.native import helper, kernel, load_i32, load_u8, load_u16, load_u32, load_u64
 
 MAX_RECORD_BYTES = 64 << 20
 PROBE_BASES = 32
+LONGEST_SHORT_READ = 301
 
 # Why `pair_records` returned.
 NEEDS_DATA, OUTPUT_FULL, TABLE_FULL, BAD_RECORD, BEYOND_CONTIG = range(5)
 
 # Slots of the tally. The first are the filters, in the order in which they apply.
 FILTERS = (
-    "secondary", "supplementary", "qc_failed", "duplicate", "unpaired", "unmapped",
+    "secondary", "supplementary", "qc_failed", "duplicate", "unpaired", "paired", "unmapped",
     "mate_on_other_contig", "not_inward", "too_long", "mate_missing",
 )  # fmt: skip
 (
-    SECONDARY, SUPPLEMENTARY, QC_FAILED, DUPLICATE, UNPAIRED, UNMAPPED,
+    SECONDARY, SUPPLEMENTARY, QC_FAILED, DUPLICATE, UNPAIRED, PAIRED, UNMAPPED,
     MATE_ON_OTHER_CONTIG, NOT_INWARD, TOO_LONG, MATE_MISSING,
-    RECORDS, WAITING, EMITTED, WITH_UMI, LAST_LOCUS, OUT_OF_ORDER, PROBES, TALLY_SLOTS,
-) = range(18)  # fmt: skip
+    RECORDS, WAITING, EMITTED, WITH_UMI, LAST_LOCUS, OUT_OF_ORDER, PROBES, LONG_READS, TALLY_SLOTS,
+) = range(20)  # fmt: skip
 
 # A read that waits for its mate, in an open-addressing table. `name` is a hash, 0 in an empty slot.
 WAITING_READ = np.dtype(
     [("name", "u8"), ("umi", "u8"), ("outer_end", "i8"), ("contig", "i4"), ("flag", "u2"), ("mapq", "u2")]
 )
 
-_REVERSE, _FIRST_MATE = 0x10, 0x40
+_REVERSE, _FIRST_MATE, _DUPLICATE_OR_UNMAPPED = 0x10, 0x40, 0x404
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _NO_UMI = np.uint64(0)
 _MOLECULE_TAG = int.from_bytes(b"MI", "little")
@@ -46,7 +54,10 @@ def pair_records(
     data: Bytes,
     offset: int,
     contig_lengths: NDArray[np.int64],
+    paired: bool,
     read_umis: bool,
+    first_bins: NDArray[np.int64],
+    read_counts: NDArray[np.uint32],
     waiting: NDArray[np.void],
     tally: NDArray[np.int64],
     contigs: NDArray[np.int32],
@@ -56,6 +67,7 @@ def pair_records(
 ) -> tuple[int, int]:
     """Filter and pair whole records from `offset` on. Returns why it stopped, and at which offset.
 
+    Unless the file is `paired`, each read is a fragment. `first_bins` are the contigs' places in `read_counts`.
     `probes` receives the contig, the position and the offset of the bases of some cleanly aligned reads.
     """
     slot_mask = len(waiting) - 1
@@ -85,7 +97,11 @@ def pair_records(
             return BAD_RECORD, offset
 
         placed = contig >= 0 and position >= 0 and operations > 0
-        fate = _filter_alone(flag, placed, contig == mate_contig, abs(position - mate_position))
+        if placed and mapq >= READ_COUNT_MAPQ and not flag & _DUPLICATE_OR_UNMAPPED:
+            # readCounter leaves a read that starts exactly on a boundary in the earlier bin.
+            counted_at = max(min(position, contig_lengths[contig]) - 1, 0)
+            read_counts[first_bins[contig] + counted_at // READ_COUNT_BIN] += 1
+        fate = _filter_alone(flag, paired, placed, contig == mate_contig, abs(position - mate_position))
         if fate >= 0:
             tally[fate] += 1
             tally[RECORDS] += 1
@@ -111,7 +127,9 @@ def pair_records(
             if umi_start < umi_end:
                 umi = _hash(data, umi_start, umi_end)
                 tally[WITH_UMI] += 1
-        if tally[PROBES] < len(probes) and mapq >= 30 and operations == 1 and span == bases >= PROBE_BASES:
+        first_operation = load_u32(data, cigar)
+        starts_cleanly = first_operation & 15 == 0 and min(first_operation >> 4, bases) >= PROBE_BASES
+        if tally[PROBES] < len(probes) and mapq >= 30 and starts_cleanly:
             probe = tally[PROBES]
             probes[probe, 0], probes[probe, 1], probes[probe, 2] = contig, position, sequence
             tally[PROBES] += 1
@@ -120,6 +138,17 @@ def pair_records(
         tally[LAST_LOCUS] = locus
         tally[RECORDS] += 1
         offset = end
+
+        if not paired:
+            tally[LONG_READS] += _aligned_bases(data, cigar, operations) > LONGEST_SHORT_READ
+            if span > MAX_FRAGMENT_LENGTH or span == 0:
+                tally[TOO_LONG if span else UNMAPPED] += 1
+                continue
+            row = tally[EMITTED]
+            contigs[row], umis[row] = contig, umi
+            keys[row] = position << START_SHIFT | span << LENGTH_SHIFT | (flag & _REVERSE) >> 4 << STRAND_SHIFT | mapq
+            tally[EMITTED] += 1
+            continue
 
         name_hash = _hash(data, name, name_end)
         outer_end = position + span if flag & _REVERSE else position
@@ -167,9 +196,9 @@ def place_reads(reads: NDArray[np.void], waiting: NDArray[np.void]) -> None:
 
 
 @helper
-def _filter_alone(flag: int, placed: bool, same_contig: bool, mate_distance: int) -> int:
+def _filter_alone(flag: int, paired: bool, placed: bool, same_contig: bool, mate_distance: int) -> int:
     """The filter that removes a record whatever its mate holds, or -1."""
-    if flag & 0xF0D != 1 or not placed:
+    if flag & (0xF0D if paired else 0xF05) != paired or not placed:
         if flag & 0x100:
             return SECONDARY
         if flag & 0x800:
@@ -178,7 +207,11 @@ def _filter_alone(flag: int, placed: bool, same_contig: bool, mate_distance: int
             return QC_FAILED
         if flag & 0x400:
             return DUPLICATE
-        return UNMAPPED if flag & 1 else UNPAIRED
+        if flag & 1 != paired:
+            return UNPAIRED if paired else PAIRED
+        return UNMAPPED
+    if not paired:
+        return -1
     if not same_contig:
         return MATE_ON_OTHER_CONTIG
     if not (flag ^ flag >> 1) & _REVERSE:
@@ -198,6 +231,15 @@ def _reference_span(data: Bytes, cigar: int, operations: int, bases: int) -> int
         span += length * (0b110001101 >> code & 1)  # M, D, N, =, X
         consumed += length * (0b110010011 >> code & 1)  # M, I, S, =, X
     return span if bases == 0 or consumed == bases else -1
+
+
+@helper
+def _aligned_bases(data: Bytes, cigar: int, operations: int) -> int:
+    aligned = 0
+    for index in range(operations):
+        operation = load_u32(data, cigar + 4 * index)
+        aligned += (operation >> 4) * (0b110000001 >> (operation & 15) & 1)  # M, =, X
+    return aligned
 
 
 @helper

@@ -48,7 +48,7 @@ def read_fragment_file(
         size=path.stat().st_size,
         checksum=file_checksum(path),
         records=rows,
-        records_per_fragment=1,
+        layout="fragment_file",
         removed={"too_long": too_long},
         has_mapq=layout.mapq_column is not None,
     )

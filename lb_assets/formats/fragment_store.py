@@ -1,8 +1,8 @@
 """The fragment store: one sample's fragments in coordinate order, about four bytes each.
 
-Layout: chunks, a JSON `StoreIndex`, its length and CRC (two uint32), and `MAGIC`. A chunk is one uint32
-a fragment, then the uint32 gaps and lengths that were too large for their fields. From the high bit:
-gap to the previous start (12 bits), length (10), PCR copy (1), minus strand (1), MAPQ (8).
+Layout: chunks, the read counts (uint32), a JSON `StoreIndex`, its length and CRC (two uint32), and `MAGIC`.
+A chunk is one uint32 a fragment, then the uint32 gaps and lengths that were too large for their fields. From
+the high bit: gap to the previous start (12 bits), length (10), PCR copy (1), minus strand (1), MAPQ (8).
 """
 
 import struct
@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from lb_assets.formats.duplicates import DuplicateHandling
-from lb_assets.formats.fragments import LENGTH_SHIFT, START_SHIFT, SourceAccount
+from lb_assets.formats.fragments import LENGTH_SHIFT, READ_COUNT_BIN, START_SHIFT, Layout, SourceAccount
 from lb_assets.formats.native import kernel
+
+__all__ = ["READ_COUNT_BIN", "DamagedStore", "FragmentStore", "Fragments", "StoreIndex"]
 
 MAGIC = b"LBFRAGS1"
 _TRAILER = struct.Struct("<II8s")
@@ -29,22 +31,36 @@ class DamagedStore(Exception):
     """The store fails its checksums. It can be rebuilt from the reads."""
 
 
-class StoreChunk(BaseModel):
-    contig: str
-    fragments: int
-    copies: int
-    first_start: int
-    last_end: int
+class StoreBlock(BaseModel):
     offset: int
     size: int
     crc: int
 
 
+class StoreChunk(StoreBlock):
+    contig: str
+    fragments: int
+    copies: int
+    first_start: int
+    last_end: int
+
+
 class StoreIndex(BaseModel):
-    format_version: int = 1
+    format_version: int = 2
     sources: list[SourceAccount]
     duplicates: DuplicateHandling
     chunks: list[StoreChunk]
+    read_counts: dict[str, StoreBlock]
+
+    @property
+    def layout(self) -> Layout:
+        """The scan refuses lanes that differ in it."""
+        return self.sources[0].layout
+
+    @property
+    def has_lengths(self) -> bool:
+        """False for short single-end reads: the store then holds reads, whose lengths are not the molecules'."""
+        return self.layout != "single_end"
 
     @property
     def drops_copies(self) -> bool:
@@ -69,6 +85,13 @@ class Fragments:
     minus: NDArray[np.bool_]
     mapqs: NDArray[np.uint8]
 
+    @property
+    def midpoints(self) -> NDArray[np.int64]:
+        return self.starts + self.lengths // 2
+
+    def select(self, rows: NDArray) -> "Fragments":
+        return Fragments(self.starts[rows], self.lengths[rows], self.minus[rows], self.mapqs[rows])
+
 
 class FragmentStore:
     def __init__(self, path: Path) -> None:
@@ -92,6 +115,17 @@ class FragmentStore:
                     count = _unpack(words, min_mapq, self.index.drops_copies, *columns)
                     yield Fragments(*(column[:count] for column in columns))
 
+    def read_counts(self, contig: str) -> NDArray[np.int64] | None:
+        """Reads in bins of `READ_COUNT_BIN`, as HMMcopy's `readCounter --quality 20` counts them.
+
+        That is every mapped record by its start, both mates and supplementary ones too, unless it is flagged as a
+        duplicate. None for a fragment file, and for a contig that the header lacks.
+        """
+        if (block := self.index.read_counts.get(contig)) is None:
+            return None
+        with self.path.open("rb") as handle:
+            return np.frombuffer(self._read(handle, block.offset, block.size, block.crc), np.uint32).astype(np.int64)
+
     def _read(self, handle: IO[bytes], offset: int, size: int, crc: int) -> bytes:
         handle.seek(offset)
         data = handle.read(size)
@@ -114,6 +148,10 @@ def write_chunk(handle: IO[bytes], contig: str, keys: NDArray[np.int64], copies:
         size=handle.write(data),
         crc=deflate.crc32(data),
     )
+
+
+def write_read_counts(handle: IO[bytes], counts: NDArray[np.uint32]) -> StoreBlock:
+    return StoreBlock(offset=handle.tell(), size=handle.write(counts.data), crc=deflate.crc32(counts.data))
 
 
 def write_index(handle: IO[bytes], index: StoreIndex) -> None:

@@ -12,7 +12,7 @@ from lb_assets.formats.files import digest, file_identity
 from lb_assets.formats.kinds import FileKind
 from lb_assets.workspace.state import DataState, Sample
 
-SCAN_VERSION = 1  # raise with any change to what the scan keeps
+SCAN_VERSION = 2  # raise with any change to what the scan keeps
 STORE_FILE = "fragments.store"
 
 

@@ -37,6 +37,26 @@ def pysam_fragments(path):
     return sorted(fragments)
 
 
+def pysam_single_reads(path):
+    """As `pysam_fragments`, of the unpaired reads."""
+    with pysam.AlignmentFile(str(path)) as reads:
+        kept = [read for read in reads if not read.flag & 0xF05 and read.reference_length <= 1000]
+    return sorted((r.reference_name, r.reference_start, r.reference_length, r.is_reverse, r.mapq) for r in kept)
+
+
+def pysam_read_counts(path, width=50_000):
+    """As readCounter: a bin ends once a read starts beyond its end."""
+    with pysam.AlignmentFile(str(path)) as reads:
+        ends = {
+            name: np.arange(0, size, width) + width for name, size in zip(reads.references, reads.lengths, strict=True)
+        }
+        counts = {name: [0] * len(own) for name, own in ends.items()}
+        for read in reads:
+            if read.mapping_quality >= 20 and not read.is_duplicate and not read.is_unmapped:
+                counts[read.reference_name][np.count_nonzero(read.reference_start > ends[read.reference_name])] += 1
+    return counts
+
+
 def scan(*paths, folder, threads=1):
     """The product's store of these lanes."""
     scan_to_store([(path, recognise(path).kind) for path in paths], folder / "store", threads=threads)

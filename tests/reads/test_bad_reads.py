@@ -92,7 +92,7 @@ def test_a_bam_that_ends_inside_a_record(tmp_path, refused):
     [
         ([], "holds no reads"),
         ([pair("r", 100, mapq=29)], "mapping quality"),
-        ([["r\t0\tchr1\t1\t60\t40M\t*\t0\t0\t*\t*"]], "single-end"),
+        ([["r\t4\t*\t0\t0\t*\t*\t0\t0\t*\t*"]], "unmapped"),
         ([pair("r", 30_000)], "beyond its contig"),
     ],
 )

@@ -7,7 +7,17 @@ from unittest import mock
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracle import bgzf_block, pair, pysam_fragments, reblock, scan, stored_fragments, write_reads
+from oracle import (
+    bgzf_block,
+    pair,
+    pysam_fragments,
+    pysam_read_counts,
+    pysam_single_reads,
+    reblock,
+    scan,
+    stored_fragments,
+    write_reads,
+)
 
 from lb_assets.formats import bam, bgzf, fragment_sort
 from lb_assets.formats import scan as scan_module
@@ -29,9 +39,9 @@ def limits(request, monkeypatch):
             monkeypatch.setattr(module, name, value)
 
 
-def template(rng, name):
+def template(rng, name, paired):
     """The records of one molecule: usually a good pair, often not."""
-    start = rng.choice([2000, 2001, rng.randrange(2000, 3000), rng.randrange(2000, 90_000)])
+    start = rng.choice([2000, 2001, 50_000, rng.randrange(2000, 3000), rng.randrange(2000, 90_000)])
     offset = rng.choice([0, rng.randrange(-60, 60), rng.randrange(300), rng.randrange(945, 955), 999, 1000, 1500])
     positions = [start, start + offset]
     contigs = [rng.choice(list(LENGTHS))] * 2 if rng.random() < 0.95 else list(LENGTHS)
@@ -39,7 +49,7 @@ def template(rng, name):
     order = rng.sample([0x40, 0x80], 2)
     lines = []
     for own, other in rng.choices([[(0, 1), (1, 0)], [(0, 1)], [(1, 0)]], [8, 1, 1])[0]:
-        flag = 3 | order[own] | 0x10 * reverse[own] | 0x20 * reverse[other]
+        flag = 3 * paired | order[own] | 0x10 * reverse[own] | 0x20 * reverse[other]
         flags = [flag ^ rng.choice(SPOILERS) * (rng.random() < 0.1)]
         flags += [flag | rng.choice([0x100, 0x800])] * (rng.random() < 0.1)
         for flag in flags:
@@ -51,9 +61,10 @@ def template(rng, name):
     return lines
 
 
-def draw_reads(seed, count, order):
+def draw_reads(seed, count, order, paired=True):
     rng = random.Random(seed)
-    lines = [line for index in range(count) for line in template(rng, "r" * rng.randrange(1, 40) + str(index))]
+    names = ("r" * rng.randrange(1, 40) + str(index) for index in range(count))
+    lines = [line for name in names for line in template(rng, name, paired)]
     if order == "shuffled":
         rng.shuffle(lines)
     elif order != "name":
@@ -63,9 +74,12 @@ def draw_reads(seed, count, order):
 
 def assert_agrees(path, folder, threads=1, *, records):
     store = scan(path, folder=folder, threads=threads)
-    expected, (source,) = pysam_fragments(path), store.index.sources
+    (source,) = store.index.sources
+    expected = pysam_fragments(path) if source.layout == "paired" else pysam_single_reads(path)
     assert stored_fragments(store) == expected
-    assert sum(source.removed.values()) + 2 * len(expected) == source.records == records
+    assert sum(source.removed.values()) + source.records_per_fragment * len(expected) == source.records == records
+    for contig, counts in pysam_read_counts(path).items():
+        assert store.read_counts(contig).tolist() == counts
 
 
 @settings(max_examples=100)
@@ -75,17 +89,18 @@ def assert_agrees(path, folder, threads=1, *, records):
     order=st.sampled_from(["coordinate", "name", "shuffled", "two sorted halves"]),
     block_size=st.sampled_from([13, 200, 60_000]),
     threads=st.sampled_from([1, 2]),
+    paired=st.sampled_from([True, True, False]),
 )
-def test_any_bam_agrees_with_pysam(limits, tmp_path, seed, count, order, block_size, threads):
-    lines = draw_reads(seed, count, order)
+def test_any_bam_agrees_with_pysam(limits, tmp_path, seed, count, order, block_size, threads, paired):
+    lines = draw_reads(seed, count, order, paired)
     path = reblock(write_reads(tmp_path / "a.bam", [lines], lengths=LENGTHS), block_size)
     assert_agrees(path, tmp_path, threads, records=len(lines))
 
 
 @pytest.mark.parametrize("suffix", ["cram", "sam"])
-@pytest.mark.parametrize(("order", "threads"), [("coordinate", 1), ("two sorted halves", 2)])
-def test_cram_and_sam_agree_with_pysam(limits, tmp_path, suffix, order, threads):
-    lines = draw_reads(1, 300, order)
+@pytest.mark.parametrize(("order", "threads", "paired"), [("coordinate", 1, False), ("two sorted halves", 2, True)])
+def test_cram_and_sam_agree_with_pysam(limits, tmp_path, suffix, order, threads, paired):
+    lines = draw_reads(1, 300, order, paired)
     assert_agrees(
         write_reads(tmp_path / f"a.{suffix}", [lines], lengths=LENGTHS), tmp_path, threads, records=len(lines)
     )
@@ -112,7 +127,6 @@ def test_the_scan_restarts_only_if_evicted_reads_may_have_mates(limits, tmp_path
         ("supplementary", "2147 chr1 101 60 40M = 201", "2195 chr1 201 60 40M = 101"),
         ("qc_failed", "611 chr1 101 60 40M = 201", "659 chr1 201 60 40M = 101"),
         ("duplicate", "1123 chr1 101 60 40M = 201", "1171 chr1 201 60 40M = 101"),
-        ("unpaired", "0 chr1 101 60 40M * 0", "16 chr1 201 60 40M * 0"),
         ("unmapped", "73 chr1 101 60 40M = 101", "133 chr1 101 0 * = 101"),
         ("mate_on_other_contig", "97 chr1 101 60 40M chr2 201", "145 chr2 201 60 40M chr1 101"),
         ("not_inward", "81 chr1 101 60 40M = 201", "161 chr1 201 60 40M = 101"),

@@ -11,7 +11,8 @@ FATES = {
     "supplementary": "supplementary alignment",
     "qc_failed": "failed the sequencer's QC",
     "duplicate": "duplicate",
-    "unpaired": "not paired (single-end or long reads)",
+    "unpaired": "single read in a file of pairs",
+    "paired": "paired read in a file of single reads",
     "unmapped": "read or mate unmapped",
     "mate_on_other_contig": "mate on another contig",
     "not_inward": "mates do not face each other",
@@ -28,6 +29,11 @@ DUPLICATE_NOTES = {
     "were counted once.",
     "kept_deep": "Duplicates had never been marked and were left in: the reads are a deep panel or amplicons "
     "without UMIs, where distinct molecules often share both ends.",
+}
+LAYOUT_NOTES = {
+    "long_reads": "The reads are long and unpaired, so each is a fragment, over its aligned bases.",
+    "single_end": "The reads are short and single-end, so they give coverage and copy number. Fragment lengths, "
+    "motifs and short/long ratios need read pairs or long reads, and were not assessed.",
 }
 NO_MAPQ_NOTE = "The fragment file has no mapping qualities, so none was filtered on."
 

@@ -37,12 +37,13 @@ def collect(given: AssayInput) -> AssayOutput:
         _read(folder, "read_filters").select(pl.lit(sample).alias("sample_id"), pl.all())
         for sample, folder in folders.items()
     ]
+    measured = {sample: folder for sample, folder in folders.items() if (folder / "length_histogram.tsv").exists()}
     return AssayOutput(
         measures={sample: summary.measures for sample, summary in summaries.items()},
         matrices=[
-            *_length_matrices(folders),
+            *(_length_matrices(measured) if measured else ()),
             *_motif_matrices(folders),
-            *_regional_matrices(folders, corrected=given.settings.reference is not None),
+            *_regional_matrices(measured, corrected=given.settings.reference is not None),
         ],
         tables={
             "read_filters": pl.concat(filters),

@@ -14,7 +14,8 @@ _MOTIFS_SHOWN = 20
 
 
 def draw_figures(cohort: Cohort) -> Iterator[Drawing]:
-    yield _lengths(cohort)
+    if "length_histogram" in cohort.matrices:
+        yield _lengths(cohort)
     if "short_long_ratio" in cohort.matrices:
         yield _regions(cohort)
     if "end_motifs" in cohort.matrices:

@@ -34,10 +34,12 @@ def measure_sample(
         names = ", ".join(source.name for source in index.sources)
         raise InputError(f"{names} has no passing fragment: {accounting.why_none_pass(fates)}.")
 
-    motifs = end_motif_counts(tally.motifs)
+    motifs = end_motif_counts(tally.motifs) * index.has_lengths
     bases = int(tally.sequence[ALL_BASES])
     knows_duplicates = bool(index.lengths) and index.duplicates != "kept_deep"
-    measures = length_measures(tally.histogram) | {
+    of_lengths = length_measures(tally.histogram)
+    measures = (of_lengths if index.has_lengths else dict.fromkeys(of_lengths)) | {
+        "fragments": of_lengths["fragments"],
         "mds": motif_diversity(motifs) if motifs.any() else None,
         "gc_fraction": int(tally.sequence[GC_BASES]) / bases if bases else None,
         "usable_fraction": fates["used"] / sum(fates.values()),
@@ -46,19 +48,20 @@ def measure_sample(
     }
 
     bins = bin_ratios(tally.contigs)
-    tables = {
-        "read_filters": pl.DataFrame({"fate": list(fates), "records": list(fates.values())}),
-        "length_histogram": pl.DataFrame({"length": range(1, len(tally.histogram)), "count": tally.histogram[1:]}),
-        "short_long_100kb": bins,
-        "short_long_5mb": window_ratios(bins),
-    }
+    tables = {"read_filters": pl.DataFrame({"fate": list(fates), "records": list(fates.values())})}
+    if index.has_lengths:
+        tables |= {
+            "length_histogram": pl.DataFrame({"length": range(1, len(tally.histogram)), "count": tally.histogram[1:]}),
+            "short_long_100kb": bins,
+            "short_long_5mb": window_ratios(bins),
+        }
     if motifs.any():
         tables["end_motifs"] = pl.DataFrame({"motif": MOTIFS, "count": motifs, "frequency": motifs / motifs.sum()})
     for name, table in tables.items():
         write_tsv(folder / f"{name}.tsv", table)
-    np.save(folder / "fingerprint.npy", tally.fingerprint.molecules())
+    np.save(folder / "fingerprint.npy", tally.fingerprint.molecules()[: None if index.has_lengths else 0])
 
-    notes = [accounting.DUPLICATE_NOTES.get(index.duplicates)]
+    notes = [accounting.LAYOUT_NOTES.get(index.layout), accounting.DUPLICATE_NOTES.get(index.duplicates)]
     if not all(source.has_mapq for source in index.sources):
         notes.append(accounting.NO_MAPQ_NOTE)
     return SampleSummary.model_validate(
@@ -69,7 +72,9 @@ def measure_sample(
             "motif_min_mapq": motif_mapq,
             "duplicates": index.duplicates,
             "inputs": [InputFile(name=s.name, size=s.size, checksum=s.checksum) for s in index.sources],
-            "not_assessed": {name: _why_missing(name, reference) for name in measures if measures[name] is None},
+            "not_assessed": {
+                name: _why_missing(name, reference, index.has_lengths) for name in measures if measures[name] is None
+            },
             "qc_flags": FRAGMENTOMICS.qc_flags(measures),
             "notes": [note for note in notes if note],
         }
@@ -86,7 +91,9 @@ def _sex_chromosome_depths(contigs: dict[str, ContigTally]) -> Measures:
     return {"x_ratio": ratios.get("chrX"), "y_ratio": ratios.get("chrY")}
 
 
-def _why_missing(measure: str, reference: Reference | None) -> str:
+def _why_missing(measure: str, reference: Reference | None, has_lengths: bool) -> str:
+    if not has_lengths and measure not in ("gc_fraction", "duplicate_fraction", "x_ratio", "y_ratio"):
+        return "short single-end reads do not show both ends of a fragment"
     if measure in ("mds", "gc_fraction"):
         return "the reference is unknown under every fragment" if reference else "no reference was given"
     if measure == "periodicity":
