@@ -11,11 +11,14 @@ from lb_assets.cohort.names import squash
 from lb_assets.formats.table import MISSING, TextTable
 
 READS = "reads"
+SAMPLE_FILES = "files of kind"  # starts the name of each other source whose pieces are whole files
 Names = Mapping[str, Sequence[str]]
 
 ID_COLUMN = re.compile(r"(plasma)?samples?(id|name|identifier|no|number|code)?|specimen(id)?|seqid|id|name")
 _FILE_COLUMN = re.compile(r"(bam|cram|fragments?|input)?(file|path|filename|filepath)?s?|run(id|accession)?|lane(id)?")
-_FILE_NAME = re.compile(r"\.(bam|cram|sam|bed|gz|bgz|tsv|txt)$", re.IGNORECASE)
+_FILE_NAME = re.compile(
+    r"\.(bam|cram|sam|bed|b?gz|tsv|txt|wig|bw|bigwig|bb|bigbed|bg|bdg|bedgraph|[a-z]+peak|cnr|cns|seg)$", re.IGNORECASE
+)
 _SAMPLE_TYPES = {"plasma", "serum", "blood", "cfdna", "urine", "tumor", "tumour", "normal", "tissue", "wbc"}
 _MIN_SHARE_WITH_AFFIX = 0.8
 
@@ -81,13 +84,13 @@ def match_sheet(table: TextTable, sources: Mapping[str, Names]) -> SheetMatch | 
             )
         distinct = len(set(matched.values()))
         is_key = distinct > 1 and 4 * len(indexes[best].exact) >= len(table.rows)
-        if distinct and (source == READS or (is_key and 4 * distinct >= min(len(names), len(table.rows)))):
+        if distinct and (_holds_files(source) or (is_key and 4 * distinct >= min(len(names), len(table.rows)))):
             keys[source] = best
             rows |= matched
     if not keys:
         return None
     key_columns = list(dict.fromkeys(keys.values()))
-    named_files = READS in keys and _lists_files(table, keys[READS])
+    named_files = _holds_files(next(iter(keys))) and _lists_files(table, key_columns[0])
     id_columns = [
         c
         for c in table.columns
@@ -163,6 +166,10 @@ def _key_column(table: TextTable, found: Mapping[str, Mapping[str, int]]) -> str
         )
 
     return max(table.columns, key=merit)
+
+
+def _holds_files(source: str) -> bool:
+    return source == READS or source.startswith(SAMPLE_FILES)
 
 
 def _entries(cell: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Tell a fragment file from other BED-like text, and work out its columns from its first rows."""
 
 import itertools
+import math
 import re
 import statistics
 from collections import Counter
@@ -13,7 +14,8 @@ _IS_WHOLE = re.compile(WHOLE_NUMBER).fullmatch
 _STRANDS = {"+", "-", "."}
 _SKIPPED_LINE = re.compile(r"\s*(#|track\b|browser\b|[\s,;]*$)")
 _MAX_TITLE_LINES = 10
-_NAMES_REGIONS = re.compile(
+NAMES_PEAKS = re.compile(r"peak|summit", re.IGNORECASE)
+NAMES_REGIONS = re.compile(
     r"target|bait|probe|peak|exon|panel|capture|amplicon|blacklist|exclu|region|sites|bins|gaps|promoter", re.I
 )
 
@@ -56,6 +58,8 @@ def find_layout(head: bytes) -> FragmentLayout | None:
 def why_not_fragments(layout: FragmentLayout) -> str | None:
     """Why these intervals cannot be fragments of cell-free DNA, or None if they can."""
     widths = [float(row[2]) - float(row[1]) for row in layout.rows]
+    if peak_signal_column(layout) or (layout.columns > 3 and all(NAMES_PEAKS.search(row[3]) for row in layout.rows)):
+        return "its rows are peaks"
     if layout.columns > 3 and layout.strand_column is None:
         return "its columns are not those of a fragment file (five columns, BED6 or BED3)"
     if layout.strand_column == 5 and all(row[3].endswith(("/1", "/2")) for row in layout.rows):
@@ -69,14 +73,63 @@ def why_not_fragments(layout: FragmentLayout) -> str | None:
 
 def resembles_regions(layout: FragmentLayout, file_name: str) -> bool:
     """Whether plain BED rows of a plausible width are more likely targets or peaks than fragments."""
-    if layout.columns == 5 or "frag" in file_name.lower():
+    if "frag" in file_name.lower() or (layout.columns == 5 and not NAMES_PEAKS.search(file_name)):
         return False
-    if _NAMES_REGIONS.search(file_name):
+    if NAMES_REGIONS.search(file_name) or len(layout.rows) < 10 or are_regions(layout, file_name):
         return True
-    intervals = sorted((row[0], float(row[1]), float(row[2])) for row in layout.rows)
-    overlap = any(left[0] == right[0] and left[2] > right[1] for left, right in itertools.pairwise(intervals))
-    nucleosomal = sum(140 <= end - start <= 200 for _, start, end in intervals) / len(intervals)
-    return len(intervals) < 10 or not (nucleosomal >= 0.45 or (overlap and nucleosomal >= 0.25))
+    return _nucleosomal_share(layout) < (0.25 if _overlaps(layout)[0] else 0.45)
+
+
+def are_regions(layout: FragmentLayout, file_name: str) -> bool:
+    """Whether rows that resemble regions stay regions when a sheet lists them as a sample.
+
+    Fragments have the lengths of nucleosomes, or at least overlap by chance. Peaks and merged regions never overlap.
+    """
+    found, expected = _overlaps(layout)
+    if not found and (expected >= 8 or NAMES_PEAKS.search(file_name)):
+        return True
+    return _nucleosomal_share(layout) < 0.45 and (not found or bool(NAMES_PEAKS.search(file_name)))
+
+
+def why_not_a_track(layout: FragmentLayout) -> str | None:
+    """Reads and fragments in a layout that is not read must not pass for signal."""
+    rows = layout.rows
+    if layout.columns > 3 and all(row[3].endswith(("/1", "/2")) for row in rows):
+        return "its rows are single reads, named /1 and /2"
+    if layout.columns == 4 and all(is_number(row[3]) for row in rows) and _overlaps(layout)[0] > len(rows) / 50:
+        return "it has the four columns of a bedGraph, but its intervals overlap"
+    if layout.columns == 4 and all(
+        is_number(row[3]) and float(row[3]) == float(row[2]) - float(row[1]) for row in rows
+    ):
+        return "its fourth column is a length; keep the first three to read it as fragments"
+    return None
+
+
+def peak_signal_column(layout: FragmentLayout) -> int | None:
+    """Where the signal is in narrowPeak, broadPeak and gappedPeak rows. Other wide BED has coordinates there."""
+    column, row = {9: 6, 10: 6, 15: 12}.get(layout.columns), layout.rows[0]
+    if column is None or row[5] not in _STRANDS or not all(map(is_number, row[column : column + 3])):
+        return None
+    return None if all(row[column] == row[1] for row in layout.rows) else column
+
+
+def is_number(text: str | bytes) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False
+
+
+def _nucleosomal_share(layout: FragmentLayout) -> float:
+    return sum(140 <= float(row[2]) - float(row[1]) <= 200 for row in layout.rows) / len(layout.rows)
+
+
+def _overlaps(layout: FragmentLayout) -> tuple[int, float]:
+    """How many distinct rows overlap the next, and how many would if they were placed at random."""
+    intervals = sorted({(row[0], float(row[1]), float(row[2])) for row in layout.rows})
+    pairs = [(left, right) for left, right in itertools.pairwise(intervals) if left[0] == right[0]]
+    covered, spanned = sum(left[2] - left[1] for left, _ in pairs), sum(right[1] - left[1] for left, right in pairs)
+    return sum(left[2] > right[1] for left, right in pairs), len(pairs) * min(covered / (spanned or 1), 1)
 
 
 def _split(line: str, separator: str | None) -> list[str]:

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from gzip import BadGzipFile
 from pathlib import Path
 
+from lb_assets.formats import fragment_layout as bed
+from lb_assets.formats import signal_kinds
 from lb_assets.formats.alignment_header import BAM_MAGIC
 from lb_assets.formats.assay_json import SUFFIX as DECLARATION_SUFFIX
-from lb_assets.formats.files import open_decompressed
-from lb_assets.formats.fragment_layout import HEAD_BYTES, find_layout, resembles_regions, why_not_fragments
+from lb_assets.formats.files import open_decompressed, read_ends
+from lb_assets.formats.genome import HUMAN_CHROMOSOMES, canonical_name
 from lb_assets.formats.kinds import FileKind
-from lb_assets.formats.segments import copy_number_kind
 from lb_assets.formats.table_cells import WORKBOOK_SUFFIXES
 from lb_assets.formats.twobit import MAGIC as TWOBIT_MAGIC
 
-_BY_MAGIC: dict[bytes, FileKind] = {BAM_MAGIC: "bam", TWOBIT_MAGIC: "twobit"}
+_BY_MAGIC: dict[bytes, FileKind] = {BAM_MAGIC: "bam", TWOBIT_MAGIC: "twobit", signal_kinds.BIGBED_MAGIC: "track"}
 _INDEX_MAGICS = (b"BAI\x01", b"CSI\x01", b"TBI\x01")
 _INDEX_SUFFIXES = (".crai", ".fai", ".gzi", ".dict")
 _SAM_START = re.compile(rb"@(HD|SQ|RG|PG|CO)\t|[^\t\n]+\t\d+\t[^\t\n]+\t\d+\t\d+\t(\d+[MIDNSHP=X])+\t")
@@ -25,27 +26,40 @@ _READS_BY_NAME: dict[str, FileKind] = {
     r"\.sam(\.gz)?$": "sam",
     r"[._]frag(s|ments)?(\.(bed|tsv))?(\.b?gz)?$": "fragments",
 }
+_RESULTS_BY_NAME: dict[str, FileKind] = {
+    r"\.(bw|bigwig|bb|bigbed|bg|bdg|bedgraph|(narrow|broad|gapped)peak)(\.b?gz)?$": "track",
+    r"\.wig(\.gz)?$": "read_counts",
+    r"\.cnr(\.gz)?$": "copy_ratios",
+    r"\.(cns|seg)(\.gz)?$": "segments",
+}
+_METHYLATION = "methylation levels, which are not coverage and are not read"
 
 
 @dataclass(frozen=True)
 class Recognition:
-    """`remark` says what an `other` or `intervals` file is. `damage` says why reads cannot be used."""
+    """`remark` says what an `other` or `intervals` file is. `damage` says why a sample's file cannot be used.
+
+    `intervals` belong to no sample unless a sheet lists them. They are then of the kind `if_listed`.
+    """
 
     kind: FileKind
     remark: str = ""
     damage: str = ""
+    if_listed: FileKind | None = None
 
 
 def recognise(path: Path) -> Recognition:
     try:
         with open_decompressed(path) as stream:
-            head = stream.read(HEAD_BYTES)
+            head = stream.read(bed.HEAD_BYTES)
     except (EOFError, BadGzipFile, zlib.error):
         return _unusable(path, "is truncated or corrupt: it cannot be decompressed")
     except OSError as error:
         return _unusable(path, f"cannot be read: {error.strerror}")
     if not head.strip():
         return _unusable(path, "is empty")
+    if head.startswith(signal_kinds.BIGWIG_MAGIC):
+        return _bigwig(path)
     found = _by_content(head, path.name)
     # Other tools name their results `x.frag.tsv`, so readable text under such a name is not a damaged sample.
     named_as_text = re.search(r"\.(bed|tsv)(\.b?gz)?$", path.name, re.IGNORECASE)
@@ -80,30 +94,67 @@ def _by_content(head: bytes, name: str) -> Recognition:
         return Recognition("declaration")
     if re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", name, re.IGNORECASE):
         return Recognition("table")
+    if head.startswith(b"X\n\0\0\0") and b"IRanges" in head and re.search("pon|normal|median", name, re.IGNORECASE):
+        return Recognition("normals")
     if b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
         return Recognition("other", "a binary format that is not read")
-    if kind := copy_number_kind(head, name):
+    if kind := signal_kinds.wiggle_kind(head, name) or signal_kinds.table_kind(head, name):
         return Recognition(kind)
-    if layout := find_layout(head):
-        if reason := why_not_fragments(layout):
-            if re.search(r"\.(csv|tsv|txt)(\.gz)?$", name, re.IGNORECASE):
-                return Recognition("table")
-            return Recognition("other", f"intervals, not fragments: {reason}")
-        if resembles_regions(layout, name):
-            remark = "intervals that look like regions; if they are fragments, list the sample in the sheet"
-            return Recognition("intervals", remark)
-        return Recognition("fragments")
+    if layout := bed.find_layout(head):
+        return _intervals(layout, name)
     if re.search(rb"[\t,;|]", head) and not re.search(r"\.(md|html?|toml|ya?ml|log|py|r|sh)$", name, re.I):
         return Recognition("table")
     return Recognition("other", "not a format that is read")
 
 
-def _promised_kind(path: Path) -> FileKind | None:
-    return next((kind for ending, kind in _READS_BY_NAME.items() if re.search(ending, path.name, re.I)), None)
+def _intervals(layout: bed.FragmentLayout, name: str) -> Recognition:
+    reason, row = bed.why_not_fragments(layout), layout.rows[0]
+    if not reason and not bed.resembles_regions(layout, name):
+        return Recognition("fragments")
+    if not reason and not bed.are_regions(layout, name):
+        remark = "intervals that look like regions; if they are fragments, list the sample in the sheet"
+        return Recognition("intervals", remark, if_listed="fragments")
+    on_chromosomes = row[0].lower().startswith("chr") or (
+        canonical_name(row[0]) in HUMAN_CHROMOSOMES and float(layout.rows[-1][2]) > 1e5
+    )
+    if re.search(r"\.(csv|tsv|txt)(\.gz)?$", name, re.IGNORECASE):
+        if on_chromosomes and not any(bed.is_number(cell) for row in layout.rows for cell in row[3:]):
+            return Recognition("intervals", "a list of regions without values", if_listed="track")
+        if layout.skipped_lines or not on_chromosomes or layout.columns > 4:
+            return Recognition("table")
+    if signal_kinds.layout_is_methylation(layout, name):
+        return Recognition("other", _METHYLATION)
+    if any(float(row[2]) < float(row[1]) for row in layout.rows[:20]):
+        return Recognition("other", "its rows are not intervals: they end before they start")
+    if fault := bed.why_not_a_track(layout):
+        return Recognition("other", f"neither fragments nor a track: {fault}")
+    named_as_signal = not re.search(r"\.bed(\.b?gz)?$", name, re.IGNORECASE) or not bed.NAMES_REGIONS.search(name)
+    if bed.peak_signal_column(layout) or (layout.columns == 4 and bed.is_number(row[3]) and named_as_signal):
+        return Recognition("track")
+    if bed.NAMES_PEAKS.search(name):
+        return Recognition("track")
+    remark = (
+        f"regions, not fragments{f': {reason}' if reason else ''}; list the file in the sheet to read it as a track"
+    )
+    return Recognition("intervals", remark, if_listed="track")
+
+
+def _bigwig(path: Path) -> Recognition:
+    # The format ends as it starts, which shows a cut file before the library meets it.
+    if read_ends(path, 4)[1] != signal_kinds.BIGWIG_MAGIC:
+        return Recognition("track", damage=f"{path.name} is truncated, or a bigWig inside gzip.")
+    try:
+        return Recognition("other", _METHYLATION) if signal_kinds.bigwig_is_methylation(path) else Recognition("track")
+    except RuntimeError:
+        return Recognition("track", damage=f"{path.name} is a corrupt bigWig.")
+
+
+def _promised_kind(path: Path, by_name: dict[str, FileKind] = _READS_BY_NAME) -> FileKind | None:
+    return next((kind for ending, kind in by_name.items() if re.search(ending, path.name, re.I)), None)
 
 
 def _unusable(path: Path, fault: str) -> Recognition:
-    """A damaged file of reads is a failed sample, never a file to pass over."""
-    if kind := _promised_kind(path) or ("fragments" if path.name.lower().endswith(".bed.gz") else None):
+    """A sample's damaged file is a failed sample, never a file to pass over."""
+    if kind := _promised_kind(path, _READS_BY_NAME | _RESULTS_BY_NAME | {r"\.bed\.gz$": "fragments"}):
         return Recognition(kind, damage=f"{path.name} {fault}.")
     return Recognition("other", f"it {fault}")

@@ -1,6 +1,7 @@
 """Walk a folder and work out its data state. Only the first bytes of reads and of large matrices are read."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 from lb_assets.assays.registry import FEATURE_BOOK
@@ -18,9 +19,9 @@ from lb_assets.workspace.survey.inventory import Inventory
 from lb_assets.workspace.survey.layouts import SHEET_NAME
 from lb_assets.workspace.survey.matrices import add_matrices
 from lb_assets.workspace.survey.read_files import sheet_names
-from lb_assets.workspace.survey.reads import add_read_samples, check_builds, find_reference, read_files
+from lb_assets.workspace.survey.reads import add_read_samples, check_builds, find_reference, read_files, samples_by_name
 from lb_assets.workspace.survey.resources import find_resources
-from lb_assets.workspace.survey.sample_files import add_sample_files, find_holdings, holding_names
+from lb_assets.workspace.survey.sample_files import add_sample_files, find_holdings, holding_names, without_unlisted
 from lb_assets.workspace.survey.sheets import find_sheets, join_sheets, read_design
 from lb_assets.workspace.survey.tables import Tables, find_tables, sheet_sources
 
@@ -37,13 +38,13 @@ def survey_folder(folder: Path, options: Options) -> DataState:
     except InputError as error:
         state.blockers.append(str(error))
     state.samples.sort(key=lambda sample: natural_order(sample.sample_id))
+    holders = Counter(file.name for sample in state.samples for file in sample.files)
     for sample in state.samples:
         if sample.status == "ok":
             inventory.used |= dict.fromkeys(sample.reads, f"reads of {sample.sample_id}")
-            inventory.used |= {
-                file.name: f"{file.kind.replace('_', ' ')} of {sample.sample_id if file.part is None else 'samples'}"
-                for file in sample.files
-            }
+            for file in sample.files:
+                owner = sample.sample_id if holders[file.name] == 1 else counted(holders[file.name], "sample")
+                inventory.used[file.name] = f"{file.kind.replace('_', ' ')} of {owner}"
             inventory.used |= dict.fromkeys(sample.tables, "a feature table")
         else:
             names = [*sample.reads, *(file.name for file in sample.files)]
@@ -64,30 +65,35 @@ def _chosen_assays(options: Options) -> list[str]:
 def _find_samples(state: DataState, inventory: Inventory, options: Options) -> None:
     accepted = {kind for name in _chosen_assays(options) for kind in FEATURE_BOOK[name].accepts}
     find_resources(state, inventory, options)
-    for name in inventory.of_kind(*set(SAMPLE_FILE_KINDS) - accepted):
-        inventory.leave_out(name, "data that --assay leaves out")
-    for name in () if accepted & set(READ_KINDS) else inventory.of_kind(*READ_KINDS, "intervals"):
-        inventory.leave_out(name, "reads, which --assay leaves out")
+    for name, found in list(inventory.found.items()):
+        if found.kind in READ_KINDS and found.kind not in accepted:
+            inventory.leave_out(name, "reads, which --assay leaves out")
+        elif (found.if_listed or found.kind) in {*READ_KINDS, *SAMPLE_FILE_KINDS} - accepted:
+            inventory.leave_out(name, found.remark or "data that no chosen assay reads")
     find_reference(state, inventory, options.reference)
     if options.sheet and not options.sheet.is_file():
         raise InputError(f"The sheet {options.sheet} does not exist.")
 
-    reads, maybe_reads = read_files(inventory, *READ_KINDS), read_files(inventory, "intervals")
-    holdings = find_holdings(inventory, list(SAMPLE_FILE_KINDS))
-    read_names = {name for names in [*sheet_names(reads).values(), *(h.names for h in holdings)] for name in names}
+    reads, holdings = read_files(inventory), find_holdings(inventory, *SAMPLE_FILE_KINDS)
+    optional = set(inventory.of_kind("intervals"))
+    read_names = {name for path, names in sheet_names(reads).items() if path not in optional for name in names}
+    read_names |= {name for holding in holdings if holding.key not in optional for name in holding.names}
     tables = find_tables(inventory, options, read_names, wants_data="table" in accepted)
     inventory.ignored |= dict.fromkeys(inventory.of_kind("table"), "a table that is neither a sheet nor a matrix")
     inventory.ignored |= {name.partition(" [")[0]: text for name, text in tables.unreadable.items()}
     options, stated_sheet = _with_declarations(options, tables, inventory)
-    sources = ({READS: sheet_names(reads + maybe_reads)} if reads or maybe_reads else {}) | sheet_sources(tables.data)
-    sheets = find_sheets(inventory, tables, sources | holding_names(holdings), stated_sheet)
+    holdings = without_unlisted(holdings, optional, tables.sheets)
+    sources = ({READS: sheet_names(reads)} if reads else {}) | holding_names(holdings) | sheet_sources(tables.data)
+    sheets = find_sheets(inventory, tables, sources, stated_sheet)
 
     from_sheet = sample_ids([match for _, match in sheets])
-    reads += [file for file in maybe_reads if file.path in from_sheet]
+    unlisted = optional - from_sheet.keys()
+    reads = [file for file in reads if file.path not in unlisted]
+    holdings = [holding for holding in holdings if holding.key not in unlisted]
     named = {path for _, match in sheets if match.named_files for path in match.id_of}
     of_reads = {file.path: from_sheet[file.path] for file in reads if file.path in from_sheet}
     sample_of = add_read_samples(state, inventory, reads, of_reads, named)
-    sample_of |= add_sample_files(state, holdings, from_sheet)
+    sample_of |= add_sample_files(state, inventory, holdings, from_sheet, samples_by_name(reads, sample_of))
     sample_of |= add_matrices(state, inventory, tables, from_sheet)
     if FEATURE_ID in sample_of.values():
         raise InputError(f"A sample cannot be named {FEATURE_ID}.")

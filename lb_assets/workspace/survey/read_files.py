@@ -18,6 +18,13 @@ from lb_assets.wording import listing
 Key = TypeVar("Key", bound=Hashable)
 
 _FORMAT_SUFFIXES = re.compile(r"([._]frag(s|ments)?)?(\.(bam|cram|sam|frags?|fragments|bed|tsv|txt|csv|b?gz))*$", re.I)
+# What a result is, which is no part of its sample's name.
+_RESULT_SUFFIXES = re.compile(
+    r"([._-](peaks?|summits|regions|treat_pileup|coverage|cov|depth|per-base|signal|wps|adjusted|cleavage|cpm|rpkm"
+    r"|rpgc|frags?|reads?|(read)?counts?|c[ft]dna|call|cna|correcteddepth|igv))*(\.(bam|wig|bw|bigwig|bb|bigbed|bg"
+    r"|bdg|bedgraph|bed|(narrow|broad|gapped)peak|cnr|cns|seg|txt|tsv|csv|b?gz))*$",
+    re.IGNORECASE,
+)
 _PROCESSING_SUFFIXES = re.compile(
     r"([._-](sort(ed)?|(mark|de|m|rm|no)dups?(ed)?|md|merged|recal|bqsr|filt(ered)?|final|aligned|hg\d\d|b37|grch\d\d))+$",
     re.IGNORECASE,
@@ -25,7 +32,9 @@ _PROCESSING_SUFFIXES = re.compile(
 _LANE_SUFFIX = re.compile(r"([._-]S\d+)?[._-](L\d{1,3}|lane[._-]?\d+)([._-]001)?$", re.IGNORECASE)
 _OTHER_SPECIMEN = re.compile(r"\b(buffy|wbc|pbmc|germline|normal|tumou?r|tissue|ffpe|pre|post|baseline|relapse)\b")
 _FORMAT_FOLDER = re.compile(
-    r"(bam|cram|sam|bed|frag(ment)?|align(ment|ed)?|mapped|mapping|reads?|data|raw)s?([-_ ]?files)?", re.I
+    r"(bam|cram|sam|bed|frag(ment)?|align(ment|ed)?|mapped|mapping|reads?|data|raw|track|bigwig|bw|wig|bedgraph"
+    r"|peak|coverage|(read)?count|seg(ment)?|cnr|cns)s?([-_ ]?files)?",
+    re.IGNORECASE,
 )
 _PLACEHOLDER = re.compile(
     r"(my|your)?[\W_]*(sample|sm|name|id)([\W_]*(name|id))?|unknown|none|na|default|test|tumou?r|normal|plasma|cfdna|",
@@ -47,7 +56,7 @@ class ReadFile:
     @property
     def stem(self) -> str:
         name = PurePosixPath(self.path).name
-        return _FORMAT_SUFFIXES.sub("", name, count=1) or name
+        return (_FORMAT_SUFFIXES if self.kind in READ_KINDS else _RESULT_SUFFIXES).sub("", name, count=1) or name
 
     @property
     def core(self) -> str:
@@ -106,6 +115,20 @@ def sheet_names(files: list[ReadFile]) -> dict[str, list[str]]:
     return names
 
 
+def own_names(files: list[ReadFile]) -> dict[str, str]:
+    """The name of each file's sample where nothing else tells it. Namesakes are told apart by their folders."""
+    namesakes = grouped(files, lambda file: file.core)
+
+    def own_name(file: ReadFile) -> str:
+        others = namesakes[file.core]
+        has_twin = any(other.kind == file.kind and other.parent != file.parent for other in others)
+        if has_twin and file.kind != "track":  # one sample may have a track in `bigwig/` and another in `peaks/`
+            return str(file.parent / file.core)
+        return str(file.place / file.core) if any(other.place != file.place for other in others) else file.core
+
+    return {file.path: own_name(file) for file in files}
+
+
 def assign_samples(files: list[ReadFile], from_sheet: dict[str, str]) -> dict[str, list[ReadFile]]:
     """By the sheet, then by read groups, then by file name."""
     sample_of = dict(from_sheet)
@@ -114,22 +137,16 @@ def assign_samples(files: list[ReadFile], from_sheet: dict[str, str]) -> dict[st
         if name and not in_sheet and len(lanes) > 1 and (_are_lanes(lanes) or _merged_file(lanes)):
             sample_of |= dict.fromkeys((file.path for file in sharing), name)
 
-    namesakes = grouped(files, lambda file: file.core)
-
-    def own_name(file: ReadFile) -> str:
-        others = namesakes[file.core]
-        if any(other.kind == file.kind and other.parent != file.parent for other in others):
-            return str(file.parent / file.core)
-        return str(file.place / file.core) if any(other.place != file.place for other in others) else file.core
-
+    own = own_names(files)
     owners: dict[str | None, set[str]] = defaultdict(set)
     for file in (file for file in files if file.kind in ALIGNMENT_KINDS):
-        sample = sample_of.setdefault(file.path, own_name(file))
-        for name in (own_name(file), own_name(file).removesuffix(file.core) + file.without_endings, file.header_sample):
-            owners[name].add(sample)
+        name = own[file.path]
+        sample = sample_of.setdefault(file.path, name)
+        for alias in (name, name.removesuffix(file.core) + file.without_endings, file.header_sample):
+            owners[alias].add(sample)
     for file in files:
-        owner = owners[own_name(file)]
-        sample_of.setdefault(file.path, next(iter(owner)) if len(owner) == 1 else own_name(file))
+        owner = owners[own[file.path]]
+        sample_of.setdefault(file.path, next(iter(owner)) if len(owner) == 1 else own[file.path])
     # A damaged lane has no read group to say whose it is, and its sample must not pass without it.
     for lanes in grouped(files, lambda file: (file.parent, file.without_lane)).values():
         if len(whole := {sample_of[file.path] for file in lanes if not file.damage}) == 1:

@@ -1,12 +1,12 @@
 """The reads of a folder as samples, with their reference and genome build."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from lb_assets.errors import InputError
 from lb_assets.formats.files import open_decompressed
 from lb_assets.formats.genome import BUILDS, analysed_contigs, build_from_lengths, canonical_name, natural_order
-from lb_assets.formats.kinds import REFERENCE_KINDS, FileKind
+from lb_assets.formats.kinds import READ_KINDS, REFERENCE_KINDS, FileKind
 from lb_assets.formats.recognise import recognise
 from lb_assets.wording import listing
 from lb_assets.workspace.builds import name_genomes, off_build
@@ -37,19 +37,31 @@ def find_reference(state: DataState, inventory: Inventory, stated: Path | None) 
         inventory.used[inventory.name_of(state.reference)] = "the reference"
 
 
-def read_files(inventory: Inventory, *kinds: FileKind) -> list[ReadFile]:
-    """A file that is linked to twice is read once."""
+def distinct_files(inventory: Inventory, *kinds: FileKind) -> list[str]:
+    """Those that are of these kinds, or are if a sheet lists them. A file that is linked to twice is read once."""
+    names = [name for name, found in inventory.found.items() if (found.if_listed or found.kind) in kinds]
     first_name: dict[Path, str] = {}
-    for name in sorted(inventory.of_kind(*kinds), key=lambda name: inventory.paths[name].is_symlink()):
+    for name in sorted(names, key=lambda name: inventory.paths[name].is_symlink()):
         if (first := first_name.setdefault(inventory.paths[name].resolve(), name)) != name:
             inventory.ignored[name] = f"the same file as {first}"
-    kept = [(name, inventory.found[name]) for name in sorted(first_name.values(), key=natural_order)]
+    return sorted(first_name.values(), key=natural_order)
+
+
+def read_files(inventory: Inventory) -> list[ReadFile]:
+    kept = {name: inventory.found[name] for name in distinct_files(inventory, *READ_KINDS)}
     return [
-        describe_read_file(
-            name, inventory.paths[name], "fragments" if found.kind == "intervals" else found.kind, found.damage
-        )
-        for name, found in kept
+        describe_read_file(name, inventory.paths[name], found.if_listed or found.kind, found.damage)
+        for name, found in kept.items()
     ]
+
+
+def samples_by_name(files: list[ReadFile], sample_of: dict[str, str]) -> dict[str, str]:
+    """The sample that each name of these files stands for, where it is only one."""
+    owners = defaultdict(set)
+    for file in files:
+        for name in (file.core, str(file.place / file.core), file.without_lane, file.without_endings):
+            owners[name].add(sample_of[file.path])
+    return {name: min(samples) for name, samples in owners.items() if len(samples) == 1}
 
 
 def add_read_samples(

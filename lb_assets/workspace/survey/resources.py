@@ -1,14 +1,12 @@
 """Files that serve every sample: those that options name, and the bin tracks that lie in the folder."""
 
-import re
 from pathlib import PurePosixPath
 
 from lb_assets.assays.settings import AssaySettings
+from lb_assets.formats.signal_kinds import BIN_VALUE_NAMES
 from lb_assets.wording import listing
 from lb_assets.workspace.state import DataState
 from lb_assets.workspace.survey.inventory import Inventory
-
-_BIN_TRACKS = {"gc": r"(^|[^a-z])gc", "mappability": r"(^|[^a-z])map"}
 
 
 def find_resources(state: DataState, inventory: Inventory, settings: AssaySettings) -> None:
@@ -18,9 +16,10 @@ def find_resources(state: DataState, inventory: Inventory, settings: AssaySettin
     for path, option in settings.files(names).items():
         _reserve(inventory, inventory.name_of(path), option)
     tracks = inventory.of_kind("bin_values")
+    inventory.ignored |= dict.fromkeys(tracks, "shares by bin: pass it as --gc or --mappability if it is one of them")
     candidates = {
-        option: [name for name in tracks if re.search(pattern, PurePosixPath(name).name, re.IGNORECASE)]
-        for option, pattern in _BIN_TRACKS.items()
+        option: [name for name in tracks if pattern.search(PurePosixPath(name).name)]
+        for option, pattern in BIN_VALUE_NAMES.items()
     } | {"normals": inventory.of_kind("normals")}
     for option, files in candidates.items():
         inventory.ignored |= dict.fromkeys(files, f"not the file of --{option}")

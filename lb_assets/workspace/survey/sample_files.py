@@ -1,81 +1,150 @@
-"""Files that hold one sample's results and not its reads: tracks, bin counts and segments."""
+"""Files that hold a sample's results and not its reads: tracks, bin counts, copy ratios and segments."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 
+from lb_assets.cohort.sheet import SAMPLE_FILES, loose
 from lb_assets.errors import InputError
 from lb_assets.formats.kinds import FileKind
-from lb_assets.formats.segments import segment_samples
+from lb_assets.wording import listing
 from lb_assets.workspace.state import DataState, Sample, SampleFile
 from lb_assets.workspace.survey.inventory import Inventory
+from lb_assets.workspace.survey.layouts import Layout
+from lb_assets.workspace.survey.read_files import ReadFile, grouped, own_names, sheet_names
+from lb_assets.workspace.survey.reads import distinct_files
 
-_ENDINGS = re.compile(
-    r"([._](peaks|summits|treat_pileup|coverage|cov|signal|reads?|counts?|readcounts?|ctdna|call|bintest|cna"
-    r"|sorted|dedup))*(\.(wig|bw|bigwig|bb|bigbed|bg|bdg|bedgraph|bed|(narrow|broad|gapped)peak|cnr|cns|seg|txt|tsv"
-    r"|csv|bam|b?gz))*$",
-    re.IGNORECASE,
-)
+_BIN_TESTS = re.compile(r"\.bintest\.cns(\.gz)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Holding:
-    """One sample's data in one file. `names` are those by which a sheet may list it, the default last."""
+    """One sample's data in one file. A sheet may list it by any of `names`; otherwise it goes by `own_name`."""
 
-    file: SampleFile
+    file: ReadFile
+    part: str | None
     names: list[str]
-    damage: str
+    own_name: str
+    shares_file: bool = False
 
     @property
     def key(self) -> str:
-        return self.file.name if self.file.part is None else f"{self.file.name} [{self.file.part}]"
+        return f"{self.file.path} [{self.part}]" if self.shares_file else self.file.path
 
 
-def find_holdings(inventory: Inventory, kinds: list[FileKind]) -> list[Holding]:
-    files = inventory.of_kind(*kinds)
-    stems = {name: _ENDINGS.sub("", PurePosixPath(name).name, count=1) or PurePosixPath(name).name for name in files}
-    folders = Counter(stem for stem, _, _ in {(stems[n], inventory.found[n].kind, _parent(n)) for n in files})
-    kinds_of = Counter(stem for stem, _ in {(stems[name], inventory.found[name].kind) for name in files})
-    holdings = []
-    for name in files:
-        found, stem, path = inventory.found[name], stems[name], PurePosixPath(name)
-        damage, parts = found.damage, []
-        if found.kind == "segments" and not damage:
-            try:
-                parts = segment_samples(inventory.paths[name])
-            except InputError as error:
-                damage = str(error)
-        holdings += [Holding(SampleFile(name=name, kind=found.kind, part=part), [part], "") for part in parts]
-        if not parts:
-            # Files of one name and kind in different folders are different samples.
-            own = str(path.parent / stem) if folders[stem] > kinds_of[stem] else stem
-            names = [name, path.name, path.stem, stem, path.name.partition(".")[0], own]
-            holdings.append(Holding(SampleFile(name=name, kind=found.kind), names, damage))
+def find_holdings(inventory: Inventory, *kinds: FileKind) -> list[Holding]:
+    for name in filter(_BIN_TESTS.search, inventory.of_kind("segments")):
+        inventory.leave_out(name, "CNVkit's tests of single bins, not a sample's segments")
+    files, parts = [], {}
+    for name in distinct_files(inventory, *kinds):
+        found = inventory.found[name]
+        parts[name], damage = _parts(inventory, name)
+        files.append(ReadFile(name, found.if_listed or found.kind, damage, frozenset(), frozenset(), {}))
+    names, own = sheet_names(files), own_names(files)
+    sole_part = grouped(files, lambda file: parts[file.path][0] if len(parts[file.path]) == 1 else None)
+    holdings = [Holding(file, None, names[file.path], own[file.path]) for file in files if not parts[file.path]]
+    for part, holders in sole_part.items():
+        # A name such as "tumor" in the SEG file of every sample is no sample's name.
+        is_generic = len({own[file.path] for file in holders if str(part) not in file.stem}) > 1
+        for file in holders if part else ():
+            aliases = names[file.path] + ([] if is_generic else [str(part)])
+            holdings.append(Holding(file, part, aliases, own[file.path] if is_generic else str(part)))
+    for file in (file for file in files if len(parts[file.path]) > 1):
+        holdings += [Holding(file, part, [part], part, shares_file=True) for part in parts[file.path]]
     return holdings
 
 
+def without_unlisted(holdings: list[Holding], optional: set[str], sheets: list[Layout]) -> list[Holding]:
+    """Lists of regions are annotation, unless a sheet names them. One that it names for several samples still is."""
+    if not optional:
+        return holdings
+    tables = [sheet.table.select([*sheet.id_columns, *sheet.other_columns]) for sheet in sheets]
+    cells = [Counter(loose(PureWindowsPath(cell).name) for row in table.rows for cell in row) for table in tables]
+    namesakes = grouped((holding.file for holding in holdings), lambda file: file.stem)
+
+    def is_listed(holding: Holding) -> bool:
+        file_name, copies = loose(PureWindowsPath(holding.key).name), len(namesakes[holding.file.stem])
+        shared = any(times[file_name] > copies for times in cells)
+        return not shared and any(loose(name) in times for name in holding.names for times in cells)
+
+    return [holding for holding in holdings if holding.key not in optional or is_listed(holding)]
+
+
 def holding_names(holdings: list[Holding]) -> dict[str, dict[str, list[str]]]:
-    """A source of names for each kind of file, for the sheet to be matched with."""
-    sources: dict[str, dict[str, list[str]]] = {}
+    """A source of names for each kind of file, since a sheet may have a column for each."""
+    sources: dict[str, dict[str, list[str]]] = defaultdict(dict)
     for holding in holdings:
-        sources.setdefault(f"{holding.file.kind} files", {})[holding.key] = holding.names
-    return sources
+        sources[f"{SAMPLE_FILES} {holding.file.kind}"][holding.key] = holding.names
+    return dict(sources)
 
 
-def add_sample_files(state: DataState, holdings: list[Holding], from_sheet: dict[str, str]) -> dict[str, str]:
-    """Returns the sample of each holding. A damaged file fails its sample."""
+def add_sample_files(
+    state: DataState, inventory: Inventory, holdings: list[Holding], from_sheet: dict[str, str], reads: dict[str, str]
+) -> dict[str, str]:
+    """Returns the sample of each holding. `reads` has the sample that each name of a file of reads stands for."""
     samples = {sample.sample_id: sample for sample in state.samples}
-    sample_of = {holding.key: from_sheet.get(holding.key, holding.names[-1]) for holding in holdings}
+    known = reads | {holding.own_name: from_sheet[holding.key] for holding in holdings if holding.key in from_sheet}
+    sample_of = {
+        holding.key: from_sheet.get(holding.key) or known.get(holding.own_name, holding.own_name)
+        for holding in holdings
+    }
+    by_sample: dict[str, dict[FileKind, list[Holding]]] = defaultdict(lambda: defaultdict(list))
     for holding in holdings:
-        if (name := sample_of[holding.key]) not in samples:
+        by_sample[sample_of[holding.key]][holding.file.kind].append(holding)
+    for name, by_kind in by_sample.items():
+        if name not in samples:
             samples[name] = Sample(sample_id=name)
             state.samples.append(samples[name])
-        samples[name].files.append(holding.file)
-        if holding.damage:
-            samples[name].status, samples[name].reason = "failed", holding.damage
+        _attach(state, inventory, samples[name], by_kind)
     return sample_of
 
 
-def _parent(name: str) -> PurePosixPath:
-    return PurePosixPath(name).parent
+def _attach(state: DataState, inventory: Inventory, sample: Sample, by_kind: dict[FileKind, list[Holding]]) -> None:
+    """A file that cannot be used fails its sample only if the sample has nothing else."""
+    faults: dict[str, str] = {}
+    for kind, holdings in by_kind.items():
+        chosen = holdings if kind == "track" else _one_of(inventory, holdings)
+        if len(chosen) > 1 and kind != "track":
+            fault = (
+                f"{listing(holding.file.path for holding in chosen)} all hold {kind.replace('_', ' ')} of "
+                f"{sample.sample_id}. Keep one, and leave the others out with --exclude."
+            )
+            faults |= dict.fromkeys((holding.file.path for holding in chosen), fault)
+            continue
+        faults |= {holding.file.path: holding.file.damage for holding in chosen if holding.file.damage}
+        sample.files += [
+            SampleFile(name=holding.file.path, kind=kind, part=holding.part)
+            for holding in chosen
+            if not holding.file.damage
+        ]
+    inventory.ignored |= faults
+    reasons = list(dict.fromkeys(faults.values()))
+    if sample.kinds:
+        state.warnings += [f"{reason} The other data of {sample.sample_id} was used." for reason in reasons]
+    else:
+        sample.status, sample.reason = "failed", " ".join(reasons)
+
+
+def _one_of(inventory: Inventory, holdings: list[Holding]) -> list[Holding]:
+    """Of the forms that one run writes, such as `x.cns` and `x.call.cns`, the plainest."""
+    kept: dict[object, Holding] = {}
+    for holding in sorted(holdings, key=lambda holding: (bool(holding.file.damage), len(holding.file.path))):
+        file = holding.file
+        first = kept.setdefault((file.parent, file.stem, holding.part if holding.shares_file else None), holding)
+        if first is not holding:
+            inventory.ignored[file.path] = f"another form of {first.file.path}"
+    return list(kept.values())
+
+
+def _parts(inventory: Inventory, name: str) -> tuple[list[str], str]:
+    """The samples that a file names, and why it cannot be read, if so."""
+    found = inventory.found[name]
+    if found.kind != "segments" or found.damage:
+        return [], found.damage
+    from lb_assets.formats.segments import segment_samples
+
+    try:
+        return segment_samples(inventory.paths[name]), ""
+    except InputError as error:
+        return [], str(error)

@@ -1,0 +1,47 @@
+"""The headers of copy-number tables: which column is which, and so what kind of table it is."""
+
+import re
+from collections.abc import Sequence
+
+from lb_assets.formats.kinds import FileKind
+
+# Each role's spellings, without case and punctuation.
+_SPELLINGS = {
+    "chrom": "chr|chrom|chromosome|seqnames?|contig",
+    "start": "(loc|chrom|seg|segment)?start(pos|position|bp)?",
+    "end": "(loc|chrom|seg|segment)?(end|stop)(pos|position|bp)?",
+    "sample": "(sample|tumou?rsample)(id|name|barcode)?|gdcaliquot(id)?|id",
+    "segment_mean": "seg(ment)?(mean|median)(logr|log2)?|meanlog2(copy)?ratio",
+    "log2": "log2(copy)?(ratio)?|logr(atio)?",
+    "ichor_log2": ".+logr|log2tnratiocorrected",
+    "bins": "(num|n)?(marks?|markers|probes|bins)|numpoints(copyratio)?",
+    "median": "median",
+    "weight": "weight",
+    "gene": "gene",
+}
+
+
+def column_roles(header: Sequence[str]) -> dict[str, str]:
+    """The column of each role that exactly one column has."""
+    roles = {}
+    for role, pattern in _SPELLINGS.items():
+        named = [name for name in header if re.fullmatch(pattern, re.sub(r"[\W_]", "", name.casefold()))]
+        if len(named) == 1:
+            roles[role] = named[0]
+    return roles
+
+
+def copy_number_kind(header: Sequence[str], file_name: str) -> FileKind | None:
+    roles = column_roles(header)
+    if not {"chrom", "start", "end"} <= roles.keys():
+        return None
+    named = re.search(r"\.(seg|cns)(\.(txt|tsv|csv))?(\.gz)?$", file_name, re.IGNORECASE)
+    if "segment_mean" in roles or ("bins" in roles and ("log2" in roles or {"sample", "median"} <= roles.keys())):
+        return "segments"
+    if "sample" in roles:
+        return "segments" if "log2" in roles or named else None
+    if "log2" in roles:
+        return "segments" if named else "copy_ratios" if "gene" in roles or ".cnr" in file_name.lower() else None
+    if "ichor_log2" in roles:
+        return "copy_ratios"
+    return "normals" if roles.get("median") == header[-1] else None

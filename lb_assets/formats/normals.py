@@ -1,0 +1,57 @@
+"""ichorCNA's panels of normals, as a text table or as the R object that it saves."""
+
+import warnings
+from pathlib import Path
+
+import polars as pl
+
+from lb_assets.errors import InputError
+from lb_assets.formats.bin_table import interval_frame, refuse_overlaps, required_roles
+from lb_assets.formats.table import TextTable, read_text_table
+
+_COVARIATES = {"gc": "gc", "map": "mappability", "mappability": "mappability"}
+# What ichorCNA leaves in a panel from the correction of its first donor.
+_NOT_DONORS = {
+    "column 1", "width", "strand", "space", "reads", "valid", "ideal", "cor.gc", "cor.map", "cor.rep",
+    "reptime", "copy",
+}  # fmt: skip
+
+
+def read_normals(path: Path) -> pl.DataFrame:
+    """`chrom`, `start`, `end`, `median`, `gc` and `mappability` if present, then each donor's log2 ratios."""
+    table = _read_r_object(path) if path.suffix.lower() == ".rds" else read_text_table(path)
+    roles = required_roles(table, ["chrom", "start", "end", "median"])
+    placed = {roles[role] for role in ("chrom", "start", "end", "median")}
+    others = {name.casefold(): name for name in table.columns if name not in placed}
+    numbers = {"median": roles["median"]} | {role: others[key] for key, role in _COVARIATES.items() if key in others}
+    numbers |= {name: name for key, name in others.items() if key not in _NOT_DONORS | _COVARIATES.keys()}
+    # Bins are whole kilobases, so their starts show whether the table has been made 0-based.
+    one_based = not all(cell.endswith("0") for cell in table.column(roles["start"]))
+    frame = interval_frame(table, numbers, one_based=one_based)
+    refuse_overlaps(table, frame)
+    # One of ichorCNA's own panels holds its first donor as plain ratios, which centre on 1.
+    medians = frame.drop("chrom", "start", "end", "median", *_COVARIATES.values(), strict=False).median()
+    return frame.with_columns(frame[donor.name].log(2) for donor in medians if 0.9 < (donor[0] or 0) < 1.1)
+
+
+def _read_r_object(path: Path) -> TextTable:
+    """A GRanges object as R would write it to a table. It is parsed, never run."""
+    import numpy as np
+    import rdata
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # one for each Bioconductor class
+            panel = rdata.read_rds(path)
+        columns = {
+            "chrom": np.repeat(np.asarray(panel.seqnames.values), panel.seqnames.lengths),
+            "start": panel.ranges.start,
+            "end": panel.ranges.start + panel.ranges.width - 1,
+        } | panel.elementMetadata.listData
+    except Exception as error:  # the parser has no error of its own
+        raise InputError(
+            f"{path.name} is damaged, or not the GRanges object of ichorCNA 0.2 or later. "
+            "Pass the .txt file that was written with it."
+        ) from error
+    cells = ([str(cell) for cell in values.tolist()] for values in map(np.asarray, columns.values()))
+    rows = [list(row) for row in zip(*cells, strict=True)]
+    return TextTable(path.name, list(map(str, columns)), rows, list(range(1, len(rows) + 1)))

@@ -1,0 +1,86 @@
+"""Tell tracks, bin counts, copy-number tables and methylation calls apart by their first rows."""
+
+import re
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+
+from lb_assets.formats.bin_columns import copy_number_kind
+from lb_assets.formats.fragment_layout import HEAD_BYTES, FragmentLayout, is_number
+from lb_assets.formats.kinds import FileKind
+
+BIGWIG_MAGIC, BIGBED_MAGIC = b"\x26\xfc\x8f\x88", b"\xeb\xf2\x89\x87"
+WIGGLE_START = re.compile(
+    rb"(\xef\xbb\xbf)?((#|track\b|browser\b)[^\n]*\n|\s)*(?P<step>(fixed|variable)Step\s.*)", re.I
+)
+BIN_VALUE_NAMES = {
+    "gc": re.compile(r"(^|[^a-z])gc(?![b-z]\b)", re.I),
+    "mappability": re.compile(r"(^|[^a-z])map(?!ped|q)", re.I),
+}
+MIN_COUNT_BIN = 10_000
+_NAMES_METHYLATION = re.compile(r"meth(yl|[^a-z])|cpg|bismark|5h?mc|(^|[^a-z])(beta|wgbs|rrbs)([^a-z]|$)", re.I)
+_HEADER_LINES = 12
+
+
+def wiggle_kind(head: bytes, file_name: str) -> FileKind | None:
+    """HMMcopy's counters write whole chromosomes in large, even bins. Any other WIG is a track."""
+    if not (start := WIGGLE_START.match(head)):
+        return None
+    fields = dict(re.findall(rb"(\w+)=(\S+)", start["step"]))
+    step = fields.get(b"step", b"")
+    if not (is_number(step) and float(step) >= MIN_COUNT_BIN and fields.get(b"start") == b"1"):
+        return "track"
+    lines = head[start.end() :].splitlines()[: -1 if len(head) >= HEAD_BYTES else None]
+    values = [float(line) for line in lines if is_number(line)]
+    if values and all(value == -1 or 0 <= value <= 1 for value in values):
+        named = any(pattern.search(file_name) for pattern in BIN_VALUE_NAMES.values())
+        if named or -1 in values:
+            return "bin_values"
+    return "read_counts" if all(value >= 0 and value.is_integer() for value in values) else "track"
+
+
+def table_kind(head: bytes, file_name: str) -> FileKind | None:
+    """A copy-number table is known by its header."""
+    text = head.decode("utf-16" if head.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", errors="replace")
+    for line in text.splitlines()[:_HEADER_LINES]:
+        header = [name for cell in re.split(r"[\t,;|]", line) if (name := cell.strip(' "'))]
+        if kind := copy_number_kind(header, file_name):
+            return kind
+    return None
+
+
+def layout_is_methylation(layout: FragmentLayout, file_name: str) -> bool:
+    """Bismark's and MethylDackel's files, bedMethyl, and bedGraphs of levels at single cytosines."""
+    spans = [(float(row[1]), float(row[2])) for row in layout.rows]
+    if layout.columns == 4 and is_number(layout.rows[0][3]):
+        levels = [float(row[3]) if is_number(row[3]) else 0 for row in layout.rows]
+        return is_methylation([(*span, level) for span, level in zip(spans, levels, strict=True)], file_name)
+    counted = layout.columns >= 11 or (layout.columns == 6 and all(map(is_number, layout.rows[0][3:])))
+    return counted and all(end - start <= 3 for start, end in spans)
+
+
+def is_methylation(intervals: Sequence[tuple[float, float, float]], file_name: str) -> bool:
+    """Shares or percentages, under a telling name or at scattered single sites. Coverage comes in runs."""
+    levels = [level for _, _, level in intervals]
+    if not levels or min(levels) < 0 or max(levels) > 100:
+        return False
+    if _NAMES_METHYLATION.search(file_name):
+        return True
+    gaps = [after[0] - before[0] for before, after in zip(intervals, intervals[2:], strict=False)]
+    scattered = all(end - start <= 2 for start, end, _ in intervals) and abs(statistics.median(gaps or [0])) > 4
+    are_counts = all(level % 1 == 0 for level in levels) and 1 <= min(levels) <= max(levels) < 50
+    return scattered and not are_counts
+
+
+def bigwig_is_methylation(path: Path) -> bool:
+    """Judged by the first values of its first chromosome that has any."""
+    import pyBigWig
+
+    with pyBigWig.open(str(path)) as track:
+        if track.header()["minVal"] < 0 or track.header()["maxVal"] > 100:
+            return False
+        for contig, length in track.chroms().items():
+            for start in range(0, length, 200_000):
+                if intervals := track.intervals(contig, start, min(start + 200_000, length)):
+                    return is_methylation(intervals[:2000], path.name)
+    return False
