@@ -75,6 +75,7 @@ class AssayInput:
     taken_names: set[str] = field(default_factory=set)
     design: Design = field(default_factory=Design)
     sheet: dict[str, dict[str, str]] = field(default_factory=dict)
+    genome_build: str | None = None
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,7 @@ def _run_assay(spec: FeatureSpec, run: StageRun) -> Outcome:
         locate=state.locate,
         taken_names=_RESERVED_NAMES,
         design=state.design,
+        genome_build=state.genome_build,
         sheet={sample.sample_id: sample.cells for sample in state.usable},
     )
     try:

@@ -3,9 +3,9 @@
 from pydantic import BaseModel
 
 from lb_assets.assays.records import read_summary
+from lb_assets.cohort.builds import off_build
 from lb_assets.errors import InputError
 from lb_assets.wording import listing
-from lb_assets.workspace.builds import off_build
 from lb_assets.workspace.cache import SampleTask, sample_task
 from lb_assets.workspace.outputs import save_record
 from lb_assets.workspace.stage import Check, CheckOutcome, Outcome, Stage, StageRun

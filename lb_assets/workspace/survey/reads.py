@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from lb_assets.cohort.builds import name_genomes, off_build
 from lb_assets.errors import InputError
 from lb_assets.formats.files import open_decompressed
 from lb_assets.formats.genome import BUILDS, analysed_contigs, build_from_lengths, canonical_name, natural_order
 from lb_assets.formats.kinds import READ_KINDS, REFERENCE_KINDS, FileKind
 from lb_assets.formats.recognise import recognise
 from lb_assets.wording import listing
-from lb_assets.workspace.builds import name_genomes, off_build
 from lb_assets.workspace.state import DataState, Sample
 from lb_assets.workspace.survey.inventory import Inventory
 from lb_assets.workspace.survey.read_files import ReadFile, assign_samples, choose_files, describe_read_file
