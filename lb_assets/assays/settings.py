@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
 from lb_assets.errors import InputError
 
@@ -29,6 +29,13 @@ class AssaySettings(BaseModel):
         default=None, ge=0, le=255, description="The least MAPQ of both mates; by default 30, and 20 for motifs."
     )
     intervals: Path | None = Field(default=None, description="A BED file of intervals to measure one by one.")
+    window_size: int | None = Field(
+        default=None, ge=100_000, multiple_of=100_000, description="Bases in a DELFI window; 5000000 by default."
+    )
+    breakpoint_size: int | None = Field(
+        default=None, ge=2, le=8, description="Bases in a breakpoint motif; 6 by default."
+    )
+    motif_lengths: str | None = Field(default=None, description="Count motifs only of such fragments, as 160-170.")
     blacklist: Path | None = Field(default=None, description="A BED file of regions to leave out.")
     targets: Path | None = Field(default=None, description="A BED file of a capture panel's targets.")
     sites: Paths | None = Field(default=None, description="Lists of sites, or a folder of them: a profile for each.")
@@ -44,6 +51,14 @@ class AssaySettings(BaseModel):
     solution: Names | None = Field(
         default=None, description="Report another tumour-fraction solution than the first, as SAMPLE=NUMBER."
     )
+
+    @field_validator("motif_lengths")
+    @classmethod
+    def _is_a_range(cls, text: str | None) -> str | None:
+        low, _, high = (part.strip() for part in (text or "").partition("-"))
+        if text is not None and not (low.isdecimal() and high.isdecimal() and int(low) <= int(high)):
+            raise ValueError("give the least and the greatest length, as 160-170")
+        return text
 
     def files(self, names: Iterable[str] | None = None) -> dict[Path, str]:
         """The files that these options name, each with its option. A folder stands for the files in it."""
