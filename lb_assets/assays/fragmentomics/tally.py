@@ -42,7 +42,7 @@ def tally_store(store: FragmentStore, reference: Reference | None, min_mapq: int
     lengths = extents | index.lengths | (reference.lengths if reference else {})
     names = analysed_contigs(extents | index.lengths)
     if reference:
-        _check_reference(store, reference, names, reads)
+        check_reference(store, reference, names, reads)
     tally = Tally(Fingerprinter(sum(chunk.fragments for chunk in index.chunks)))
     for name in (name for name in names if name in lengths):
         shape = (max(lengths[name], extents.get(name, 0)) // kernels.BIN_SIZE + 1, 2)
@@ -67,7 +67,7 @@ def tally_store(store: FragmentStore, reference: Reference | None, min_mapq: int
     return tally
 
 
-def _check_reference(store: FragmentStore, reference: Reference, names: list[str], reads: str) -> None:
+def check_reference(store: FragmentStore, reference: Reference, names: list[str], reads: str) -> None:
     for source in store.index.sources:
         reference.check_header(source.name, source.lengths, source.md5s)
         reference.check_bases(source.name, source.probes)
