@@ -10,8 +10,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from lb_assets.formats import bgzf_writer
 from lb_assets.formats.twobit import TwoBitFile
-from lb_assets.simulate import bgzf
 from lb_assets.simulate.fragments import MIN_MAPQ, SimulatedFragments
 from lb_assets.simulate.records import CORE, READ, UMI_LENGTH, encode_records
 
@@ -68,14 +68,14 @@ def write_bam(
     bounds = np.searchsorted(fragments.contig, np.arange(len(genome.lengths) + 1))
 
     with path.open("wb") as handle, ThreadPoolExecutor(threads) as pool:
-        handle.write(bgzf.compress(_header(genome.lengths, sample, read_group, mark_duplicates), level))
+        handle.write(bgzf_writer.compress(_header(genome.lengths, sample, read_group, mark_duplicates), level))
         for name, rows in zip(genome.lengths, map(slice, bounds, bounds[1:]), strict=True):
             pairs = fragments.select(rows)
             positions = np.column_stack([pairs.start, np.maximum(pairs.end - read_length, pairs.start)])
             order = np.argsort(positions.ravel(), kind="stable")
             encode = partial(_encode_batch, run, genome.contig(name).packed, pairs, clusters[rows])
             handle.writelines(pool.map(encode, (order[i : i + _BATCH] for i in range(0, len(order), _BATCH))))
-        handle.write(bgzf.END_OF_FILE)
+        handle.write(bgzf_writer.END_OF_FILE)
 
 
 def _header(lengths: dict[str, int], sample: str, read_group: str, mark_duplicates: bool) -> bytes:
@@ -134,8 +134,8 @@ def _encode_batch(
 
     blocks, begin = [], 0
     while begin < ends[-1]:  # like htslib, end a block before a record that would not fit
-        end = ends[np.searchsorted(ends, begin + bgzf.BLOCK_SIZE, side="right") - 1]
-        blocks.append(bgzf.compress(out[begin:end].tobytes(), run.level))
+        end = ends[np.searchsorted(ends, begin + bgzf_writer.BLOCK_SIZE, side="right") - 1]
+        blocks.append(bgzf_writer.compress(out[begin:end].tobytes(), run.level))
         begin = end
     return b"".join(blocks)
 

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from lb_assets.formats import bgzf_writer
 from lb_assets.formats.twobit import TwoBitFile
-from lb_assets.simulate import bgzf
 from lb_assets.simulate.placement import place_molecules, tile_genome
 from lb_assets.simulate.plasma import Plasma, Region, tumour_regions
 
@@ -106,9 +106,9 @@ def write_fragment_file(
     with path.open("wb") as handle:
         for rows in table.select(_COLUMNS[layout]).iter_slices(1_000_000):
             text = rows.write_csv(separator="\t", include_header=False).encode()
-            handle.write(bgzf.compress(text, level=4) if compressed else text)
+            handle.write(bgzf_writer.compress(text, level=4) if compressed else text)
         if compressed:
-            handle.write(bgzf.END_OF_FILE)
+            handle.write(bgzf_writer.END_OF_FILE)
 
 
 def _distinct_molecules(genome: TwoBitFile, plasma: Plasma, count: int, rng: np.random.Generator) -> NDArray[np.int64]:

@@ -1,4 +1,4 @@
-"""BGZF, the blocked gzip of BAM and tabix files."""
+"""Write BGZF, the blocked gzip of BAM and tabix files."""
 
 import struct
 
