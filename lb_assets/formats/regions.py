@@ -51,7 +51,7 @@ def read_regions(path: Path) -> pl.DataFrame:
 
 
 def check_regions(
-    regions: pl.DataFrame, path: Path, lengths: Mapping[str, int | None], build: str | None
+    regions: pl.DataFrame, path: Path, lengths: Mapping[str, int | None], build: str | None, *, of: str = "the reads"
 ) -> pl.DataFrame:
     """The regions that lie on the contigs in `lengths`, cut at their ends. A file of another build is refused.
 
@@ -59,7 +59,7 @@ def check_regions(
     """
     stated = stated_build(path.name) or stated_build(_header(path))
     if stated and build and stated != build:
-        raise InputError(f"{path.name} is for {stated}, by its name or header, but the reads are aligned to {build}.")
+        raise InputError(f"{path.name} is for {stated}, by its name or header, but {of} are aligned to {build}.")
     # The length of the mitochondrion differs between releases of one build.
     limits = {name: size for name, size in lengths.items() if name != MITOCHONDRION} | BUILDS.get(build or "", {})
     beyond = regions.filter(pl.col("start") >= _length_of_contig(limits))
@@ -68,12 +68,12 @@ def check_regions(
         seems = stated or build_from_extents(dict(regions.group_by("chrom").agg(pl.max("end")).rows()))
         raise InputError(
             f"{path.name}, line {line}: {contig}:{start:,} is past the end of {contig}, which has {limits[contig]:,} "
-            f"bp in {build or 'the genome of the reads'} ({counted(len(beyond), 'such row')}). "
+            f"bp in {build or f'the genome of {of}'} ({counted(len(beyond), 'such row')}). "
             f"The file seems to be for {seems if seems and seems != build else 'another genome build'}."
         )
     if not regions["chrom"].is_in([*lengths, *limits]).any():
         named = listing(regions["chrom"].unique(maintain_order=True), 3)
-        raise InputError(f"{path.name} shares no contig with the reads: it has {named}, not {listing(lengths, 3)}.")
+        raise InputError(f"{path.name} shares no contig with {of}: it has {named}, not {listing(lengths, 3)}.")
     cut = regions.with_columns(end=pl.min_horizontal("end", _length_of_contig(lengths)))
     return cut.filter(pl.col("chrom").is_in(list(lengths)), pl.col("start") < pl.col("end"))
 
