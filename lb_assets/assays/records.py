@@ -34,6 +34,7 @@ class SampleSummary(BaseModel):
 
     format_version: int = 1
     genome_build: str | None = None
+    layout: str | None = None
     min_mapq: int | None = None
     motif_min_mapq: int | None = None
     duplicates: str | None = None

@@ -89,7 +89,7 @@ class Fragments:
     def midpoints(self) -> NDArray[np.int64]:
         return self.starts + self.lengths // 2
 
-    def select(self, rows: NDArray) -> "Fragments":
+    def select(self, rows: NDArray | slice) -> "Fragments":
         return Fragments(self.starts[rows], self.lengths[rows], self.minus[rows], self.mapqs[rows])
 
 

@@ -6,13 +6,14 @@ import sys
 from collections import Counter
 
 import numpy as np
+import polars as pl
 import py2bit
 import pytest
 from oracle import pair, pysam_fragments, random_bases, read_table, write_fasta, write_reads, write_rows
 
+from lb_assets.assays.fragmentomics.bins import correct_bins
 from lb_assets.assays.fragmentomics.lengths import length_measures, periodicity
 from lb_assets.assays.fragmentomics.ratios import bin_ratios, window_ratios
-from lb_assets.assays.fragmentomics.tally import ContigTally
 from lb_assets.cohort.loess import loess
 from lb_assets.workspace.single_sample import measure_file
 
@@ -158,11 +159,13 @@ def test_correction_removes_a_planted_gc_bias_and_keeps_a_planted_effect():
     gc = rng.uniform(0.35, 0.6, 2000)
     short = 2000 * np.exp(4 * (gc - 0.45)) * np.where(np.arange(2000) < 50, 1.3, 1)
     counts = rng.poisson(np.column_stack([short, 10_000 * (1 - 15 * (gc - 0.45) ** 2)]))
-    bases = np.column_stack([gc * 100_000, np.full(2000, 100_000)]).astype(np.int64)
-    bins = bin_ratios({"chr1": ContigTally(200_000_000, counts, bases, int(counts.sum()))})
+    starts = np.arange(2000) * 100_000
+    columns = {"chrom": "chr1", "start": starts, "end": starts + 100_000, "arm": "1", "gc": gc, "open": 1.0}
+    counted = {"usable": True, "fragments": counts.sum(axis=1), "short": counts[:, 0], "long": counts[:, 1]}
+    bins = bin_ratios(correct_bins(pl.DataFrame(columns | counted)))
     assert np.corrcoef(gc[50:], bins["ratio"][50:])[0, 1] > 0.9
     assert abs(np.corrcoef(gc[50:], bins["ratio_corrected"][50:])[0, 1]) < 0.1
-    windows = window_ratios(bins)["ratio_corrected"].to_numpy()
+    windows = window_ratios(bins, 5_000_000)["ratio_corrected"].to_numpy()
     assert windows / np.median(windows) == pytest.approx([1.3] + [1] * 39, abs=0.02)
 
 

@@ -35,7 +35,20 @@ LAYOUT_NOTES = {
     "single_end": "The reads are short and single-end, so they give coverage and copy number. Fragment lengths, "
     "motifs and short/long ratios need read pairs or long reads, and were not assessed.",
 }
+OFF_TARGET_NOTE = (
+    "The reads are of a capture panel, so short/long ratios, regional motif diversity and the depths of arms and sex "
+    "chromosomes are from off-target fragments only."
+)
+NO_OFF_TARGET_NOTE = (
+    "The reads are of a capture panel with too few off-target fragments, so short/long ratios, regional motif "
+    "diversity and the depths of arms and sex chromosomes were not assessed."
+)
 NO_MAPQ_NOTE = "The fragment file has no mapping qualities, so none was filtered on."
+
+
+def input_notes(index: "StoreIndex") -> list[str]:
+    no_mapq = None if all(source.has_mapq for source in index.sources) else NO_MAPQ_NOTE
+    return [note for note in (LAYOUT_NOTES.get(index.layout), DUPLICATE_NOTES.get(index.duplicates), no_mapq) if note]
 
 
 def record_fates(index: "StoreIndex", analysed: set[str], used_fragments: int) -> dict[str, int]:

@@ -6,16 +6,27 @@ from lb_assets.formats.kinds import READ_KINDS
 
 DEFAULT_MIN_MAPQ = 30
 DEFAULT_MOTIF_MAPQ = 20  # as FinaleToolkit's command, so that MDS compares with values made by it
+DEFAULT_WINDOW_SIZE = 5_000_000
+DEFAULT_BREAKPOINT_SIZE = 6
 
 FRAGMENTOMICS = FeatureSpec(
     name="fragmentomics",
     title="Fragmentomics",
-    description="Lengths, end motifs and regional short/long ratios of cell-free DNA fragments.",
+    description="Coverage, lengths, motifs and regional short/long ratios of cell-free DNA fragments.",
     package=__package__ or "",
-    version=2,
+    version=3,
     accepts=READ_KINDS,
     reads_fragment_store=True,
-    settings=("reference", "min_mapq"),
+    settings=(
+        "reference",
+        "min_mapq",
+        "intervals",
+        "blacklist",
+        "targets",
+        "window_size",
+        "breakpoint_size",
+        "motif_lengths",
+    ),
     depth_measure="fragments",
     measures=(
         Measure(
@@ -77,6 +88,12 @@ FRAGMENTOMICS = FeatureSpec(
             compared=True,
             headline=True,
         ),
+        Measure(
+            name="breakpoint_mds",
+            title="Breakpoint diversity",
+            definition="The entropy of the motifs that span the fragments' ends, over its maximum",
+            style=".4f",
+        ),
         Measure(name="gc_fraction", title="GC content", definition="G and C in all fragments", style=".1%"),
         Measure(
             name="usable_fraction",
@@ -90,6 +107,12 @@ FRAGMENTOMICS = FeatureSpec(
             definition="Share of reads removed as duplicates; not assessed for fragment files",
             style=".0%",
         ),
+        Measure(
+            name="on_target_fraction",
+            title="On-target share",
+            definition="Share of a capture panel's fragments within 1 kb of a target or a peak of coverage",
+            style=".0%",
+        ),
         Measure(name="x_ratio", title="X depth", definition="Fragments per base on X over that on autosomes"),
         Measure(name="y_ratio", title="Y depth", definition="Fragments per base on Y over that on autosomes"),
     ),
@@ -100,6 +123,21 @@ FRAGMENTOMICS = FeatureSpec(
         Artifact(kind="matrix", name="end_motifs", needs="depth"),
         Artifact(kind="matrix", name="short_long_ratio", needs="depth"),
         Artifact(kind="matrix", name="regional_profile", needs="depth"),
+        *(
+            Artifact(kind="matrix", name=name, needs="depth")
+            for name in (
+                "short_long_100kb",
+                "arm_short_long_ratio",
+                "arm_depth",
+                "arm_z_scores",
+                "breakpoint_motifs",
+                "regional_mds",
+            )
+        ),
+        *(
+            Artifact(kind="matrix", name=f"interval_{name}", needs="option")
+            for name in ("coverage", "short_fraction", "median_length", "mds", "end_motifs")
+        ),
     ),
     checks=(
         QcCheck(
@@ -139,10 +177,10 @@ FRAGMENTOMICS = FeatureSpec(
         "extraction and the library kit. Compare only samples that were processed alike.",
         "Short fragments are not specific to cancer: pregnancy, transplants and inflammation raise them too. "
         "None of these measures is a tumour fraction.",
-        "Regional ratios assume whole-genome sequencing and use no blacklist. Below about a million "
-        "fragments in a human sample, counting noise dominates them.",
+        "Below about a million fragments in a human sample, counting noise dominates regional ratios and regional "
+        "motif diversity. No blacklist is applied unless one is given.",
     ),
     follow_ups=(*COHORT_FOLLOW_UPS, "region_detail"),
-    keywords=("fragment", "fragmentomics", "length", "size", "motif", "delfi", "mds", "periodicity"),
+    keywords=("fragment", "fragmentomics", "length", "size", "motif", "delfi", "mds", "periodicity", "breakpoint"),
     skill="fragmentomics",
 )

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lb_assets.formats.native import count_bits, helper, kernel, load_u8, load_u64, swap_bytes
+from lb_assets.formats.twobit import PackedContig
 
 BIN_SIZE = 100_000
 SHORT_LENGTHS = (100, 150)
 LONG_LENGTHS = (151, 220)
-LEFT_ENDS, RIGHT_ENDS = 0, 1
 GC_BASES, ALL_BASES, IN_GAPS = range(3)
 
 _LOW_BITS = np.uint64(0x5555555555555555)
@@ -16,51 +16,38 @@ _ALL_BITS = np.uint64(0xFFFFFFFFFFFFFFFF)
 
 Bytes = NDArray[np.uint8]
 Counts = NDArray[np.int64]
+Lengths = NDArray[np.int32]
+Bounded = tuple[Bytes, Counts, Counts]
+
+
+def bounded(contig: PackedContig) -> Bounded:
+    """The bases and gaps for a kernel. A last gap, from the contig's end on, keeps every read in bounds."""
+    return contig.packed, np.append(contig.gap_starts, contig.length), np.append(contig.gap_ends, 1 << 62)
 
 
 @kernel
-def count_lengths(starts: Counts, lengths: NDArray[np.int32], histogram: Counts, bins: Counts) -> None:
-    """Add to the length histogram, and to the short and long counts of each midpoint's bin."""
+def count_midpoints(starts: Counts, lengths: Lengths, bins: Counts) -> None:
+    """Add to the counts of all, short and long fragments in each midpoint's bin."""
     for row in range(len(starts)):
         length = lengths[row]
-        histogram[length] += 1
         bin_index = (starts[row] + length // 2) // BIN_SIZE
-        bins[bin_index, 0] += (length >= SHORT_LENGTHS[0]) & (length <= SHORT_LENGTHS[1])
-        bins[bin_index, 1] += (length >= LONG_LENGTHS[0]) & (length <= LONG_LENGTHS[1])
+        bins[bin_index, 0] += 1
+        bins[bin_index, 1] += (length >= SHORT_LENGTHS[0]) & (length <= SHORT_LENGTHS[1])
+        bins[bin_index, 2] += (length >= LONG_LENGTHS[0]) & (length <= LONG_LENGTHS[1])
 
 
 @kernel
-def count_sequence(
-    starts: Counts,
-    lengths: NDArray[np.int32],
-    counts_for_gc: NDArray[np.bool_],
-    packed: Bytes,
-    gap_starts: Counts,
-    gap_ends: Counts,
-    motifs: Counts,
-    totals: Counts,
+def count_fragment_bases(
+    starts: Counts, lengths: Lengths, packed: Bytes, gap_starts: Counts, gap_ends: Counts, totals: Counts
 ) -> None:
-    """Add the four reference bases at each end, as read on the plus strand, and the GC of some.
-
-    The last gap must start at the contig's end and never end: that keeps every read in bounds.
-    """
+    """Add the G or C bases and all bases of the fragments that touch no gap, and count those centred in one."""
     gap = 0
     for row in range(len(starts)):
         start, end = starts[row], starts[row] + lengths[row]
         while gap_ends[gap] <= start:
             gap += 1
-        last_gap = gap
-        while gap_ends[last_gap] <= end - 4:
-            last_gap += 1
-        if end - start >= 4:
-            if start + 4 <= gap_starts[gap]:
-                motifs[LEFT_ENDS, _four_bases(packed, start)] += 1
-            if end <= gap_starts[last_gap]:
-                motifs[RIGHT_ENDS, _four_bases(packed, end - 4)] += 1
-        if not counts_for_gc[row]:
-            continue
         if end <= gap_starts[gap]:
-            totals[GC_BASES] += count_gc(packed, start, end)
+            totals[GC_BASES] += _count_gc(packed, start, end)
             totals[ALL_BASES] += end - start
         else:
             totals[IN_GAPS] += gap_starts[gap] <= (start + end) // 2 < gap_ends[gap]
@@ -68,39 +55,72 @@ def count_sequence(
 
 @kernel
 def count_bin_bases(packed: Bytes, gap_starts: Counts, gap_ends: Counts, bins: Counts) -> None:
-    """Add the G or C bases and the known bases of each bin. Gaps are as for `count_sequence`."""
+    """Add the G or C bases and the known bases of each bin."""
     start = 0
     for gap in range(len(gap_starts)):
         while start < gap_starts[gap]:
             end = min(gap_starts[gap], (start // BIN_SIZE + 1) * BIN_SIZE)
-            bins[start // BIN_SIZE, GC_BASES] += count_gc(packed, start, end)
+            bins[start // BIN_SIZE, GC_BASES] += _count_gc(packed, start, end)
             bins[start // BIN_SIZE, ALL_BASES] += end - start
             start = end
         start = gap_ends[gap]
 
 
-@helper
-def _four_bases(packed: Bytes, position: int) -> int:
-    both = load_u8(packed, position >> 2) << 8 | load_u8(packed, (position + 3) >> 2)
-    return both >> (8 - 2 * (position & 3)) & 0xFF
+@kernel
+def find_motifs(
+    starts: Counts,
+    lengths: Lengths,
+    wanted: NDArray[np.bool_],
+    packed: Bytes,
+    gap_starts: Counts,
+    gap_ends: Counts,
+    outside: int,
+    inside: int,
+    numbers: Lengths,
+    motifs: Lengths,
+) -> None:
+    """Write the motif at the left and the right end of each wanted fragment, unless a base of it is unknown.
+
+    `numbers` gives each side's motif for the bases as the plus strand has them.
+    """
+    size, gap = outside + inside, 0
+    for row in range(len(starts)):
+        if not wanted[row] or lengths[row] < inside:
+            continue
+        left, right = starts[row] - outside, starts[row] + lengths[row] - inside
+        while gap_ends[gap] <= left:
+            gap += 1
+        if left >= 0 and left + size <= gap_starts[gap]:
+            motifs[0, row] = numbers[0, _bases(packed, left, size)]
+        last_gap = gap
+        while gap_ends[last_gap] <= right:
+            last_gap += 1
+        if right + size <= gap_starts[last_gap]:
+            motifs[1, row] = numbers[1, _bases(packed, right, size)]
 
 
 @helper
-def _word(packed: Bytes, index: int) -> np.uint64:
-    """32 bases, the first in the high bits, padded after the last byte."""
-    if 8 * index + 8 <= len(packed):
-        return swap_bytes(load_u64(packed, 8 * index))
+def _bases(packed: Bytes, position: int, size: int) -> int:
+    word = _word(packed, position >> 2) << np.uint64(2 * (position & 3))
+    return np.int64(word >> np.uint64(64 - 2 * size))  # type: ignore[return-value]
+
+
+@helper
+def _word(packed: Bytes, offset: int) -> np.uint64:
+    """The 32 bases from a byte on, the first in the high bits, padded after the last byte."""
+    if offset + 8 <= len(packed):
+        return swap_bytes(load_u64(packed, offset))
     word = np.uint64(0)
-    for byte in range(8 * index, len(packed)):
-        word |= np.uint64(load_u8(packed, byte)) << np.uint64(56 - 8 * (byte & 7))
+    for byte in range(offset, len(packed)):
+        word |= np.uint64(load_u8(packed, byte)) << np.uint64(56 - 8 * (byte - offset))
     return word
 
 
 @helper
-def count_gc(packed: Bytes, start: int, end: int) -> int:
+def _count_gc(packed: Bytes, start: int, end: int) -> int:
     first, last = start >> 5, (end - 1) >> 5
-    before = _word(packed, first) & _LOW_BITS & ~(_ALL_BITS >> np.uint64(2 * (start & 31)))
-    through = _word(packed, last) & _LOW_BITS & _ALL_BITS << np.uint64(62 - 2 * ((end - 1) & 31))
+    before = _word(packed, 8 * first) & _LOW_BITS & ~(_ALL_BITS >> np.uint64(2 * (start & 31)))
+    through = _word(packed, 8 * last) & _LOW_BITS & _ALL_BITS << np.uint64(62 - 2 * ((end - 1) & 31))
     count = count_bits(through)
     for index in range(first, last):
         count += count_bits(load_u64(packed, 8 * index) & _LOW_BITS)

@@ -1,27 +1,85 @@
-"""Four-base end motifs, each read from the fragment's end inwards, and their diversity."""
+"""The reference bases at fragment ends, each read from 5' to 3' on the end's own strand, and their diversity."""
 
+from collections.abc import Sequence
+from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from lb_assets.assays.fragmentomics.kernels import LEFT_ENDS, RIGHT_ENDS
+from lb_assets.assays.fragmentomics import kernels
+from lb_assets.assays.fragmentomics.reads import Reads
+from lb_assets.formats.fragment_store import Fragments
 from lb_assets.formats.twobit import BASES
 
-MOTIFS = ["".join(letters) for letters in product("ACGT", repeat=4)]
-
-_CODE_OF = {"".join(letters): code for code, letters in enumerate(product(BASES.decode(), repeat=4))}
-_COMPLEMENT = str.maketrans("ACGT", "TGCA")
+LETTERS = "ACGT"
 
 
-def end_motif_counts(plus_strand_codes: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Counts in the order of `MOTIFS`. The right end is the reverse complement of the last bases."""
-    left = plus_strand_codes[LEFT_ENDS, [_CODE_OF[motif] for motif in MOTIFS]]
-    right = plus_strand_codes[RIGHT_ENDS, [_CODE_OF[motif.translate(_COMPLEMENT)[::-1]] for motif in MOTIFS]]
-    return left + right
+class MotifShape(NamedTuple):
+    """How many bases lie before the cut, and how many after it, in the fragment."""
+
+    outside: int
+    inside: int
+
+    @property
+    def variety(self) -> int:
+        return 4 ** (self.outside + self.inside)
+
+    @property
+    def names(self) -> list[str]:
+        return ["".join(letters) for letters in product(LETTERS, repeat=self.outside + self.inside)]
 
 
-def motif_diversity(counts: NDArray[np.int64]) -> float:
-    """Shannon entropy over its maximum."""
-    frequencies = counts[counts > 0] / counts.sum()
-    return float(-(frequencies * np.log(frequencies)).sum() / np.log(len(counts)))
+END_MOTIF = MotifShape(0, 4)
+
+
+def breakpoint_shape(size: int) -> MotifShape:
+    """The odd base lies in the fragment."""
+    return MotifShape(size // 2, size - size // 2)
+
+
+def motifs_of(reads: Reads, sequence: kernels.Bounded, fragments: Fragments, shape: MotifShape) -> NDArray[np.int32]:
+    """Each fragment's left and right motif, as a place in `shape.names`; `shape.variety` where it has none."""
+    shortest, longest = reads.motif_lengths
+    wanted = (fragments.mapqs >= reads.motif_mapq) & (fragments.lengths >= shortest) & (fragments.lengths <= longest)
+    motifs = np.full((2, len(wanted)), shape.variety, np.int32)
+    kernels.find_motifs(fragments.starts, fragments.lengths, wanted, *sequence, *shape, _numbers(sum(shape)), motifs)
+    return motifs
+
+
+def count_motifs(reads: Reads, shapes: Sequence[MotifShape]) -> list[NDArray[np.int64]]:
+    """For each shape, the counts at left and at right ends. All are 0 if the reads have no motifs."""
+    counts = [np.zeros((2, shape.variety + 1), np.int64) for shape in shapes]
+    if reads.reference and reads.has_motifs:
+        for contig in reads.covered:
+            sequence = kernels.bounded(reads.reference.contig(contig))
+            for fragments in reads.store.read(contig, min_mapq=reads.motif_mapq):
+                for shape, sides in zip(shapes, counts, strict=True):
+                    motifs = motifs_of(reads, sequence, fragments, shape)
+                    sides += [np.bincount(side, minlength=shape.variety + 1) for side in motifs]
+    return [sides[:, :-1] for sides in counts]
+
+
+def motif_table(shape: MotifShape, sides: NDArray[np.int64]) -> pl.DataFrame:
+    counts = sides.sum(axis=0)
+    columns = {"count": counts, "frequency": counts / counts.sum(), "left": sides[0], "right": sides[1]}
+    return pl.DataFrame({"motif": shape.names, **columns})
+
+
+def motif_diversity(counts: NDArray, *, corrected: bool = False) -> NDArray[np.float64]:
+    """Shannon entropy over its maximum, along the last axis. It is `corrected` for few ends as by Miller and Madow."""
+    ends = np.maximum(counts.sum(axis=-1), 1)
+    entropy = np.log(ends) - (counts * np.log(np.maximum(counts, 1))).sum(axis=-1) / ends
+    if corrected:
+        entropy += (np.count_nonzero(counts, axis=-1) - 1) / (2 * ends)
+    return np.maximum(entropy, 0) / np.log(counts.shape[-1])
+
+
+@cache
+def _numbers(size: int) -> NDArray[np.int32]:
+    """The motif at a left end, and its reverse complement at a right end, for each run of packed bases."""
+    shifts = 2 * np.arange(size)
+    letters = np.array([LETTERS.index(base) for base in BASES.decode()])[np.arange(4**size)[:, None] >> shifts & 3]
+    return np.array([(letters << shifts).sum(axis=1), (3 - letters << shifts[::-1]).sum(axis=1)], np.int32)

@@ -1,65 +1,61 @@
-"""Short/long ratios on autosomes: counted and GC-corrected in 100 kb bins, then summed to 5 Mb."""
+"""DELFI: short/long ratios of 100 kb bins, of windows within arms, and of arms."""
 
-import numpy as np
 import polars as pl
 
-from lb_assets.assays.fragmentomics.kernels import ALL_BASES, BIN_SIZE, GC_BASES
-from lb_assets.assays.fragmentomics.tally import ContigTally
-from lb_assets.cohort.loess import loess
-from lb_assets.formats.genome import SEX_CHROMOSOMES
+from lb_assets.assays.fragmentomics.bins import CORRECTED, COUNTS, MIN_FILLED_SHARE
 
-WINDOW_SIZE = 5_000_000
-MIN_KNOWN_SHARE = 0.9
-MIN_BINS_TO_CORRECT = 20
 MIN_WINDOW_FRAGMENTS = 100
-_PILE_UP_FOLD = 5
-_COUNTS = ("short", "long", "short_corrected", "long_corrected")
+MIN_ARM_FRAGMENTS = 1000
 
 
-def bin_ratios(contigs: dict[str, ContigTally]) -> pl.DataFrame:
-    """Every 100 kb bin. Corrected counts are null without GC, and where the bin is not `usable`."""
-    autosomes = {name: tally for name, tally in contigs.items() if name not in SEX_CHROMOSOMES and tally.fragments}
-    sizes = [len(tally.bins) for tally in autosomes.values()]
-    counts = np.concatenate([np.empty((0, 2), np.int64), *(tally.bins for tally in autosomes.values())])
-    bases = np.concatenate([np.empty((0, 2), np.int64), *(tally.bases for tally in autosomes.values())])
-    starts = np.concatenate([np.empty(0, np.int64), *(np.arange(size) * BIN_SIZE for size in sizes)])
-    has_gc = bases[:, ALL_BASES] >= MIN_KNOWN_SHARE * BIN_SIZE
-    gc = np.where(has_gc, bases[:, GC_BASES] / np.maximum(bases[:, ALL_BASES], 1), np.nan)
-    totals = counts.sum(axis=1)
-    usable = (totals > 0) & (has_gc | (not bases.any()))
-
-    corrected = np.full(counts.shape, np.nan)
-    if np.count_nonzero(usable & has_gc) >= MIN_BINS_TO_CORRECT:
-        fitted = usable & (totals <= _PILE_UP_FOLD * np.median(totals[usable]) + 20)
-        mean = counts[fitted].mean(axis=0)
-        expected = loess(gc[fitted], counts[fitted], gc[usable])
-        corrected[usable] = counts[usable] * mean / np.maximum(expected, np.maximum(0.1 * mean, 1e-9))
-    frame = pl.DataFrame(
-        {
-            "chrom": pl.Series(list(autosomes), dtype=pl.String).gather(np.repeat(np.arange(len(sizes)), sizes)),
-            "start": starts,
-            "end": starts + BIN_SIZE,
-            "gc": gc,
-            "usable": usable,
-            **dict(zip(_COUNTS, [*counts.T, *corrected.T], strict=True)),
-        },
-        nan_to_null=True,
-    )
-    return _with_ratios(frame, pl.lit(True))
+def bin_ratios(bins: pl.DataFrame) -> pl.DataFrame:
+    return _with_ratios(bins, pl.lit(True))
 
 
-def window_ratios(bins: pl.DataFrame) -> pl.DataFrame:
-    """Usable bins summed on a fixed grid, so that every sample has the same windows."""
+def window_ratios(bins: pl.DataFrame, size: int) -> pl.DataFrame:
+    """Usable bins summed on a fixed grid that is cut at centromeres, so that every sample has the same windows."""
+    grid_end = (pl.col("start") // size + 1) * size
+    # Where the next bin is on no arm, this one ends the arm. A contig's own end is not known in every sample.
+    arm_end = pl.when(pl.col("arm").shift(-1, fill_value="").over("chrom").is_null()).then("end")
     windows = (
-        bins.filter("usable")
-        .group_by("chrom", pl.col("start") // WINDOW_SIZE * WINDOW_SIZE, maintain_order=True)
-        .agg(
-            end=pl.col("start").first() // WINDOW_SIZE * WINDOW_SIZE + WINDOW_SIZE,
-            bins=pl.len(),
-            **{name: pl.when(pl.col(name).count() > 0).then(pl.col(name).sum()) for name in _COUNTS},
-        )
+        bins.with_columns(grid_end=grid_end, arm_end=arm_end)
+        .drop_nulls("arm")
+        .group_by("chrom", "arm", "grid_end", maintain_order=True)
+        .agg(pl.min("start"), pl.min("arm_end"), **_sums())
+        .filter(pl.col("fragments") > 0)
+        .select("chrom", "start", pl.coalesce("arm_end", "grid_end").alias("end"), "arm", "bins", *COUNTS, *CORRECTED)
     )
     return _with_ratios(windows, pl.col("short") + pl.col("long") >= MIN_WINDOW_FRAGMENTS)
+
+
+def arm_ratios(bins: pl.DataFrame) -> pl.DataFrame:
+    """With `depth`: fragments per open base over that of all arms, GC-corrected where the bins are.
+
+    It is null for an arm with few fragments, or with none in most bins, and where only one arm is left.
+    """
+    counted = pl.col("fragments_corrected" if bins["fragments_corrected"].count() else "fragments")
+    usable = pl.col("usable")
+    arms = (
+        bins.drop_nulls("arm")
+        .group_by("chrom", "arm", maintain_order=True)
+        .agg(
+            **_sums(),
+            counted=counted.filter(usable).sum(),
+            open=pl.col("open").filter(usable).sum(),
+            filled=(pl.col("fragments") > 0).filter(usable).mean(),
+        )
+    )
+    assessed = (pl.col("fragments") >= MIN_ARM_FRAGMENTS) & (pl.col("filled") >= MIN_FILLED_SHARE)
+    overall = pl.col("counted").filter(assessed).sum() / pl.col("open").filter(assessed).sum()
+    depth = pl.when(assessed & (assessed.sum() > 1)).then(pl.col("counted") / pl.col("open") / overall)
+    arms = arms.select("chrom", "arm", "bins", *COUNTS, *CORRECTED, depth=depth)
+    return _with_ratios(arms, pl.col("short") + pl.col("long") >= MIN_WINDOW_FRAGMENTS)
+
+
+def _sums() -> dict[str, pl.Expr]:
+    columns = {name: pl.col(name).filter(pl.col("usable")) for name in (*COUNTS, *CORRECTED)}
+    sums = {name: pl.when(column.count() > 0).then(column.sum()) for name, column in columns.items()}
+    return {"bins": pl.col("usable").sum(), **sums}
 
 
 def _with_ratios(frame: pl.DataFrame, deep_enough: pl.Expr) -> pl.DataFrame:

@@ -30,7 +30,8 @@ def region_detail(cohort: Cohort, *, region: str, samples: list[str] | None = No
     width = max((end - start) // BINS_IN_REGION, 1)
     edges = np.arange(start - BINS_IN_REGION * width, end + BINS_IN_REGION * width + 1, width)
     edges = edges[edges >= 0]
-    histogram = cohort.matrices["length_histogram"]
+    if (histogram := cohort.matrices.get("length_histogram")) is None:
+        raise Unanswerable("No sample has fragment lengths.")
     overall = [histogram.values[low - 1 : high].sum(axis=0) for low, high in (SHORT_LENGTHS, LONG_LENGTHS)]
     counts = np.stack([_count(cohort, sample, contig, edges) for sample in histogram.samples], axis=-1)
     enough = counts.sum(axis=0) >= MIN_BIN_FRAGMENTS
@@ -53,7 +54,7 @@ def region_detail(cohort: Cohort, *, region: str, samples: list[str] | None = No
     axes.set(xlabel=f"{contig} (Mb)", ylabel="log2 short/long, over the\nsample's own ratio")
     caption = (
         f"The region is shaded grey. Bins of {width / 1000:,.4g} kb, "
-        "not GC-corrected; medians, with the 10th to 90th percentile."
+        "of all fragments and not GC-corrected; medians, with the 10th to 90th percentile."
     )
     drawing = Drawing("region", f"{region_title(region)} in detail", caption, figure, profiles)
 
@@ -91,7 +92,7 @@ def _count(cohort: Cohort, sample: str, contig: str, edges: NDArray[np.int64]) -
     path, min_mapq = cohort.stores()[sample]
     counts = np.zeros((2, len(edges) - 1), np.int64)
     for fragments in FragmentStore(path).read(contig, min_mapq=min_mapq, start=edges[0], end=edges[-1]):
-        midpoints = fragments.starts + fragments.lengths // 2
+        midpoints = fragments.midpoints
         for row, (low, high) in enumerate((SHORT_LENGTHS, LONG_LENGTHS)):
             counts[row] += np.histogram(
                 midpoints[(fragments.lengths >= low) & (fragments.lengths <= high)], edges - 0.5

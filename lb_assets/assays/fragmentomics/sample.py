@@ -1,101 +1,160 @@
 """All measures and tables of one sample, from its fragment store."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from lb_assets.assays.contract import Measures
-from lb_assets.assays.fragmentomics import accounting
-from lb_assets.assays.fragmentomics.contract import DEFAULT_MIN_MAPQ, DEFAULT_MOTIF_MAPQ, FRAGMENTOMICS
-from lb_assets.assays.fragmentomics.kernels import ALL_BASES, GC_BASES
+from lb_assets.assays.fragmentomics import accounting, bins, intervals, motifs, ratios, tally
+from lb_assets.assays.fragmentomics.contract import DEFAULT_BREAKPOINT_SIZE, DEFAULT_WINDOW_SIZE, FRAGMENTOMICS
 from lb_assets.assays.fragmentomics.lengths import length_measures
-from lb_assets.assays.fragmentomics.motifs import MOTIFS, end_motif_counts, motif_diversity
-from lb_assets.assays.fragmentomics.ratios import bin_ratios, window_ratios
-from lb_assets.assays.fragmentomics.tally import ContigTally, tally_store
+from lb_assets.assays.fragmentomics.reads import Reads, open_reads
 from lb_assets.assays.records import InputFile, SampleSummary
 from lb_assets.assays.settings import AssaySettings
 from lb_assets.errors import InputError
 from lb_assets.formats.fragment_store import FragmentStore
-from lb_assets.formats.genome import SEX_CHROMOSOMES, build_from_extents, build_from_lengths
+from lb_assets.formats.genome import build_from_extents, build_from_lengths
 from lb_assets.formats.reference import Reference
 from lb_assets.formats.table import write_tsv
+from lb_assets.wording import counted, listing
+
+MIN_ENDS_A_BREAKPOINT_MOTIF = 5
+_NO_LENGTHS = "short single-end reads do not show both ends of a fragment"
+_NO_REFERENCE = "no reference was given"
+
+
+@dataclass
+class Results:
+    """What is known of a sample so far. Tables go straight into `folder`."""
+
+    folder: Path
+    measures: Measures = field(default_factory=dict)
+    not_assessed: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, measures: Measures, why_missing: str) -> None:
+        self.measures |= measures
+        self.not_assessed |= {name: why_missing for name, value in measures.items() if value is None}
+
+    def write(self, name: str, table: pl.DataFrame) -> None:
+        write_tsv(self.folder / f"{name}.tsv", table)
 
 
 def measure_sample(
     store: FragmentStore, folder: Path, *, reference: Reference | None, settings: AssaySettings
 ) -> SampleSummary:
-    """Write the sample's tables into `folder`, and return its summary. A stated `min_mapq` holds for all."""
-    index, min_mapq = store.index, settings.min_mapq
-    min_mapq, motif_mapq = (DEFAULT_MIN_MAPQ, DEFAULT_MOTIF_MAPQ) if min_mapq is None else (min_mapq, min_mapq)
-    tally = tally_store(store, reference, min_mapq, motif_mapq)
-    fates = accounting.record_fates(index, set(tally.contigs), int(tally.histogram.sum()))
-    if not fates["used"]:
-        names = ", ".join(source.name for source in index.sources)
-        raise InputError(f"{names} has no passing fragment: {accounting.why_none_pass(fates)}.")
-
-    motifs = end_motif_counts(tally.motifs) * index.has_lengths
-    bases = int(tally.sequence[ALL_BASES])
-    knows_duplicates = bool(index.lengths) and index.duplicates != "kept_deep"
-    of_lengths = length_measures(tally.histogram)
-    measures = (of_lengths if index.has_lengths else dict.fromkeys(of_lengths)) | {
-        "fragments": of_lengths["fragments"],
-        "mds": motif_diversity(motifs) if motifs.any() else None,
-        "gc_fraction": int(tally.sequence[GC_BASES]) / bases if bases else None,
-        "usable_fraction": fates["used"] / sum(fates.values()),
-        "duplicate_fraction": fates["duplicate"] / sum(fates.values()) if knows_duplicates else None,
-        **_sex_chromosome_depths(tally.contigs),
-    }
-
-    bins = bin_ratios(tally.contigs)
-    tables = {"read_filters": pl.DataFrame({"fate": list(fates), "records": list(fates.values())})}
-    if index.has_lengths:
-        tables |= {
-            "length_histogram": pl.DataFrame({"length": range(1, len(tally.histogram)), "count": tally.histogram[1:]}),
-            "short_long_100kb": bins,
-            "short_long_5mb": window_ratios(bins),
-        }
-    if motifs.any():
-        tables["end_motifs"] = pl.DataFrame({"motif": MOTIFS, "count": motifs, "frequency": motifs / motifs.sum()})
-    for name, table in tables.items():
-        write_tsv(folder / f"{name}.tsv", table)
-    np.save(folder / "fingerprint.npy", tally.fingerprint.molecules()[: None if index.has_lengths else 0])
-
-    notes = [accounting.LAYOUT_NOTES.get(index.layout), accounting.DUPLICATE_NOTES.get(index.duplicates)]
-    if not all(source.has_mapq for source in index.sources):
-        notes.append(accounting.NO_MAPQ_NOTE)
+    """Write the sample's tables into `folder`, and return its summary."""
+    index, reads, results = store.index, open_reads(store, reference, settings), Results(folder)
+    fragments = add_lengths(reads, results)
+    why_no_gc = "the reference is unknown under every fragment" if reference else _NO_REFERENCE
+    results.add({"gc_fraction": tally.gc_fraction(reads)}, why_no_gc)
+    add_motifs(reads, results, settings.breakpoint_size or DEFAULT_BREAKPOINT_SIZE)
+    if (windows := add_delfi(reads, results, settings.window_size or DEFAULT_WINDOW_SIZE)) is not None:
+        add_regional_mds(reads, results, windows)
+    if settings.intervals:
+        add_intervals(reads, results, settings.intervals, fragments)
+    np.save(folder / "fingerprint.npy", tally.fingerprint(reads))
     return SampleSummary.model_validate(
-        measures
+        {measure.name: results.measures[measure.name] for measure in FRAGMENTOMICS.measures}
         | {
             "genome_build": build_from_lengths(index.lengths) if index.lengths else build_from_extents(index.extents),
-            "min_mapq": min_mapq,
-            "motif_min_mapq": motif_mapq,
+            "layout": index.layout,
+            "min_mapq": reads.min_mapq,
+            "motif_min_mapq": reads.motif_mapq,
             "duplicates": index.duplicates,
             "inputs": [InputFile(name=s.name, size=s.size, checksum=s.checksum) for s in index.sources],
-            "not_assessed": {
-                name: _why_missing(name, reference, index.has_lengths) for name in measures if measures[name] is None
-            },
-            "qc_flags": FRAGMENTOMICS.qc_flags(measures),
-            "notes": [note for note in notes if note],
+            "not_assessed": results.not_assessed,
+            "qc_flags": FRAGMENTOMICS.qc_flags(results.measures),
+            "notes": accounting.input_notes(index) + results.notes,
         }
     )
 
 
-def _sex_chromosome_depths(contigs: dict[str, ContigTally]) -> Measures:
-    """Not assessed for reads that were cut down to autosomes, where a lack of X and Y means nothing."""
-    autosomes = [tally for name, tally in contigs.items() if name not in SEX_CHROMOSOMES and tally.fragments]
-    if not autosomes or "chrX" not in contigs or not contigs["chrX"].fragments:
-        return {"x_ratio": None, "y_ratio": None}
-    density = sum(tally.fragments for tally in autosomes) / sum(tally.length for tally in autosomes)
-    ratios = {name: tally.fragments / tally.length / density for name, tally in contigs.items() if tally.length}
-    return {"x_ratio": ratios.get("chrX"), "y_ratio": ratios.get("chrY")}
+def add_lengths(reads: Reads, results: Results) -> int:
+    """Returns the number of passing fragments, and refuses a sample without one."""
+    index, histogram = reads.store.index, tally.length_histogram(reads)
+    total = int(histogram.sum())
+    fates = accounting.record_fates(index, set(reads.covered), total)
+    if not total:
+        raise InputError(f"{reads.name} has no passing fragment: {accounting.why_none_pass(fates)}.")
+    results.write("read_filters", pl.DataFrame({"fate": list(fates), "records": list(fates.values())}))
+    records, knows_duplicates = sum(fates.values()), bool(index.lengths) and index.duplicates != "kept_deep"
+    duplicates = fates["duplicate"] / records if knows_duplicates else None
+    results.add(
+        {"usable_fraction": fates["used"] / records, "duplicate_fraction": duplicates}, "duplicates are not known"
+    )
+    measures = length_measures(histogram)
+    if index.has_lengths:
+        results.add(measures, "too few fragments of 80 to 150 bp")
+        results.write("length_histogram", pl.DataFrame({"length": range(1, len(histogram)), "count": histogram[1:]}))
+    else:
+        results.add(dict.fromkeys(measures) | {"fragments": total}, _NO_LENGTHS)
+    return total
 
 
-def _why_missing(measure: str, reference: Reference | None, has_lengths: bool) -> str:
-    if not has_lengths and measure not in ("gc_fraction", "duplicate_fraction", "x_ratio", "y_ratio"):
-        return "short single-end reads do not show both ends of a fragment"
-    if measure in ("mds", "gc_fraction"):
-        return "the reference is unknown under every fragment" if reference else "no reference was given"
-    if measure == "periodicity":
-        return "too few fragments of 80 to 150 bp"
-    return "duplicates are not known" if measure == "duplicate_fraction" else "no fragments on that chromosome"
+def add_motifs(reads: Reads, results: Results, breakpoint_size: int) -> None:
+    shapes = motifs.END_MOTIF, motifs.breakpoint_shape(breakpoint_size)
+    names = ("end_motifs", "mds"), ("breakpoint_motifs", "breakpoint_mds")
+    least_ends = 1, MIN_ENDS_A_BREAKPOINT_MOTIF * shapes[1].variety
+    why = (
+        "too few fragment ends" if reads.has_motifs else _NO_REFERENCE if reads.store.index.has_lengths else _NO_LENGTHS
+    )
+    counts = motifs.count_motifs(reads, shapes)
+    for shape, (table, measure), least, sides in zip(shapes, names, least_ends, counts, strict=True):
+        results.add({measure: float(motifs.motif_diversity(sides.sum(axis=0))) if sides.sum() >= least else None}, why)
+        if sides.any():
+            results.write(table, motifs.motif_table(shape, sides))
+
+
+def add_delfi(reads: Reads, results: Results, window_size: int) -> pl.DataFrame | None:
+    """With the other genome-wide counts: arms and sex chromosomes. Returns the windows, if there are any."""
+    counts, capture = bins.count_bins(reads), reads.capture
+    results.add(
+        {"on_target_fraction": capture.on_target_share if capture else None}, "the reads are not of a capture panel"
+    )
+    if capture and not bins.spans_the_genome(counts):
+        results.add({"x_ratio": None, "y_ratio": None}, "a capture panel with too few off-target fragments")
+        results.notes.append(accounting.NO_OFF_TARGET_NOTE)
+        return None
+    results.notes += [accounting.OFF_TARGET_NOTE] if capture else []
+    results.add(bins.sex_chromosome_depths(reads, counts), "no fragments on that chromosome")
+    corrected = bins.correct_bins(counts.filter(bins.IS_AUTOSOMAL))
+    arms = ratios.arm_ratios(corrected)
+    if not reads.store.index.has_lengths:
+        results.write("arms", arms.with_columns(pl.when(False).then(pl.col("^(short|long|ratio).*$"))))
+        return None
+    windows = ratios.window_ratios(corrected, window_size)
+    results.write("short_long_100kb", ratios.bin_ratios(corrected))
+    results.write("short_long_5mb", windows)
+    results.write("arms", arms)
+    return windows if len(windows) else None
+
+
+def add_regional_mds(reads: Reads, results: Results, windows: pl.DataFrame) -> None:
+    if reads.has_motifs:
+        batches = intervals.measure_intervals(reads, windows.select("chrom", "start", "end", "arm"), genome_wide=True)
+        table = pl.concat(batch.table for batch in batches)
+        results.write("regional_mds", table.select("chrom", "start", "end", "arm", "ends", "mds", "mds_corrected"))
+
+
+def add_intervals(reads: Reads, results: Results, path: Path, fragments: int) -> None:
+    tables, pooled = [], np.zeros(motifs.END_MOTIF.variety, np.int64)
+    for batch in intervals.measure_intervals(reads, intervals.read_intervals(path, reads)):
+        tables.append(batch.table)
+        if batch.motifs is not None:
+            intervals.write_interval_motifs(batch, results.folder / "interval_end_motifs.tsv")
+            pooled += batch.motifs.sum(axis=0)
+    table = pl.concat(tables)
+    results.write("intervals", table.insert_column(5, (table["fragments"] * 1e6 / fragments).alias("per_million")))
+    if pooled.sum() >= intervals.MIN_ENDS:
+        results.write(
+            "pooled_end_motifs", pl.DataFrame({"motif": motifs.END_MOTIF.names, "frequency": pooled / pooled.sum()})
+        )
+    if len(missed := table.filter(pl.col("fragments").is_null())["chrom"]):
+        contigs = listing(missed.unique(maintain_order=True), 4)
+        results.notes.append(
+            f"Not assessed: {counted(len(missed), 'interval')} of {path.name} on {contigs}, "
+            "where the contig has no fragment or is not a nuclear chromosome."
+        )

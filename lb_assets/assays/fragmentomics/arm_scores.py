@@ -1,0 +1,31 @@
+"""DELFI's arm z-scores: each arm's depth against the cohort's controls."""
+
+import numpy as np
+
+from lb_assets.assays.records import AssayInput
+from lb_assets.cohort.contrast import moments
+from lb_assets.cohort.matrix import Matrix, MatrixInfo
+
+MIN_CONTROLS = 5
+
+
+def arm_z_scores(depths: Matrix, given: AssayInput) -> Matrix | None:
+    """A sample is set against the controls of other people, each person once. None without enough of them."""
+    design = given.design
+    cells = [given.sheet.get(sample, {}) for sample in depths.samples]
+    patients = [row.get(design.patient or "") for row in cells]
+    people = np.array([f"patient {p}" if p else f"sample {s}" for s, p in zip(depths.samples, patients, strict=True)])
+    is_control = np.array([row.get(design.label or "") in design.control for row in cells])
+    controls = np.unique(people[is_control])
+    if len(controls) < MIN_CONTROLS:
+        return None
+    logs = np.log2(depths.values)
+    normals = np.column_stack([moments(logs[:, is_control & (people == person)]).mean for person in controls])
+    scores = np.full(logs.shape, np.nan)
+    for column, person in enumerate(people):
+        others = normals[:, controls != person]
+        usual = moments(others)
+        assessed = (np.isfinite(others).sum(axis=1) >= MIN_CONTROLS) & (usual.variance > 1e-20)
+        scores[assessed, column] = (logs[:, column] - usual.mean)[assessed] / np.sqrt(usual.variance[assessed])
+    info = MatrixInfo(name="arm_z_scores", title="Arm z-scores", noun="arms", compared=False, modelled=False)
+    return Matrix(info, depths.features, depths.samples, scores) if np.isfinite(scores).any() else None

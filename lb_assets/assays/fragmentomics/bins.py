@@ -1,0 +1,86 @@
+"""Genome-wide fragments counted by midpoint in 100 kb bins, and corrected for GC."""
+
+import numpy as np
+import polars as pl
+
+from lb_assets.assays.contract import Measures
+from lb_assets.assays.fragmentomics import kernels
+from lb_assets.assays.fragmentomics.kernels import ALL_BASES, BIN_SIZE, GC_BASES
+from lb_assets.assays.fragmentomics.reads import Reads
+from lb_assets.cohort.loess import loess
+from lb_assets.formats.arms import chromosome_arms
+from lb_assets.formats.genome import SEX_CHROMOSOMES
+
+COUNTS = ("fragments", "short", "long")
+CORRECTED = tuple(f"{name}_corrected" for name in COUNTS)
+IS_AUTOSOMAL = ~pl.col("chrom").is_in(list(SEX_CHROMOSOMES))
+MIN_KNOWN_SHARE = 0.9
+MIN_OPEN_SHARE = 0.5
+MIN_BINS_TO_CORRECT = 20
+MIN_FILLED_SHARE = 0.5
+MIN_OFF_TARGET_FRAGMENTS = 2000
+_PILE_UP_FOLD = 5
+
+
+def count_bins(reads: Reads) -> pl.DataFrame:
+    """The bins of every contig with fragments. `open` is the share that is neither targeted nor blacklisted.
+
+    A bin is `usable` if it lies on an arm, and is mostly open and, with a reference, known.
+    """
+    extents, frames = reads.store.index.extents, []
+    for contig in reads.covered:
+        starts = np.arange(0, max(reads.lengths[contig], extents[contig]), BIN_SIZE)
+        counts, bases = np.zeros((len(starts), 3), np.int64), np.zeros((len(starts), 2), np.int64)
+        for fragments in reads.store.read(contig, min_mapq=reads.min_mapq):
+            kept = reads.genome_wide(contig, fragments)
+            kernels.count_midpoints(kept.starts, kept.lengths, counts)
+        if reads.reference:
+            kernels.count_bin_bases(*kernels.bounded(reads.reference.contig(contig)), bases)
+        known = bases[:, ALL_BASES] >= MIN_KNOWN_SHARE * BIN_SIZE
+        arms = chromosome_arms(reads.build, {contig: max(reads.lengths[contig], extents[contig])})
+        on_arm = np.select([(starts >= arm.start) & (starts < arm.end) for arm in arms], range(len(arms)), len(arms))
+        open_share = reads.open_bases(contig, np.append(starts, starts[-1] + BIN_SIZE)) / BIN_SIZE
+        columns = {
+            "chrom": contig,
+            "start": starts,
+            "end": starts + BIN_SIZE,
+            "arm": pl.Series([*(arm.name for arm in arms), None]).gather(on_arm),
+            "gc": np.where(known, bases[:, GC_BASES] / np.maximum(bases[:, ALL_BASES], 1), np.nan),
+            "open": open_share,
+            "usable": (on_arm < len(arms)) & (open_share >= MIN_OPEN_SHARE) & (known | (reads.reference is None)),
+        }
+        frames.append(pl.DataFrame(columns | dict(zip(COUNTS, counts.T, strict=True)), nan_to_null=True))
+    return pl.concat(frames)
+
+
+def correct_bins(bins: pl.DataFrame) -> pl.DataFrame:
+    """Add each count over its LOESS fit on GC, scaled to the mean. It is null without GC, and unless `usable`."""
+    counts, gc = bins.select(COUNTS).to_numpy(), bins["gc"].to_numpy()
+    usable = bins["usable"].to_numpy() & np.isfinite(gc)
+    fitted = usable & (counts[:, 0] > 0)
+    corrected = np.full(counts.shape, np.nan)
+    if np.count_nonzero(fitted) >= MIN_BINS_TO_CORRECT:
+        densities = counts / np.maximum(bins["open"].to_numpy(), MIN_OPEN_SHARE)[:, None]
+        fitted &= densities[:, 0] <= _PILE_UP_FOLD * np.median(densities[fitted, 0]) + 20
+        mean = densities[fitted].mean(axis=0)
+        expected = loess(gc[fitted], densities[fitted], gc[usable])
+        corrected[usable] = counts[usable] * mean / np.maximum(expected, np.maximum(0.1 * mean, 1e-9))
+    return bins.hstack(pl.DataFrame(corrected, CORRECTED, orient="row", nan_to_null=True))
+
+
+def spans_the_genome(bins: pl.DataFrame) -> bool:
+    """Whether the off-target fragments of a panel are enough, and more than the fringes of its targets."""
+    counts = bins.filter(IS_AUTOSOMAL, "usable")["fragments"].to_numpy()
+    return bool(counts.sum() >= MIN_OFF_TARGET_FRAGMENTS and (counts > 0).mean() >= MIN_FILLED_SHARE)
+
+
+def sex_chromosome_depths(reads: Reads, bins: pl.DataFrame) -> Measures:
+    """Not assessed for reads that were cut down to autosomes, where a lack of X and Y means nothing."""
+    counts = dict(bins.group_by("chrom").agg(pl.sum("fragments")).filter(pl.col("fragments") > 0).rows())
+    sizes = {name: int(reads.open_bases(name, np.array([0, length]))[0]) for name, length in reads.lengths.items()}
+    autosomes = [name for name in counts if name not in SEX_CHROMOSOMES and sizes[name]]
+    if not autosomes or "chrX" not in counts:
+        return {"x_ratio": None, "y_ratio": None}
+    density = sum(counts[name] for name in autosomes) / sum(sizes[name] for name in autosomes)
+    ratios = {name: counts.get(name, 0) / size / density for name, size in sizes.items() if size}
+    return {"x_ratio": ratios.get("chrX"), "y_ratio": ratios.get("chrY")}

@@ -1,0 +1,90 @@
+"""Coverage, lengths and end motifs of intervals. A fragment belongs to every interval that holds its midpoint."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lb_assets.assays.fragmentomics.interval_kernels import LENGTH_STATISTICS, count_classes, describe_lengths
+from lb_assets.assays.fragmentomics.kernels import bounded
+from lb_assets.assays.fragmentomics.motifs import END_MOTIF, motif_diversity, motifs_of
+from lb_assets.assays.fragmentomics.reads import Reads
+from lb_assets.assays.spans import reads_genome
+from lb_assets.formats.fragments import MAX_FRAGMENT_LENGTH
+from lb_assets.formats.genome import natural_order
+from lb_assets.formats.regions import check_regions, read_regions
+
+BATCH_INTERVALS = 4096
+MIN_ENDS = END_MOTIF.variety  # fewer cannot show every motif
+MIN_ENDS_TO_CORRECT = 1000
+
+
+class IntervalBatch(NamedTuple):
+    """The intervals with their statistics, and the counts of their end motifs; None where those are unknown."""
+
+    table: pl.DataFrame
+    motifs: NDArray[np.int32] | None
+
+
+def read_intervals(path: Path, reads: Reads) -> pl.DataFrame:
+    """Every row of the file, in the genome's order. A file of another build is refused."""
+    regions = read_regions(path)
+    check_regions(regions, path, *reads_genome(reads.store.index, reads.reference))
+    contigs = pl.Enum(sorted(regions["chrom"].unique(), key=natural_order))
+    return regions.select("chrom", "start", "end", "name").sort(pl.col("chrom").cast(contigs), "start", "end", "name")
+
+
+def measure_intervals(reads: Reads, intervals: pl.DataFrame, *, genome_wide: bool = False) -> Iterator[IntervalBatch]:
+    """In batches, so that memory stays flat. On a contig that is not measured or has no fragment, all is null."""
+    for (contig,), rows in intervals.group_by("chrom", maintain_order=True):
+        for batch in rows.iter_slices(BATCH_INTERVALS):
+            histograms, motifs = _count(reads, contig, batch, genome_wide)
+            totals = histograms[:, 1:].sum(axis=1)
+            statistics = np.full((len(batch), len(LENGTH_STATISTICS)), np.nan)
+            if reads.store.index.has_lengths:
+                describe_lengths(histograms, totals, statistics)
+            ends, covered = motifs.sum(axis=1), contig in reads.covered
+            columns = {
+                "fragments": totals,
+                **dict(zip(LENGTH_STATISTICS, statistics.T, strict=True)),
+                "ends": ends,
+                "mds": np.where(ends >= MIN_ENDS, motif_diversity(motifs), np.nan),
+                "mds_corrected": np.where(ends >= MIN_ENDS_TO_CORRECT, motif_diversity(motifs, corrected=True), np.nan),
+            }
+            table = batch.hstack(pl.DataFrame(columns, nan_to_null=True)).with_columns(
+                pl.col("min_length", "max_length").cast(pl.Int64),
+                pl.when(covered).then("fragments"),
+                pl.when(covered and reads.has_motifs).then("ends"),
+            )
+            yield IntervalBatch(table, motifs if covered and reads.has_motifs else None)
+
+
+def write_interval_motifs(batch: IntervalBatch, path: Path) -> None:
+    """Append a row of counts for each interval."""
+    counts = pl.DataFrame(batch.motifs, END_MOTIF.names, orient="row")
+    with path.open("ab") as handle:
+        rows = batch.table.select("chrom", "start", "end").hstack(counts)
+        rows.write_csv(handle, separator="\t", include_header=not handle.tell())
+
+
+def _count(reads: Reads, contig: str, batch: pl.DataFrame, genome_wide: bool) -> tuple[NDArray, NDArray]:
+    """Each interval's length histogram and motif counts. Length 0 holds the fragments that only motifs count."""
+    histograms = np.zeros((len(batch), MAX_FRAGMENT_LENGTH + 1), np.int32)
+    motifs = np.zeros((len(batch), END_MOTIF.variety + 1), np.int32)
+    if contig not in reads.covered:
+        return histograms, motifs[:, :-1]
+    starts, ends = (batch[name].to_numpy().copy() for name in ("start", "end"))
+    reach = np.array([starts - MAX_FRAGMENT_LENGTH // 2, ends])
+    sequence = bounded(reads.reference.contig(contig)) if reads.reference and reads.has_motifs else None
+    least = min(reads.min_mapq, reads.motif_mapq)
+    for fragments in reads.store.read(contig, min_mapq=least, start=starts.min(), end=ends.max()):
+        near = fragments.select(slice(*np.searchsorted(fragments.starts, [reach.min(), reach.max()])))
+        near = reads.genome_wide(contig, near) if genome_wide else near
+        midpoints, rows = near.midpoints, np.searchsorted(near.starts, reach)
+        count_classes(midpoints, (near.lengths * (near.mapqs >= reads.min_mapq))[None], starts, ends, rows, histograms)
+        if sequence:
+            count_classes(midpoints, motifs_of(reads, sequence, near, END_MOTIF), starts, ends, rows, motifs)
+    return histograms, motifs[:, :-1]
