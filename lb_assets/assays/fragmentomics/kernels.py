@@ -47,7 +47,7 @@ def count_fragment_bases(
         while gap_ends[gap] <= start:
             gap += 1
         if end <= gap_starts[gap]:
-            totals[GC_BASES] += _count_gc(packed, start, end)
+            totals[GC_BASES] += count_gc(packed, start, end)
             totals[ALL_BASES] += end - start
         else:
             totals[IN_GAPS] += gap_starts[gap] <= (start + end) // 2 < gap_ends[gap]
@@ -60,7 +60,7 @@ def count_bin_bases(packed: Bytes, gap_starts: Counts, gap_ends: Counts, bins: C
     for gap in range(len(gap_starts)):
         while start < gap_starts[gap]:
             end = min(gap_starts[gap], (start // BIN_SIZE + 1) * BIN_SIZE)
-            bins[start // BIN_SIZE, GC_BASES] += _count_gc(packed, start, end)
+            bins[start // BIN_SIZE, GC_BASES] += count_gc(packed, start, end)
             bins[start // BIN_SIZE, ALL_BASES] += end - start
             start = end
         start = gap_ends[gap]
@@ -117,7 +117,7 @@ def _word(packed: Bytes, offset: int) -> np.uint64:
 
 
 @helper
-def _count_gc(packed: Bytes, start: int, end: int) -> int:
+def count_gc(packed: Bytes, start: int, end: int) -> int:
     first, last = start >> 5, (end - 1) >> 5
     before = _word(packed, 8 * first) & _LOW_BITS & ~(_ALL_BITS >> np.uint64(2 * (start & 31)))
     through = _word(packed, 8 * last) & _LOW_BITS & _ALL_BITS << np.uint64(62 - 2 * ((end - 1) & 31))

@@ -32,7 +32,7 @@ def length_matrices(folders: Folders) -> Iterator[Matrix]:
 
 def motif_matrices(folders: Folders, with_breakpoints: Folders) -> Iterator[Matrix]:
     ends = _compared("end_motifs", "End motifs", "end motifs")
-    breakpoints = _compared("breakpoint_motifs", "Breakpoint motifs", "motifs", modelled=False)
+    breakpoints = MatrixInfo(name="breakpoint_motifs", title="Breakpoint motifs", noun="motifs", compared=False)
     pooled = MatrixInfo(name="interval_end_motifs", title="End motifs in the intervals", noun="motifs", compared=False)
     yield from _gather(folders, "end_motifs", pl.col("motif"), [(ends, pl.col("frequency"))])
     yield from _gather(with_breakpoints, "breakpoint_motifs", pl.col("motif"), [(breakpoints, pl.col("frequency"))])

@@ -55,13 +55,11 @@ class Reads:
 
 
 def open_reads(store: FragmentStore, reference: Reference | None, settings: AssaySettings) -> Reads:
-    """Refuses a reference that is not the reads' own. A stated `min_mapq` holds for motifs too."""
+    """A stated `min_mapq` holds for motifs too."""
     index, stated = store.index, settings.min_mapq
     extents = index.extents
     lengths = extents | index.lengths | (reference.lengths if reference else {})
     names = analysed_contigs(extents | index.lengths)
-    if reference:
-        _check_reference(store, reference, [name for name in names if name in extents])
     low, high = map(int, (settings.motif_lengths or f"1-{MAX_FRAGMENT_LENGTH}").split("-"))
     return Reads(
         store=store,
@@ -75,16 +73,3 @@ def open_reads(store: FragmentStore, reference: Reference | None, settings: Assa
         capture=find_capture(store, settings),
         blacklist=read_spans(settings.blacklist, index, reference) if settings.blacklist else {},
     )
-
-
-def _check_reference(store: FragmentStore, reference: Reference, covered: list[str]) -> None:
-    for source in store.index.sources:
-        reference.check_header(source.name, source.lengths, source.md5s)
-        reference.check_bases(source.name, source.probes)
-    reads, extents = ", ".join(source.name for source in store.index.sources), store.index.extents
-    for name in covered:
-        if name not in reference.lengths:
-            raise reference.mismatch(reads, f"it lacks {name}, which has fragments")
-        if extents[name] > reference.lengths[name] + MAX_FRAGMENT_LENGTH:
-            cause = f"fragments reach {name}:{extents[name]:,}, past its end at {reference.lengths[name]:,}"
-            raise reference.mismatch(reads, cause)

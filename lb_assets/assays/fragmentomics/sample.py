@@ -47,6 +47,8 @@ def measure_sample(
 ) -> SampleSummary:
     """Write the sample's tables into `folder`, and return its summary."""
     index, reads, results = store.index, open_reads(store, reference, settings), Results(folder)
+    if reference:
+        tally.check_reference(store, reference, reads.covered, reads.name)
     fragments = add_lengths(reads, results)
     why_no_gc = "the reference is unknown under every fragment" if reference else _NO_REFERENCE
     results.add({"gc_fraction": tally.gc_fraction(reads)}, why_no_gc)

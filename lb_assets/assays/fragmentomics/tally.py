@@ -6,9 +6,25 @@ from numpy.typing import NDArray
 from lb_assets.assays.fragmentomics import kernels
 from lb_assets.assays.fragmentomics.fingerprint import Fingerprinter
 from lb_assets.assays.fragmentomics.reads import Reads
+from lb_assets.formats.fragment_store import FragmentStore
 from lb_assets.formats.fragments import MAX_FRAGMENT_LENGTH
+from lb_assets.formats.reference import Reference
 
 MAX_SHARE_IN_GAPS = 0.01
+
+
+def check_reference(store: FragmentStore, reference: Reference, names: list[str], reads: str) -> None:
+    """Refuse a reference that is not the reads' own. Only the contigs in `names` must be in it."""
+    for source in store.index.sources:
+        reference.check_header(source.name, source.lengths, source.md5s)
+        reference.check_bases(source.name, source.probes)
+    extents = store.index.extents
+    for name in (name for name in names if name in extents):
+        if name not in reference.lengths:
+            raise reference.mismatch(reads, f"it lacks {name}, which has fragments")
+        if extents[name] > reference.lengths[name] + MAX_FRAGMENT_LENGTH:
+            cause = f"fragments reach {name}:{extents[name]:,}, past its end at {reference.lengths[name]:,}"
+            raise reference.mismatch(reads, cause)
 
 
 def length_histogram(reads: Reads) -> NDArray[np.int64]:
