@@ -20,7 +20,7 @@ class SampleCommand(click.Command):
     def _assay_params(self) -> list[click.Parameter]:
         from lb_assets.assays.registry import FEATURE_BOOK
 
-        specs = [FEATURE_BOOK[name] for name in _ASSAYS[self.name or ""] if name in FEATURE_BOOK]
+        specs = [FEATURE_BOOK[name] for name in _ASSAYS[self.name or ""]]
         return model_options(dict.fromkeys(name for spec in specs for name in (*spec.settings, *spec.cohort_settings)))
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:

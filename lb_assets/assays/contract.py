@@ -60,6 +60,7 @@ class FeatureSpec(_Frozen):
     """An assay. `package` holds its code, imported only when it runs:
 
     - `sample.measure_sample`, for an assay that `reads_fragment_store`
+    - `sample.check_settings`, which runs before the scan, for one that `checks_settings`
     - `cohort.collect`, which gives an `AssayOutput`
     - `figures.draw_figures`
 
@@ -75,6 +76,7 @@ class FeatureSpec(_Frozen):
     version: int
     accepts: tuple[FileKind, ...]
     reads_fragment_store: bool = False
+    checks_settings: bool = False
     settings: tuple[str, ...] = ()
     cohort_settings: tuple[str, ...] = ()
     needs_one_of: tuple[str, ...] = ()

@@ -15,6 +15,10 @@ def _as_list(value: Any) -> Any:
     return [part.strip() for item in items for part in str(item).split(",") if part.strip()]
 
 
+AT_SITES = "_at_sites"
+_TRACKS = ("coverage", "wps", "adjusted_wps", "cleavage")
+EXPORTS = (*_TRACKS, "fragments", *(name + AT_SITES for name in _TRACKS))
+
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Paths = Annotated[list[Path], BeforeValidator(_as_list)]
 
@@ -40,7 +44,9 @@ class AssaySettings(BaseModel):
     targets: Path | None = Field(default=None, description="A BED file of a capture panel's targets.")
     sites: Paths | None = Field(default=None, description="Lists of sites, or a folder of them: a profile for each.")
     tss: Path | None = Field(default=None, description="Transcription start sites, for promoter features.")
-    export: Names | None = Field(default=None, description="Tracks to write for a genome browser.")
+    export: Names | None = Field(
+        default=None, description=f"Files to write for a genome browser: {', '.join(EXPORTS)}."
+    )
     locus: Names | None = Field(default=None, description="Regions to draw from tracks, as chr1:1000-9000.")
     gc: Path | None = Field(default=None, description="GC content by bin, as ichorCNA's WIG.")
     mappability: Path | None = Field(default=None, description="Mappability by bin, as ichorCNA's WIG.")
@@ -59,6 +65,14 @@ class AssaySettings(BaseModel):
         if text is not None and not (low.isdecimal() and high.isdecimal() and int(low) <= int(high)):
             raise ValueError("give the least and the greatest length, as 160-170")
         return text
+
+    @field_validator("export")
+    @classmethod
+    def _are_exports(cls, names: list[str] | None) -> list[str] | None:
+        chosen = {name: "_".join(name.lower().replace("-", " ").split()) for name in names or ()}
+        for name in (name for name in chosen if chosen[name] not in EXPORTS):
+            raise ValueError(f"{name!r} is not one of {', '.join(EXPORTS)}")
+        return names and [name for name in EXPORTS if name in chosen.values()]
 
     def files(self, names: Iterable[str] | None = None) -> dict[Path, str]:
         """The files that these options name, each with its option. A folder stands for the files in it."""

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from lb_assets.assays.records import SUMMARY_FILE, SampleSummary
@@ -25,7 +25,7 @@ def run_sample_task(task: SampleTask, threads: int = 1, on_progress: OnProgress 
     """Fill the sample's cache entries. Input that cannot be used is recorded, so it is not read twice."""
     try:
         reference = Reference(task.settings.reference, task.cache) if task.settings.reference else None
-        check_headers(task.reads, reference)
+        check_settings(task.assays, task.settings, check_headers(task.reads, reference), reference)
         try:
             _measure_from_cache(task, reference, threads, on_progress)
         except DamagedStore:
@@ -35,16 +35,27 @@ def run_sample_task(task: SampleTask, threads: int = 1, on_progress: OnProgress 
         write_text(task.failure_file, str(error))
 
 
-def check_headers(reads: Sequence[tuple[Path, FileKind]], reference: Reference | None) -> None:
-    """Refuse a wrong or missing reference before the long read."""
+def check_headers(reads: Sequence[tuple[Path, FileKind]], reference: Reference | None) -> dict[str, int]:
+    """Refuse a wrong or missing reference before the long read. Returns the contig lengths in the headers."""
+    lengths: dict[str, int] = {}
     for path, kind in reads:
         if kind in ALIGNMENT_KINDS:
             require_complete(path, kind)
             header = read_header(path, kind)
+            lengths |= header.lengths
             if reference:
                 reference.check_header(path.name, header.lengths, header.md5s)
             elif kind == "cram" and header.md5s:
                 raise InputError(f"{path.name} is a CRAM without its reference. Pass --reference, as FASTA or 2bit.")
+    return lengths
+
+
+def check_settings(
+    assays: Iterable[str], settings: AssaySettings, lengths: dict[str, int], reference: Reference | None
+) -> None:
+    """Let the assays refuse their own options before the long read, such as sites of another build."""
+    for spec in (FEATURE_BOOK[name] for name in assays if FEATURE_BOOK[name].checks_settings):
+        spec.code("sample").check_settings(settings, lengths, reference)
 
 
 def _measure_from_cache(task: SampleTask, reference: Reference | None, threads: int, on_progress: OnProgress) -> None:

@@ -2,12 +2,12 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from lb_assets.assays.records import SUMMARY_FILE, SampleSummary
+from lb_assets.assays.records import SUMMARY_FILE, AssayInput, SampleSummary
 from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.assays.settings import AssaySettings
 from lb_assets.errors import InputError
@@ -21,9 +21,9 @@ from lb_assets.workspace.home import cache_folder
 from lb_assets.workspace.options import parse_options
 from lb_assets.workspace.processors import MAX_THREADS, usable_processors
 from lb_assets.workspace.registry import is_result_folder
-from lb_assets.workspace.sample_scan import OnProgress, check_headers, measure_store
+from lb_assets.workspace.sample_scan import OnProgress, check_headers, check_settings, measure_store
 
-FRAGMENT_ASSAYS = ("fragmentomics",)
+FRAGMENT_ASSAYS = ("fragmentomics", "nucleosomes")
 _WRITTEN = ".written-by-{}.json"
 
 
@@ -43,9 +43,11 @@ def measure_file(
     settings = read_settings(options)
     kind = file_kind(path, READ_KINDS, "a BAM, CRAM, SAM or fragment file")
     with staged(out, "fragments") as staging:
-        genome = scan_file(path, kind, staging / STORE_FILE, settings, cache, workers, on_progress)
         assays = [name for name in FRAGMENT_ASSAYS if FEATURE_BOOK[name].applies({kind}, settings)]
+        genome = scan_file(path, kind, staging / STORE_FILE, settings, cache, workers, on_progress, assays=assays)
         summary, *others = [measure_store(name, staging / STORE_FILE, staging, genome, settings) for name in assays]
+        if settings.sites or settings.tss:
+            _draw_sample("nucleosomes", staging, settings, cache_folder(cache))
         for other in others:
             summary.measures.update(other.measures)
             summary.not_assessed |= other.not_assessed
@@ -53,6 +55,22 @@ def measure_file(
             summary.notes += other.notes
         write_text(staging / SUMMARY_FILE, summary.model_dump_json(indent=2))
     return summary
+
+
+def _draw_sample(assay: str, folder: Path, settings: AssaySettings, cache: Path) -> None:
+    """Draw the assay's figures beside its tables, as those of a cohort of one."""
+    import polars as pl
+
+    from lb_assets.cohort.data import Cohort
+    from lb_assets.cohort.plots import figure_style
+
+    spec, given = FEATURE_BOOK[assay], AssayInput(settings, cache, {"sample": folder})
+    output = spec.code("cohort").collect(given)
+    matrices = {matrix.info.name: matrix for matrix in output.matrices}
+    cohort = Cohort(pl.DataFrame({"sample_id": ["sample"]}), {}, given.design, matrices, output.tables)
+    with figure_style():
+        for drawing in spec.code("figures").draw_figures(cohort):
+            drawing.save(folder / f"{drawing.name}.png")
 
 
 def read_settings(options: dict[str, Any]) -> AssaySettings:
@@ -79,10 +97,12 @@ def scan_file(
     cache: Path | None,
     workers: int | None,
     on_progress: OnProgress,
+    *,
+    assays: Iterable[str] = (),
 ) -> Reference | None:
     """Write the store, and return the reference that its header was checked against."""
     genome = Reference(settings.reference, cache_folder(cache)) if settings.reference else None
-    check_headers([(path, kind)], genome)
+    check_settings(assays, settings, check_headers([(path, kind)], genome), genome)
     threads = min(workers or usable_processors(), MAX_THREADS)
     scan_to_store([(path, kind)], store, threads=threads, on_progress=on_progress)
     return genome

@@ -57,7 +57,7 @@ def load_cohort(dataset: Dataset) -> "Cohort":
         tables |= load_tables(folder)
     samples = tables["samples"].filter(pl.col("status") == "ok")
     for name, matrix in matrices.items():
-        if measure := matrix.info.depth_measure:
+        if (measure := matrix.info.depth_measure) and measure in samples:  # --assay can leave its assay out
             depth_of = dict(samples.select("sample_id", measure).rows())
             matrices[name] = replace(matrix, depths=np.array([depth_of[sample] for sample in matrix.samples], float))
     return Cohort(samples, index.sheet, index.design, matrices, tables)

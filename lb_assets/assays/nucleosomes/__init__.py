@@ -1,0 +1,1 @@
+"""Where nucleosomes sit: profiles at sites, promoter features and genome-wide tracks."""

@@ -1,0 +1,62 @@
+"""One sample's fragments, with the parts of the genome where their depth means nothing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lb_assets.assays.fragmentomics.reads import open_reads
+from lb_assets.assays.fragmentomics.tally import check_reference
+from lb_assets.assays.nucleosomes.contract import PROFILE_MAPQ
+from lb_assets.assays.settings import AssaySettings
+from lb_assets.assays.spans import NO_SPANS, Spans, merge_spans
+from lb_assets.formats.fragment_store import Fragments, FragmentStore
+from lb_assets.formats.genome import SEX_CHROMOSOMES
+from lb_assets.formats.reference import Reference
+
+_FAR = 1 << 40
+
+
+@dataclass(frozen=True)
+class Library:
+    """`lengths` are those of the nuclear chromosomes that have fragments, or their extents where unknown.
+
+    `unusable` is the blacklist, the reference's unknown bases, and what lies beyond each end of a contig.
+    `excluded` adds a capture panel's targets.
+    """
+
+    store: FragmentStore
+    min_mapq: int
+    lengths: dict[str, int]
+    unusable: dict[str, Spans]
+    excluded: dict[str, Spans]
+    is_captured: bool
+
+    @property
+    def autosomes(self) -> list[str]:
+        return [contig for contig in self.lengths if contig not in SEX_CHROMOSOMES]
+
+    def read(self, contig: str) -> Iterator[Fragments]:
+        return self.store.read(contig, min_mapq=self.min_mapq)
+
+
+def open_library(store: FragmentStore, reference: Reference | None, settings: AssaySettings) -> Library:
+    reads = open_reads(store, reference, settings)
+    if reference:
+        check_reference(store, reference, reads.covered, reads.name)
+    lengths, blacklist, capture = {name: reads.lengths[name] for name in reads.covered}, reads.blacklist, reads.capture
+    unusable, excluded = {}, {}
+    for contig, length in lengths.items():
+        parts = [Spans(np.array([length]), np.array([_FAR])), blacklist.get(contig, NO_SPANS)]
+        if reference:
+            sequence = reference.contig(contig)
+            parts.append(Spans(sequence.gap_starts, sequence.gap_ends))
+        unusable[contig] = _union(parts)
+        excluded[contig] = _union([*parts, capture.regions.get(contig, NO_SPANS)]) if capture else unusable[contig]
+    min_mapq = PROFILE_MAPQ if settings.min_mapq is None else settings.min_mapq
+    return Library(store, min_mapq, lengths, unusable, excluded, capture is not None)
+
+
+def _union(parts: list[Spans]) -> Spans:
+    starts, ends = merge_spans(*map(np.concatenate, zip(*parts, strict=True)))
+    return Spans(np.append(-_FAR, starts), np.append(0, ends))

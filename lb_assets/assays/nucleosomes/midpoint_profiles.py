@@ -1,0 +1,175 @@
+"""Nucleosome profiles as Griffin defines them: GC-weighted fragment midpoints around the sites of a list."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lb_assets.assays.nucleosomes.gc_weights import GcBias
+from lb_assets.assays.nucleosomes.library import Library
+from lb_assets.assays.nucleosomes.site_lists import SiteLists, Sites
+from lb_assets.assays.nucleosomes.smoothing import savitzky_golay
+from lb_assets.assays.nucleosomes.sweep import sweep
+from lb_assets.formats.fragment_store import Fragments
+from lb_assets.formats.native import helper, kernel
+
+LENGTHS = (100, 200)
+BIN, REACH = 15, 4995
+OFFSETS = np.arange(-REACH, REACH, BIN)  # of each bin's first base
+SHOWN = (OFFSETS >= -990) & (OFFSETS < 990)
+FEATURES = ("central_coverage", "mean_coverage", "amplitude")
+MIN_MIDPOINTS = 2000
+OUTLIER_SD, LEAST_OUTLIER = 10, 3
+_BINS = 2 * REACH // BIN
+
+Counts = NDArray[np.int64]
+Sums = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class MidpointTally:
+    """By list and bin: the `sites` where it is not masked, and the `counts` and `weights` of their midpoints."""
+
+    sites: Counts
+    counts: Counts
+    weights: Sums
+
+    def profile(self, number: int, *, weighted: bool) -> Sums | None:
+        """One list's mean over its sites, smoothed, with a mean of 1, in the `SHOWN` bins. None with too few reads."""
+        sums = (self.weights if weighted else self.counts)[number]
+        if self.counts[number].sum() < MIN_MIDPOINTS or not self.sites[number].all() or not sums.any():
+            return None
+        smooth = savitzky_golay(sums / self.sites[number], 11, 3)
+        return smooth[SHOWN] / smooth.mean()
+
+
+def profile_features(profile: Sums) -> dict[str, float]:
+    """Of the `SHOWN` bins. The amplitude is that of the 192 bp period in the central 1,920 bp."""
+    offsets = OFFSETS[SHOWN]
+    central, periodic = (profile[(offsets >= -reach) & (offsets < reach)] for reach in (30, 960))
+    values = central.mean(), profile.mean(), abs(np.fft.rfft(periodic)[10])
+    return dict(zip(FEATURES, map(float, values), strict=True))
+
+
+def tally_midpoints(library: Library, lists: SiteLists, gc_bias: GcBias | None) -> MidpointTally:
+    """Bins that touch an excluded region are masked, and so are bins `OUTLIER_SD` above their list's mean."""
+    shape = (len(lists.names), _BINS)
+    masked, squares, totals = np.zeros(shape, np.int64), np.zeros(shape[0]), np.zeros(shape[0])
+    sites = np.zeros(shape, np.int64)
+    for contig, own, fragments in _stretches(library, lists):
+        sites += np.bincount(own.lists, minlength=shape[0])[:, None]
+        _add_moments(*own, fragments.starts, fragments.midpoints, *library.excluded[contig], masked, totals, squares)
+    sites -= masked
+    cells = np.maximum(sites.sum(axis=1), 1)
+    spread = np.sqrt(np.maximum(squares / cells - (totals / cells) ** 2, 0))
+    outliers = np.maximum(totals / cells + OUTLIER_SD * spread, LEAST_OUTLIER)
+    tally = MidpointTally(sites, np.zeros(shape, np.int64), np.zeros(shape))
+    for contig, own, fragments in _stretches(library, lists):
+        weights = np.nan_to_num(gc_bias.weights(contig, fragments)) if gc_bias else np.zeros(len(fragments.starts))
+        places = fragments.starts, fragments.midpoints
+        _add_midpoints(*own, *places, weights, *library.excluded[contig], outliers, sites, tally.counts, tally.weights)
+    return tally
+
+
+def _stretches(library: Library, lists: SiteLists) -> Iterator[tuple[str, Sites, Fragments]]:
+    for contig in (contig for contig in library.autosomes if contig in lists.by_contig):
+        for start, end, fragments in sweep(library.read(contig), REACH + 1):
+            if len((own := lists.by_contig[contig].between(start, end)).positions):
+                is_kept = (fragments.lengths >= LENGTHS[0]) & (fragments.lengths <= LENGTHS[1])
+                yield contig, own, fragments.select(np.flatnonzero(is_kept))
+
+
+@helper
+def _bin_of(base: int, position: int, is_minus: bool) -> int:
+    """`_BINS` for a base outside the window."""
+    offset = REACH + (position - base if is_minus else base - position)
+    return min(np.uint64(offset) // np.uint64(BIN), np.uint64(_BINS))  # type: ignore[return-value]
+
+
+@helper
+def _mask(position: int, is_minus: bool, starts: Counts, ends: Counts, span: int, is_masked: NDArray[np.bool_]) -> bool:
+    """Mark the bins under the spans from `span` on. Returns whether there was one."""
+    low, found = position - REACH + is_minus, False
+    while span < len(starts) and starts[span] < low + 2 * REACH:
+        first, last = max(starts[span], low), min(ends[span], low + 2 * REACH) - 1
+        if first <= last:
+            one, other = _bin_of(first, position, is_minus), _bin_of(last, position, is_minus)
+            for at in range(min(one, other), max(one, other) + 1):
+                is_masked[at] = found = True
+        span += 1
+    return found
+
+
+@kernel
+def _add_moments(
+    positions: Counts,
+    minus: NDArray[np.bool_],
+    lists: NDArray[np.int32],
+    starts: Counts,
+    midpoints: Counts,
+    span_starts: Counts,
+    span_ends: Counts,
+    masked: Counts,
+    totals: Sums,
+    squares: Sums,
+) -> None:
+    """Add each site's masked bins, and the sum and the sum of squares of its other bins' counts."""
+    counts, is_masked = np.zeros(_BINS + 1, np.int64), np.zeros(_BINS + 1, np.bool_)
+    is_masked[_BINS] = True
+    firsts, lasts = np.searchsorted(starts, positions - REACH - LENGTHS[1]), np.searchsorted(starts, positions + REACH)
+    spans = np.searchsorted(span_ends, positions - REACH)
+    for site in range(len(positions)):
+        position, is_minus, own = positions[site], minus[site], midpoints[firsts[site] : lasts[site]]
+        has_mask = _mask(position, is_minus, span_starts, span_ends, spans[site], is_masked)
+        total = square = 0
+        for midpoint in own:
+            at = _bin_of(midpoint, position, is_minus)
+            if not is_masked[at]:
+                total, square = total + 1, square + 2 * counts[at] + 1
+                counts[at] += 1
+        totals[lists[site]] += total
+        squares[lists[site]] += square
+        counts[:] = 0
+        if has_mask:
+            masked[lists[site]] += is_masked[:_BINS]
+            is_masked[:_BINS] = False
+
+
+@kernel
+def _add_midpoints(
+    positions: Counts,
+    minus: NDArray[np.bool_],
+    lists: NDArray[np.int32],
+    starts: Counts,
+    midpoints: Counts,
+    weights: Sums,
+    span_starts: Counts,
+    span_ends: Counts,
+    outliers: Sums,
+    sites: Counts,
+    count_sums: Counts,
+    weight_sums: Sums,
+) -> None:
+    """Add each site's midpoints. A bin with `outliers` of them or more is masked, and taken off `sites`."""
+    counts, is_masked = np.zeros(_BINS + 1, np.int64), np.zeros(_BINS + 1, np.bool_)
+    is_masked[_BINS] = True
+    firsts, lasts = np.searchsorted(starts, positions - REACH - LENGTHS[1]), np.searchsorted(starts, positions + REACH)
+    spans = np.searchsorted(span_ends, positions - REACH)
+    for site in range(len(positions)):
+        position, is_minus, number = positions[site], minus[site], lists[site]
+        has_mask = _mask(position, is_minus, span_starts, span_ends, spans[site], is_masked)
+        for row in range(firsts[site], lasts[site]):
+            at = _bin_of(midpoints[row], position, is_minus)
+            counts[at] += 1
+            if counts[at] >= outliers[number] and not is_masked[at]:
+                is_masked[at] = has_mask = True
+                sites[number, at] -= 1
+        for row in range(firsts[site], lasts[site]):
+            at = _bin_of(midpoints[row], position, is_minus)
+            counts[at] = 0
+            if not is_masked[at]:
+                count_sums[number, at] += 1
+                weight_sums[number, at] += weights[row]
+        if has_mask:
+            is_masked[:_BINS] = False

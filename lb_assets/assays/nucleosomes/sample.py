@@ -1,0 +1,103 @@
+"""All nucleosome features and exports of one sample, from its fragment store."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import polars as pl
+
+from lb_assets.assays.contract import Measures
+from lb_assets.assays.nucleosomes.contract import NUCLEOSOMES, TRACK_MAPQ
+from lb_assets.assays.nucleosomes.exports import write_fragments, write_track
+from lb_assets.assays.nucleosomes.gc_weights import MIN_FRAGMENTS, TYPICAL_LENGTH, estimate_gc_bias
+from lb_assets.assays.nucleosomes.library import Library, open_library
+from lb_assets.assays.nucleosomes.promoters import measure_promoters
+from lb_assets.assays.nucleosomes.site_lists import SiteLists, load_site_lists
+from lb_assets.assays.nucleosomes.site_tables import measure_sites
+from lb_assets.assays.records import SampleSummary
+from lb_assets.assays.settings import AT_SITES, AssaySettings
+from lb_assets.assays.spans import reads_genome
+from lb_assets.errors import InputError
+from lb_assets.formats.fragment_store import FragmentStore
+from lb_assets.formats.reference import Reference
+from lb_assets.formats.regions import check_regions, genome_of_reads, read_regions
+from lb_assets.formats.table import write_tsv
+from lb_assets.wording import listing
+
+
+def check_settings(settings: AssaySettings, header: Mapping[str, int], reference: Reference | None) -> None:
+    """Refuse what can be refused before the scan. A fragment file has no `header` of contig lengths."""
+    for name in settings.export or ():
+        if name.endswith(AT_SITES) and not (settings.sites or settings.tss):
+            raise InputError(f"--export {name} needs --sites or --tss.")
+    lengths, build = genome_of_reads(header, {}, *((reference.lengths, reference.path.name) if reference else ({}, "")))
+    load_site_lists(settings, lengths, build)
+    if settings.blacklist and lengths:
+        check_regions(read_regions(settings.blacklist), settings.blacklist, lengths, build)
+
+
+def measure_sample(
+    store: FragmentStore, folder: Path, *, reference: Reference | None, settings: AssaySettings
+) -> SampleSummary:
+    """Write the tables and exports into `folder`, and return the summary. A stated `min_mapq` holds for all."""
+    lengths, build = reads_genome(store.index, reference)
+    lists, library = load_site_lists(settings, lengths, build), open_library(store, reference, settings)
+    exports = settings.export or []
+    needs_weights = bool(lists.names) or "fragments" in exports
+    gc_bias = estimate_gc_bias(library, reference) if reference and needs_weights else None
+
+    measures: Measures = {measure.name: None for measure in NUCLEOSOMES.measures}
+    tables: dict[str, pl.DataFrame] = {}
+    if gc_bias:
+        tables["gc_bias"] = gc_bias.table()
+        poor, rich = gc_bias.bias[TYPICAL_LENGTH, [35, 55]].tolist()
+        measures["gc_bias"] = rich / poor if poor and gc_bias.observed[TYPICAL_LENGTH].any() else None
+    if lists.names:
+        wps_mapq = TRACK_MAPQ if settings.min_mapq is None else settings.min_mapq
+        tables |= measure_sites(library, lists, gc_bias, wps_mapq, corrects_gc=bool(reference))
+        measures["site_lists"] = tables["site_summary"]["central_coverage"].count()
+    if lists.promoters is not None:
+        tables["promoters"], pooled = measure_promoters(library, lists.promoters, gc_bias, corrects_gc=bool(reference))
+        measures |= pooled
+    for name, table in tables.items():
+        write_tsv(folder / f"{name}.tsv", table)
+        table.write_parquet(folder / f"{name}.parquet", compression="lz4")
+
+    notes = _notes(library, lists, tables, reference) if needs_weights else []
+    if "fragments" in exports:
+        write_fragments(folder, library, gc_bias, settings.min_mapq)
+    tracks = [name for name in exports if name != "fragments"]
+    if left_out := [name for name in tracks if not write_track(folder, name, library, lists, settings.min_mapq)]:
+        notes.append(f"Short single-end reads have no fragment ends, so {listing(left_out)} could not be exported.")
+    missing = (name for name, value in measures.items() if value is None)
+    reasons = {name: _why_missing(name, library, lists, reference, needs_weights) for name in missing}
+    return SampleSummary.model_validate(
+        measures | {"genome_build": build, "min_mapq": library.min_mapq, "not_assessed": reasons, "notes": notes}
+    )
+
+
+def _notes(
+    library: Library, lists: SiteLists, tables: dict[str, pl.DataFrame], reference: Reference | None
+) -> list[str]:
+    notes = list(lists.notes)
+    if reference is None:
+        notes.append("Without --reference, fragments have no GC weights, and coverage at sites is not GC-corrected.")
+    elif "gc_bias" not in tables:
+        notes.append(f"GC bias was not estimated: it needs {MIN_FRAGMENTS:,} fragments on the autosomes.")
+    if library.is_captured:
+        notes.append("As the reads are from a capture panel, GC weights and profiles use off-target fragments only.")
+    if "site_summary" in tables:
+        lacking = tables["site_summary"].drop_nulls("not_assessed").group_by("not_assessed", maintain_order=True)
+        notes += [f"Not assessed at {listing(rows['site_list'])}: {reason}." for (reason,), rows in lacking]
+    return notes
+
+
+def _why_missing(name: str, library: Library, lists: SiteLists, reference: Reference | None, weighted: bool) -> str:
+    if name == "site_lists":
+        return "no --sites were given"
+    if name == "gc_bias" and not (reference and weighted):
+        return "no export needs GC weights" if reference else "no reference was given"
+    if name != "gc_bias" and lists.promoters is None:
+        return "no --tss was given"
+    if name != "promoter_coverage" and not library.store.index.has_lengths:
+        return "short single-end reads have no fragment lengths"
+    return "too few fragments"

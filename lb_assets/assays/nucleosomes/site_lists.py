@@ -1,0 +1,121 @@
+"""The lists of `--sites` and `--tss`, as one position and strand a site."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lb_assets.assays.settings import AssaySettings
+from lb_assets.errors import InputError
+from lb_assets.formats.files import file_identity
+from lb_assets.formats.regions import check_regions, read_regions
+
+TSS_LIST = "TSS"
+_SUFFIXES = re.compile(r"(\.(bed\d*|txt|tsv|csv|\w+peak|interval_list))?(\.b?gz)?$", re.IGNORECASE)
+_ROWS_TO_SUSPECT_WINDOWS = 5
+
+
+class Sites(NamedTuple):
+    """Sites of one contig, in order of position. `lists` says which list each is from."""
+
+    positions: NDArray[np.int64]
+    minus: NDArray[np.bool_]
+    lists: NDArray[np.int32]
+
+    def select(self, rows: NDArray | slice) -> "Sites":
+        return Sites(self.positions[rows], self.minus[rows], self.lists[rows])
+
+    def between(self, start: int, end: int) -> "Sites":
+        return self.select(slice(*np.searchsorted(self.positions, (start, end))))
+
+
+@dataclass(frozen=True)
+class SiteLists:
+    """`rows` are those of each list's file. `promoters` are the distinct rows of `--tss`, which is the last list."""
+
+    names: list[str]
+    rows: list[int]
+    by_contig: dict[str, Sites]
+    promoters: pl.DataFrame | None
+    notes: list[str]
+
+
+def load_site_lists(settings: AssaySettings, lengths: Mapping[str, int | None], build: str | None) -> SiteLists:
+    """Without any `lengths`, only the files' form is checked. A worker reads the lists once for all its samples."""
+    paths = tuple(settings.files(["sites"]))
+    if settings.sites and not paths:
+        raise InputError(f"--sites {settings.sites[0]} is a folder without files.")
+    identities = tuple(map(file_identity, settings.files(["sites", "tss"])))
+    return _load(paths, settings.tss, tuple(sorted(lengths.items())), build, identities)
+
+
+@lru_cache(maxsize=1)
+def _load(
+    paths: tuple[Path, ...],
+    tss: Path | None,
+    lengths: tuple[tuple[str, int | None], ...],
+    build: str | None,
+    _identities: tuple[str, ...],
+) -> SiteLists:
+    rows, notes, promoters = [], [], None
+    parts: dict[str, list[Sites]] = {}
+    for number, path in enumerate([*paths, *filter(None, [tss])]):
+        regions = read_regions(path)
+        rows.append(len(regions))
+        if number < len(paths):
+            regions = regions.with_columns(position=(pl.col("start") + pl.col("end")) // 2)
+        else:
+            notes = _doubts_about_starts(regions, path)
+            regions = regions.with_columns(position=pl.when("minus").then(pl.col("end") - 1).otherwise("start"))
+            promoters = _name_promoters(regions)
+        regions = check_regions(regions, path, dict(lengths), build) if lengths else regions
+        for (contig,), own in regions.select("chrom", "position", "minus").partition_by("chrom", as_dict=True).items():
+            sites = Sites(own["position"].to_numpy(), own["minus"].to_numpy(), np.full(len(own), number, np.int32))
+            parts.setdefault(contig, []).append(sites)
+    joined = ((contig, Sites(*map(np.concatenate, zip(*parts.pop(contig), strict=True)))) for contig in list(parts))
+    by_contig = {contig: sites.select(np.argsort(sites.positions)) for contig, sites in joined}
+    return SiteLists(_list_names(paths) + [TSS_LIST] * bool(tss), rows, by_contig, promoters, notes)
+
+
+def _list_names(paths: tuple[Path, ...]) -> list[str]:
+    """Each file's stem, or as much more of its path as tells it from the others."""
+    choices = [(_SUFFIXES.sub("", path.name), path.name, f"{path.parent.name}/{path.name}") for path in paths]
+    uses = Counter([TSS_LIST, "", *(name for names in choices for name in set(names))])
+    return [
+        next((name for name in names if uses[name] == 1), f"{names[0]} {number}")
+        for number, names in enumerate(choices, 1)
+    ]
+
+
+def _doubts_about_starts(regions: pl.DataFrame, path: Path) -> list[str]:
+    """Refuses a transcript without a strand, since either of its ends may be the start."""
+    widths = regions["end"] - regions["start"]
+    for line, contig in regions.filter(widths > 1, ~pl.col("stranded")).select("line", "chrom").head(1).rows():
+        raise InputError(
+            f"{path.name}, line {line}, contig {contig}: a region without a strand has no start site. Give --tss "
+            "transcripts with their strands (BED6), or single positions."
+        )
+    if not regions["stranded"].all():
+        return [f"Start sites without a strand in {path.name} were taken to be on the plus strand."]
+    if len(widths) >= _ROWS_TO_SUSPECT_WINDOWS and widths.n_unique() == 1 and widths[0] > 2:
+        return [
+            f"Every row of {path.name} is {widths[0]:,} bp wide, and its 5' end was taken as the start site. If these "
+            "are windows around start sites, give the sites themselves."
+        ]
+    return []
+
+
+def _name_promoters(regions: pl.DataFrame) -> pl.DataFrame:
+    """A promoter goes by its name, with its place where the name is missing or shared."""
+    distinct = regions.select("name", "chrom", "position", "minus").unique(maintain_order=True)
+    place = pl.format("{}:{}{}", "chrom", "position", pl.when("minus").then(pl.lit("-")).otherwise(pl.lit("+")))
+    is_own = pl.col("name").is_not_null() & pl.col("name").is_unique()
+    label = pl.when(is_own).then("name").otherwise(pl.concat_str("name", place, separator="@", ignore_nulls=True))
+    return distinct.select(label.alias("promoter"), "chrom", "position", "minus")
