@@ -4,7 +4,7 @@ import csv
 import gzip
 import struct
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +14,7 @@ from lb_assets.formats.fragment_store import FragmentStore
 from lb_assets.formats.recognise import recognise
 from lb_assets.formats.scan import scan_to_store
 
+COMPLEMENT = str.maketrans("ACGT", "TGCA")
 MARKED = {"ID": "MarkDuplicates"}
 EOF_BLOCK = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
@@ -55,6 +56,14 @@ def pysam_read_counts(path, width=50_000):
             if read.mapping_quality >= 20 and not read.is_duplicate and not read.is_unmapped:
                 counts[read.reference_name][np.count_nonzero(read.reference_start > ends[read.reference_name])] += 1
     return counts
+
+
+def motifs_by_slicing(sequence, spans, outside=0, inside=4):
+    """Counts of the bases around both 5' ends of each (start, end), unless one is unknown."""
+    spans = [(start, end) for start, end in spans if end - start >= inside]
+    ends = [sequence[start - outside : start + inside] for start, _ in spans]
+    ends += [sequence[end - inside : end + outside].translate(COMPLEMENT)[::-1] for _, end in spans]
+    return Counter(motif for motif in ends if len(motif) == outside + inside and not motif.strip("ACGT"))
 
 
 def scan(*paths, folder, threads=1):

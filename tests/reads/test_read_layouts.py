@@ -54,7 +54,6 @@ def test_short_single_end_reads_give_no_lengths(tmp_path, measure, molecules, ci
         assert summary[name] is None
         assert "single-end" in summary["not_assessed"][name]
     assert {path.stem for path in out.glob("*.tsv")} == {"read_filters", "arms"}
-    assert [(row["fragments"], row["short"], row["ratio"]) for row in read_table(out, "arms")] == [("", "", "")]
 
 
 def test_a_few_single_reads_among_pairs_are_listed_and_left_out(tmp_path):

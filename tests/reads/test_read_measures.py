@@ -9,7 +9,16 @@ import numpy as np
 import polars as pl
 import py2bit
 import pytest
-from oracle import pair, pysam_fragments, random_bases, read_table, write_fasta, write_reads, write_rows
+from oracle import (
+    motifs_by_slicing,
+    pair,
+    pysam_fragments,
+    random_bases,
+    read_table,
+    write_fasta,
+    write_reads,
+    write_rows,
+)
 
 from lb_assets.assays.fragmentomics.bins import correct_bins
 from lb_assets.assays.fragmentomics.lengths import length_measures, periodicity
@@ -18,7 +27,6 @@ from lb_assets.cohort.loess import loess
 from lb_assets.workspace.single_sample import measure_file
 
 TWOBIT = "hg19.chr1.10Mb.2bit"
-COMPLEMENT = str.maketrans("ACGT", "TGCA")
 
 
 @pytest.fixture
@@ -43,10 +51,9 @@ def chr1(real_reads):
 
 def assert_matches_slices(summary, out, sequence, intervals, motif_intervals):
     """Motifs, GC and bin counts, by slicing the sequence as a string."""
-    ends = [sequence[start : start + 4] for start, end in motif_intervals if end - start >= 4]
-    ends += [sequence[end - 4 : end].translate(COMPLEMENT)[::-1] for start, end in motif_intervals if end - start >= 4]
-    motifs = Counter(motif for motif in ends if len(motif) == 4 and not motif.strip("ACGT"))
-    assert Counter({row["motif"]: int(row["count"]) for row in read_table(out, "end_motifs")}) == motifs
+    for name, shape in (("end_motifs", (0, 4)), ("breakpoint_motifs", (3, 3))):
+        counts = Counter({row["motif"]: int(row["count"]) for row in read_table(out, name)})
+        assert counts == motifs_by_slicing(sequence, motif_intervals, *shape)
 
     pieces = [sequence[start:end] for start, end in intervals if end <= len(sequence)]
     known = "".join(piece for piece in pieces if not piece.strip("ACGT"))

@@ -17,6 +17,7 @@ FRAGMENTOMICS = FeatureSpec(
     version=3,
     accepts=READ_KINDS,
     reads_fragment_store=True,
+    checks_settings=True,
     settings=(
         "reference",
         "min_mapq",

@@ -1,5 +1,6 @@
 """All measures and tables of one sample, from its fragment store."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from lb_assets.errors import InputError
 from lb_assets.formats.fragment_store import FragmentStore
 from lb_assets.formats.genome import build_from_extents, build_from_lengths
 from lb_assets.formats.reference import Reference
+from lb_assets.formats.regions import check_regions, genome_of_reads, read_regions
 from lb_assets.formats.table import write_tsv
 from lb_assets.wording import counted, listing
 
@@ -40,6 +42,15 @@ class Results:
 
     def write(self, name: str, table: pl.DataFrame) -> None:
         write_tsv(self.folder / f"{name}.tsv", table)
+
+
+def check_settings(settings: AssaySettings, header: Mapping[str, int], reference: Reference | None) -> None:
+    """Refuse a malformed BED file, or one of another build, before the scan."""
+    lengths, build = genome_of_reads(header, {}, *((reference.lengths, reference.path.name) if reference else ({}, "")))
+    for path in settings.files(("intervals", "blacklist", "targets")):
+        regions = read_regions(path)
+        if lengths:
+            check_regions(regions, path, lengths, build)
 
 
 def measure_sample(
