@@ -60,6 +60,8 @@ def _headed(cells: list[str], separator: str, lines: list[str], index: int) -> R
         return None  # a comment that happens to hold these words
     if rows and all(len(row) == len(cells) + 1 and _is_whole(row[0]) for row in rows):
         columns = {role: at + 1 for role, at in columns.items()}  # R leaves the row numbers without a heading
+    if "strand" not in columns and (columns["chrom"], columns["start"], columns["end"]) == (0, 1, 2):
+        columns = _marked_columns(rows) | columns  # BED6 under headings such as V6, or under too few
     return RegionLayout(separator, index + 1, columns, one_based)
 
 
@@ -71,11 +73,20 @@ def _plain(separator: str, lines: list[str], index: int) -> RegionLayout:
     first = next((at for at, line in enumerate(lines[:index]) if starts_row(line)), index)
     if lines[0].startswith(("@HD", "@SQ")):  # Picard's interval list
         return RegionLayout(separator, first, columns | {"strand": 3, "name": 4}, True)
-    marks = [at for at in (5, 4, 3) if any(row[at : at + 1] in (["+"], ["-"]) for row in rows)]
-    columns["strand"] = marks[0] if marks else 5
-    if not marks and any(len(row) > 5 and row[5].lower() not in (*PLUS, *MINUS, *UNSTRANDED) for row in rows):
-        del columns["strand"]
-    return RegionLayout(separator, first, columns | ({} if marks == [3] else {"name": 3}), False)
+    return RegionLayout(separator, first, columns | (_marked_columns(rows) or _unmarked_columns(rows)), False)
+
+
+def _marked_columns(rows: list[list[str]]) -> dict[str, int]:
+    """The strand and the name, if one of BED's columns shows strands."""
+    for at in (at for at in (5, 4, 3) if any(row[at : at + 1] in (["+"], ["-"]) for row in rows)):
+        return {"strand": at} | ({"name": 3} if at > 3 else {})
+    return {}
+
+
+def _unmarked_columns(rows: list[list[str]]) -> dict[str, int]:
+    """Later rows may still have strands, unless the sixth column holds something else."""
+    is_free = all(len(row) <= 5 or row[5].lower() in (*PLUS, *MINUS, *UNSTRANDED) for row in rows)
+    return {"name": 3} | ({"strand": 5} if is_free else {})
 
 
 def _rows(lines: list[str], separator: str) -> list[list[str]]:

@@ -73,7 +73,7 @@ def _site_profiles(cohort: Cohort, name: str, number: int, remark: str) -> Drawi
             axes.text(0.5, 0.5, f"{label}: not assessed", ha="center", color="0.4")
             axes.set_axis_off()
     caption = (
-        "Means over the sites, each turned to its strand. Open chromatin shows as a dip in coverage and protection, "
+        "Means over the sites, each turned to its strand. Open chromatin shows as a dip in coverage, "
         f"with fragments that end before it and start after it. {spread(cohort.sample_ids)}{remark}"
     )
     return Drawing(f"site_profiles_{number}", f"Profiles at {name}", caption, figure, pl.concat(tables))

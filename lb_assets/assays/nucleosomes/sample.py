@@ -60,7 +60,7 @@ def measure_sample(
         measures |= pooled
     for name, table in tables.items():
         write_tsv(folder / f"{name}.tsv", table)
-        table.write_parquet(folder / f"{name}.parquet", compression="lz4")
+        table.fill_nan(None).write_parquet(folder / f"{name}.parquet", compression="lz4")
 
     notes = _notes(library, lists, tables, reference) if needs_weights else []
     if "fragments" in exports:

@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+
+from lb_assets.formats import fragment_sort
+from lb_assets.workspace import single_sample
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(5)
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """A store of many chunks, as a deep sample has."""
+    monkeypatch.setattr(fragment_sort, "_MARK_SPACING", 64)
+    monkeypatch.setattr(fragment_sort, "CHUNK_FRAGMENTS", 256)
+
+
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    """They take most of a small sample's time. The tests that run the command draw them."""
+    monkeypatch.setattr(single_sample, "_draw_sample", lambda *_: None)
