@@ -1,7 +1,9 @@
-"""The autopilot on named tables and folders, for callers who have no dataset folder."""
+"""The autopilot on named tables, files and folders, for callers who have no dataset folder."""
 
+import os
 import warnings
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from lb_assets.workspace.options import folder_options
 from lb_assets.workspace.sources import require_outside
 
 Location = str | Path
+Inputs = Location | Sequence[Location]
 
 
 def analyze_cfdna_signal_matrix(
@@ -47,7 +50,43 @@ def run_cfdna_analysis_suite(
 
 def run_cfdna_plot_suite(output_dir: Location, *, projection: str = "auto", **inputs: Any) -> dict[str, Any]:
     """Run the analysis suite on `inputs`, and list its figures and the tables that they were drawn from."""
-    summary = run_cfdna_analysis_suite(output_dir, projection=projection, **inputs)
+    return _with_figures(output_dir, run_cfdna_analysis_suite(output_dir, projection=projection, **inputs))
+
+
+def run_cfdna_raw_signal_analysis_suite(output_dir: Location, input_path: Inputs, **options: Any) -> Summary:
+    """Analyse tracks and peak files: a folder, a file, or a list of them. `options` include `sites` and `locus`."""
+    return _run_assay("tracks", input_path, output_dir, options)
+
+
+def run_cfdna_raw_signal_suite(output_dir: Location, input_path: Inputs, **options: Any) -> dict[str, Any]:
+    """Analyse tracks, and list the figures and the tables that they were drawn from."""
+    return _with_figures(output_dir, run_cfdna_raw_signal_analysis_suite(output_dir, input_path, **options))
+
+
+def run_copywriter_like_cnv_proxy(
+    input_path: Inputs, output_dir: Location, *, exclude_regions: Location | None = None, **options: Any
+) -> Summary:
+    """Copy number from bin counts, or from reads without those in `exclude_regions`: a panel's targets, or peaks."""
+    if exclude_regions and options.get("targets"):
+        raise InputError("Pass exclude_regions or targets, which are one option.")
+    targets = {"targets": exclude_regions} if exclude_regions else {}
+    return _run_assay("copy_number", input_path, output_dir, options | targets)
+
+
+def _run_assay(assay: str, inputs: Inputs, out: Location, options: dict[str, Any]) -> Summary:
+    paths = [Path(path).expanduser().absolute() for path in ([inputs] if isinstance(inputs, str | Path) else inputs)]
+    if not paths:
+        raise InputError("Pass a folder or a file as input_path.")
+    for path in (path for path in paths if not path.exists()):
+        raise InputError(f"{path} does not exist.")
+    require_outside(Path(out).expanduser().resolve(), [path.resolve() for path in paths if path.is_dir()])
+    is_one_folder = len(paths) == 1 and paths[0].is_dir()
+    folder = paths[0] if is_one_folder else _links_side_by_side(assay, paths)
+    defaults: dict[str, Any] = {"reset": True, "assay": assay}
+    return run_autopilot(folder, out=out, **defaults | options)
+
+
+def _with_figures(output_dir: Location, summary: Summary) -> dict[str, Any]:
     out = Path(output_dir).expanduser().resolve()
     figures = sorted(out.glob("figures/*.png"))
     return {
@@ -88,6 +127,18 @@ def _linked_folder(inputs: dict[str, Path]) -> Path:
         for link in (link for link in targets if not link.is_symlink()):
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(targets[link])
+    return folder
+
+
+def _links_side_by_side(name: str, paths: list[Path]) -> Path:
+    """Files of one sample find each other by name, so only namesakes keep the folders that tell them apart."""
+    folder, names = lb_home() / "links" / digest(sorted(paths)) / name, Counter(path.name for path in paths)
+    common = Path(os.path.commonpath([path.parent for path in paths]))
+    for path in paths:
+        link = folder / (path.name if names[path.name] == 1 else path.relative_to(common))
+        if not link.is_symlink():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(path)
     return folder
 
 

@@ -58,7 +58,7 @@ def find_layout(head: bytes) -> FragmentLayout | None:
 def why_not_fragments(layout: FragmentLayout) -> str | None:
     """Why these intervals cannot be fragments of cell-free DNA, or None if they can."""
     widths = [float(row[2]) - float(row[1]) for row in layout.rows]
-    if peak_signal_column(layout) or (layout.columns > 3 and all(NAMES_PEAKS.search(row[3]) for row in layout.rows)):
+    if has_peak_columns(layout) or (layout.columns > 3 and all(NAMES_PEAKS.search(row[3]) for row in layout.rows)):
         return "its rows are peaks"
     if layout.columns > 3 and layout.strand_column is None:
         return "its columns are not those of a fragment file (five columns, BED6 or BED3)"
@@ -85,10 +85,12 @@ def are_regions(layout: FragmentLayout, file_name: str) -> bool:
 
     Fragments have the lengths of nucleosomes, or at least overlap by chance. Peaks and merged regions never overlap.
     """
-    found, expected = _overlaps(layout)
-    if not found and (expected >= 8 or NAMES_PEAKS.search(file_name)):
-        return True
-    return _nucleosomal_share(layout) < 0.45 and (not found or bool(NAMES_PEAKS.search(file_name)))
+    (found, expected), share = _overlaps(layout), _nucleosomal_share(layout)
+    if NAMES_PEAKS.search(file_name):
+        return not found or share < 0.45
+    median = statistics.median(float(row[2]) - float(row[1]) for row in layout.rows)
+    is_like_plasma = share >= 0.45 and (expected < 8 or (158 <= median <= 175 and share >= 0.6))
+    return not found and not is_like_plasma
 
 
 def why_not_a_track(layout: FragmentLayout) -> str | None:
@@ -105,12 +107,21 @@ def why_not_a_track(layout: FragmentLayout) -> str | None:
     return None
 
 
-def peak_signal_column(layout: FragmentLayout) -> int | None:
-    """Where the signal is in narrowPeak, broadPeak and gappedPeak rows. Other wide BED has coordinates there."""
+def has_peak_columns(layout: FragmentLayout) -> bool:
+    """narrowPeak, broadPeak and gappedPeak have a signal and two p-values where other wide BED has coordinates."""
     column, row = {9: 6, 10: 6, 15: 12}.get(layout.columns), layout.rows[0]
     if column is None or row[5] not in _STRANDS or not all(map(is_number, row[column : column + 3])):
+        return False
+    return any(row[column] != row[1] for row in layout.rows)
+
+
+def signal_column(layout: FragmentLayout, file_name: str) -> int | None:
+    """The value of a bedGraph, or a BED's score if it varies. Peaks have none: callers score them differently."""
+    if layout.columns == 4:
+        return 3 if any(is_number(row[3].replace(",", ".")) for row in layout.rows) else None
+    if layout.columns not in (5, 6) or NAMES_PEAKS.search(f"{file_name} {layout.rows[0][3]}"):
         return None
-    return None if all(row[column] == row[1] for row in layout.rows) else column
+    return 4 if len({row[4] for row in layout.rows if is_number(row[4])}) > 1 else None
 
 
 def is_number(text: str | bytes) -> bool:

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from gzip import BadGzipFile
 from pathlib import Path
 
+from lb_assets.errors import InputError
 from lb_assets.formats import fragment_layout as bed
 from lb_assets.formats import signal_kinds
 from lb_assets.formats.alignment_header import BAM_MAGIC
 from lb_assets.formats.assay_json import SUFFIX as DECLARATION_SUFFIX
-from lb_assets.formats.files import open_decompressed, read_ends
+from lb_assets.formats.files import open_decompressed
 from lb_assets.formats.genome import HUMAN_CHROMOSOMES, canonical_name
 from lb_assets.formats.kinds import FileKind
 from lb_assets.formats.table_cells import WORKBOOK_SUFFIXES
 from lb_assets.formats.twobit import MAGIC as TWOBIT_MAGIC
 
-_BY_MAGIC: dict[bytes, FileKind] = {BAM_MAGIC: "bam", TWOBIT_MAGIC: "twobit", signal_kinds.BIGBED_MAGIC: "track"}
+_BY_MAGIC: dict[bytes, FileKind] = {BAM_MAGIC: "bam", TWOBIT_MAGIC: "twobit"}
 _INDEX_MAGICS = (b"BAI\x01", b"CSI\x01", b"TBI\x01")
 _INDEX_SUFFIXES = (".crai", ".fai", ".gzi", ".dict")
 _SAM_START = re.compile(rb"@(HD|SQ|RG|PG|CO)\t|[^\t\n]+\t\d+\t[^\t\n]+\t\d+\t\d+\t(\d+[MIDNSHP=X])+\t")
@@ -32,6 +33,7 @@ _RESULTS_BY_NAME: dict[str, FileKind] = {
     r"\.cnr(\.gz)?$": "copy_ratios",
     r"\.(cns|seg)(\.gz)?$": "segments",
 }
+_LIST_AS_TRACK = "list the file in the sheet to read it as a track"
 _METHYLATION = "methylation levels, which are not coverage and are not read"
 
 
@@ -58,8 +60,8 @@ def recognise(path: Path) -> Recognition:
         return _unusable(path, f"cannot be read: {error.strerror}")
     if not head.strip():
         return _unusable(path, "is empty")
-    if head.startswith(signal_kinds.BIGWIG_MAGIC):
-        return _bigwig(path)
+    if head.startswith((signal_kinds.BIGWIG_MAGIC, signal_kinds.BIGBED_MAGIC)):
+        return _big_track(path)
     found = _by_content(head, path.name)
     # Other tools name their results `x.frag.tsv`, so readable text under such a name is not a damaged sample.
     named_as_text = re.search(r"\.(bed|tsv)(\.b?gz)?$", path.name, re.IGNORECASE)
@@ -98,7 +100,10 @@ def _by_content(head: bytes, name: str) -> Recognition:
         return Recognition("normals")
     if b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
         return Recognition("other", "a binary format that is not read")
-    if kind := signal_kinds.wiggle_kind(head, name) or signal_kinds.table_kind(head, name):
+    if kind := signal_kinds.wiggle_kind(head, name):
+        is_methylation = signal_kinds.wiggle_is_methylation(head, name)
+        return Recognition("other", _METHYLATION) if is_methylation else Recognition(kind)
+    if kind := signal_kinds.table_kind(head, name):
         return Recognition(kind)
     if layout := bed.find_layout(head):
         return _intervals(layout, name)
@@ -128,25 +133,35 @@ def _intervals(layout: bed.FragmentLayout, name: str) -> Recognition:
         return Recognition("other", "its rows are not intervals: they end before they start")
     if fault := bed.why_not_a_track(layout):
         return Recognition("other", f"neither fragments nor a track: {fault}")
-    named_as_signal = not re.search(r"\.bed(\.b?gz)?$", name, re.IGNORECASE) or not bed.NAMES_REGIONS.search(name)
-    if bed.peak_signal_column(layout) or (layout.columns == 4 and bed.is_number(row[3]) and named_as_signal):
+    # mosdepth writes a sample's depths to `NAME.regions.bed.gz`.
+    is_annotation = ".bed." in f"{name.lower()}." and bed.NAMES_REGIONS.search(name.replace(".regions.", "."))
+    is_bedgraph = layout.columns == 4 and bed.signal_column(layout, name) and not is_annotation
+    if is_bedgraph or bed.has_peak_columns(layout) or bed.NAMES_PEAKS.search(name):
         return Recognition("track")
-    if bed.NAMES_PEAKS.search(name):
-        return Recognition("track")
-    remark = (
-        f"regions, not fragments{f': {reason}' if reason else ''}; list the file in the sheet to read it as a track"
-    )
-    return Recognition("intervals", remark, if_listed="track")
+    remark = "regions, not fragments" + (f": {reason}" if reason else "")
+    return Recognition("intervals", f"{remark}; {_LIST_AS_TRACK}", if_listed="track")
 
 
-def _bigwig(path: Path) -> Recognition:
-    # The format ends as it starts, which shows a cut file before the library meets it.
-    if read_ends(path, 4)[1] != signal_kinds.BIGWIG_MAGIC:
-        return Recognition("track", damage=f"{path.name} is truncated, or a bigWig inside gzip.")
+def _big_track(path: Path) -> Recognition:
+    from lb_assets.formats.big_track import BigTrack
+
     try:
-        return Recognition("other", _METHYLATION) if signal_kinds.bigwig_is_methylation(path) else Recognition("track")
-    except RuntimeError:
-        return Recognition("track", damage=f"{path.name} is a corrupt bigWig.")
+        track = BigTrack(path)
+        first = next(track.intervals(at_once=4), None)
+    except InputError as error:
+        return Recognition("track", damage=str(error))
+    if first is None:
+        return Recognition("track", damage=f"{path.name} holds no intervals.")
+    if track.is_signal:
+        rows = list(zip(first.starts.tolist(), first.ends.tolist(), first.values.tolist(), strict=True))
+        is_methylation = signal_kinds.is_methylation(rows, path.name)
+    else:
+        is_methylation = track.fields >= 11 and bool((first.ends - first.starts <= 3).all())
+    if is_methylation:
+        return Recognition("other", _METHYLATION)
+    if not track.is_signal and bed.NAMES_REGIONS.search(path.name) and not bed.NAMES_PEAKS.search(path.name):
+        return Recognition("intervals", f"regions; {_LIST_AS_TRACK}", if_listed="track")
+    return Recognition("track")
 
 
 def _promised_kind(path: Path, by_name: dict[str, FileKind] = _READS_BY_NAME) -> FileKind | None:

@@ -3,10 +3,9 @@
 import re
 import statistics
 from collections.abc import Sequence
-from pathlib import Path
 
 from lb_assets.formats.bin_columns import copy_number_kind
-from lb_assets.formats.fragment_layout import HEAD_BYTES, FragmentLayout, is_number
+from lb_assets.formats.fragment_layout import HEAD_BYTES, FragmentLayout, is_number, signal_column
 from lb_assets.formats.kinds import FileKind
 
 BIGWIG_MAGIC, BIGBED_MAGIC = b"\x26\xfc\x8f\x88", b"\xeb\xf2\x89\x87"
@@ -52,8 +51,8 @@ def table_kind(head: bytes, file_name: str) -> FileKind | None:
 def layout_is_methylation(layout: FragmentLayout, file_name: str) -> bool:
     """Bismark's and MethylDackel's files, bedMethyl, and bedGraphs of levels at single cytosines."""
     spans = [(float(row[1]), float(row[2])) for row in layout.rows]
-    if layout.columns == 4 and is_number(layout.rows[0][3]):
-        levels = [float(row[3]) if is_number(row[3]) else 0 for row in layout.rows]
+    if column := signal_column(layout, file_name) if layout.columns < 6 else None:
+        levels = [float(row[column]) if is_number(row[column]) else 0 for row in layout.rows]
         return is_methylation([(*span, level) for span, level in zip(spans, levels, strict=True)], file_name)
     counted = layout.columns >= 11 or (layout.columns == 6 and all(map(is_number, layout.rows[0][3:])))
     return counted and all(end - start <= 3 for start, end in spans)
@@ -72,15 +71,8 @@ def is_methylation(intervals: Sequence[tuple[float, float, float]], file_name: s
     return scattered and not are_counts
 
 
-def bigwig_is_methylation(path: Path) -> bool:
-    """Judged by the first values of its first chromosome that has any."""
-    import pyBigWig
-
-    with pyBigWig.open(str(path)) as track:
-        if track.header()["minVal"] < 0 or track.header()["maxVal"] > 100:
-            return False
-        for contig, length in track.chroms().items():
-            for start in range(0, length, 200_000):
-                if intervals := track.intervals(contig, start, min(start + 200_000, length)):
-                    return is_methylation(intervals[:2000], path.name)
-    return False
+def wiggle_is_methylation(head: bytes, file_name: str) -> bool:
+    """Levels at single cytosines can only be written as variableStep."""
+    pairs = re.findall(rb"^(\d+)[ \t]+(\d+\.?\d*)\r?$", head, re.MULTILINE)
+    span = int(found[1]) if (found := re.search(rb"span=(\d+)", head)) else 1
+    return is_methylation([(int(start), int(start) + span, float(level)) for start, level in pairs], file_name)

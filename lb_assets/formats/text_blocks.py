@@ -12,7 +12,7 @@ from lb_assets.formats import bgzf
 from lb_assets.formats.files import open_decompressed, read_ends
 from lb_assets.formats.genome import canonical_name
 
-BLOCK_BYTES = 1 << 23
+BLOCK_BYTES = 1 << 21
 MAX_POSITION = 2**31 - 1
 NOT_DATA = r"^(#|track\b|browser\b|[\s,;]*$)"
 NO_VALUE = ["NA", "NaN", "nan", "-nan", "NAN", "."]

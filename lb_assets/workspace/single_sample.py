@@ -82,7 +82,7 @@ def read_settings(options: dict[str, Any]) -> AssaySettings:
 
 def file_kind(path: Path, accepted: tuple[FileKind, ...], wanted: str) -> FileKind:
     found = recognise(path)
-    kind = "fragments" if found.kind == "intervals" else found.kind
+    kind = found.if_listed or found.kind
     if found.damage or kind not in accepted:
         remark = found.remark or f"a {found.kind.replace('_', ' ')} file"
         raise InputError(found.damage or f"{path.name} is not {wanted}: {remark}.")

@@ -89,8 +89,13 @@ def add_sample_files(
         holding.key: from_sheet.get(holding.key) or known.get(holding.own_name, holding.own_name)
         for holding in holdings
     }
+    tracks = [holding for holding in holdings if holding.file.kind == "track"]
+    if from_sheet and {*from_sheet.values(), *samples}.isdisjoint(sample_of[holding.key] for holding in tracks):
+        for holding in tracks:
+            inventory.ignored[holding.key] = "a track of none of the samples, and so taken for annotation"
+            del sample_of[holding.key]
     by_sample: dict[str, dict[FileKind, list[Holding]]] = defaultdict(lambda: defaultdict(list))
-    for holding in holdings:
+    for holding in (holding for holding in holdings if holding.key in sample_of):
         by_sample[sample_of[holding.key]][holding.file.kind].append(holding)
     for name, by_kind in by_sample.items():
         if name not in samples:

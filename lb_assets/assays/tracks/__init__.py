@@ -1,0 +1,1 @@
+"""Signal tracks and peak files: genome profiles, metaprofiles and locus views."""

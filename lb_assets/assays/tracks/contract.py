@@ -1,0 +1,48 @@
+"""The FeatureBook contract of tracks."""
+
+from lb_assets.assays.contract import Artifact, FeatureSpec, Measure, QcCheck
+from lb_assets.assays.follow_ups import COHORT_FOLLOW_UPS
+
+TRACKS = FeatureSpec(
+    name="tracks",
+    title="Tracks",
+    description="Coverage, scores and peaks along the genome, from bigWig, bigBed, bedGraph, WIG, BED and peak files.",
+    package=__package__ or "",
+    version=1,
+    accepts=("track",),
+    cohort_settings=("reference", "sites", "tss", "locus", "bin_size"),
+    measures=(
+        Measure(
+            name="track_files",
+            title="Tracks",
+            definition="The sample's tracks that were read",
+            style=".0f",
+            headline=True,
+        ),
+        Measure(
+            name="track_completeness",
+            title="Bins with data",
+            definition="Share of the bins of most samples that this one has data in; the least of its tracks",
+            style=".0%",
+            headline=True,
+        ),
+    ),
+    artifacts=(Artifact(kind="table", name="track_files"),),
+    checks=(
+        QcCheck(
+            name="track_is_complete",
+            measure="track_completeness",
+            low=0.9,
+            meaning="the file may be cut short, or made for a part of the genome.",
+        ),
+    ),
+    limits=(
+        "A track is taken as given: its read filters and its normalisation cannot be checked, and it is not "
+        "corrected for GC content. Compare only tracks from one pipeline.",
+        "A track holds no fragment lengths: the width of an interval is not one.",
+        "Tracks are put on one scale, but their depth is unknown. Shallow samples stay noisier and have fewer peaks.",
+    ),
+    follow_ups=COHORT_FOLLOW_UPS,
+    keywords=("track", "bigwig", "bedgraph", "peak", "signal", "metaprofile", "locus"),
+    skill="tracks",
+)
