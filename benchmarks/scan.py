@@ -13,7 +13,7 @@ from timing import LB, WORK, best_of, measure, prepare, show
 
 from lb_assets.formats.genome import BUILDS
 from lb_assets.simulate.bam import write_bam
-from lb_assets.simulate.fragments import Plasma, draw_fragments
+from lb_assets.simulate.fragments import Plasma, SimulatedFragments, draw_fragments
 from lb_assets.simulate.genome import simulate_genome, write_fasta
 
 SEED = 2027
@@ -22,13 +22,17 @@ FRAGMENTS = 10_000_000
 GENOME, FASTA = WORK / "human-sized.2bit", WORK / "human-sized.fa"
 
 
+def draw_library(genome: Path, fragments: int) -> SimulatedFragments:
+    plasma = Plasma(fragments=fragments, donor=SEED, duplicate_rate=0.05, low_mapq_rate=0.08, gc_bias=0.3)
+    return draw_fragments(genome, plasma, seed=SEED)
+
+
 def simulate(name: str, fragments: int, *, marked: bool = True) -> Path:
     path = WORK / f"{name}.bam"
     if not GENOME.exists():
         simulate_genome(GENOME, BUILDS["hg38"], seed=SEED)
     if not path.exists():
-        plasma = Plasma(fragments=fragments, donor=SEED, duplicate_rate=0.05, low_mapq_rate=0.08, gc_bias=0.3)
-        drawn, unfinished = draw_fragments(GENOME, plasma, seed=SEED), path.with_suffix(".part")
+        drawn, unfinished = draw_library(GENOME, fragments), path.with_suffix(".part")
         write_bam(unfinished, GENOME, drawn, sample=name, seed=SEED, mark_duplicates=marked, threads=2)
         unfinished.rename(path)
     return path
@@ -38,23 +42,27 @@ def ours(reads: Path, workers: int = 1) -> list:
     return [LB, "fragments", reads, "--reference", GENOME, "--workers", workers, "--out", WORK / "out" / reads.name]
 
 
-def install_peers(reads: Path, cram: Path) -> Path:
-    """Also makes the FASTA and the indexes that they need, and the CRAM."""
+def install_peers() -> Path:
     peers = WORK / "peers" / "bin"
     if not (peers / "krewlyzer").exists():
         subprocess.run([sys.executable, "-m", "venv", peers.parent], check=True)
         subprocess.run([peers / "pip", "install", "--quiet", *PEERS], check=True)
+    return peers
+
+
+def write_cram(reads: Path, cram: Path) -> None:
+    """Also the FASTA and the indexes that the peers need."""
     if not cram.exists():
         write_fasta(GENOME, FASTA)
         for command in (["faidx", FASTA], ["index", reads], ["view", "-C", "-@2", "-T", FASTA, "-o", cram, reads]):
             subprocess.run(["samtools", *command], check=True)
-    return peers
 
 
 def main() -> None:
     marked, unmarked = simulate("marked", FRAGMENTS), simulate("unmarked", FRAGMENTS, marked=False)
     small, cram, out = simulate("small", FRAGMENTS // 4), WORK / "marked.cram", WORK / "out"
-    peers = install_peers(marked, cram)
+    peers = install_peers()
+    write_cram(marked, cram)
     measure(ours(small))  # compiles the kernels
     motif = [peers / "krewlyzer", "motif", "-i", marked, "-r", FASTA, "-o", out / "krewlyzer", "-G", "hg38", "-t"]
     commands = {
@@ -69,7 +77,7 @@ def main() -> None:
     costs["`krewlyzer motif`, 2 threads"] = measure([*motif, 2])
     costs["`lb fragments`, CRAM"] = measure(ours(cram))
     costs["`samtools view -c`, CRAM"] = measure(["samtools", "view", "-c", "-T", FASTA, cram])
-    sizes, bins, gaps = write_delfi_inputs()
+    sizes, bins, gaps = write_delfi_inputs(BUILDS["hg38"], WORK)
     toolkit = peers / "finaletoolkit"
     costs["FinaleToolkit: lengths, DELFI, end motifs, MDS"] = measure(
         [toolkit, "frag-length-bins", marked, "--summary-stats", "--short-threshold", 150, "-o", out / "lengths.tsv"],
@@ -83,16 +91,16 @@ def main() -> None:
             sys.exit(f"{reads.name}: {found:,} fragments, where {FRAGMENTS:,} were simulated")
 
 
-def write_delfi_inputs() -> list[Path]:
+def write_delfi_inputs(lengths: dict[str, int], folder: Path) -> list[Path]:
     lines: dict[str, list[str]] = {"sizes.txt": [], "bins.bed": [], "gaps.bed": []}
-    for name, size in BUILDS["hg38"].items():
+    for name, size in lengths.items():
         lines["sizes.txt"].append(f"{name}\t{size}")
         lines["bins.bed"] += [f"{name}\t{start}\t{start + 100_000}" for start in range(0, size - 100_000, 100_000)]
         gaps = ((0, "telomere"), (size // 2, "centromere"), (size - 10_000, "telomere"))
         lines["gaps.bed"] += [f"{name}\t{start}\t{start + 10_000}\t{kind}" for start, kind in gaps]
     for name, rows in lines.items():
-        (WORK / name).write_text("\n".join(rows) + "\n")
-    return [WORK / name for name in lines]
+        (folder / name).write_text("\n".join(rows) + "\n")
+    return [folder / name for name in lines]
 
 
 if __name__ == "__main__":

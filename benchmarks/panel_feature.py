@@ -1,0 +1,45 @@
+"""One step of `lb fragments` as a command of its own, for benchmarks/panel.py: `panel_feature.py FOLDER STEP`."""
+
+import sys
+from pathlib import Path
+
+from lb_assets.assays.settings import AT_SITES, AssaySettings
+from lb_assets.formats.fragment_store import FragmentStore
+from lb_assets.formats.reference import Reference
+
+
+def run_step(folder: Path, step: str) -> None:
+    store, out = folder / "store", folder / "out" / step
+    out.mkdir(parents=True, exist_ok=True)
+    if step == "scan":
+        from lb_assets.formats.scan import scan_to_store
+
+        return scan_to_store([(folder / "reads.bam", "bam")], store)
+    reference = None if step in ("lengths", "intervals") else Reference(folder / "genome.2bit", folder)
+    if step.endswith(AT_SITES):
+        from lb_assets.assays.nucleosomes.exports import write_track
+        from lb_assets.assays.nucleosomes.library import open_library
+        from lb_assets.assays.nucleosomes.site_lists import load_site_lists
+
+        settings = AssaySettings(sites=[folder / "sites.bed"])
+        library = open_library(FragmentStore(store), None, settings)
+        write_track(out, step, library, load_site_lists(settings, library.lengths, None), None)
+        return None
+
+    from lb_assets.assays.fragmentomics import sample
+    from lb_assets.assays.fragmentomics.reads import open_reads
+
+    reads, results = open_reads(FragmentStore(store), reference, AssaySettings()), sample.Results(out)
+    fragments = sample.add_lengths(reads, results)
+    if step == "delfi":
+        sample.add_delfi(reads, results, 5_000_000)
+    elif step == "motifs":
+        sample.add_motifs(reads, results, 6)
+    elif step.startswith("interval"):
+        (out / "interval_end_motifs.tsv").unlink(missing_ok=True)
+        sample.add_intervals(reads, results, folder / "intervals.bed", fragments)
+    return None
+
+
+if __name__ == "__main__":
+    run_step(Path(sys.argv[1]), sys.argv[2])
