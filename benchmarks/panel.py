@@ -47,12 +47,12 @@ FEATURES = {
 }
 # `extract` makes the fragment file that three of its commands read, as the scan makes our store.
 EXTRACT = "extract -i reads.bam -r genome.fa -o out/k -s k -G hg38 --no-gc-correct -t 1"
-_EXTRACTED = "-i out/k/k.bed.gz -o out/k -s k -G hg38 --no-gc-correct --skip-pon -t 1"
+EXTRACTED = "-i out/k/k.bed.gz -o out/k -s k -G hg38 --no-gc-correct --skip-pon -t 1"
 KREWLYZER = {
-    "Lengths by interval": f"fsd {_EXTRACTED} -a arms.bed",
-    "Coverage by interval": f"fsc {_EXTRACTED} -b bins.bed",
-    "DELFI": f"fsr {_EXTRACTED} -b bins.bed",
-    "WPS at sites": f"wps {_EXTRACTED} --wps-anchors sites.bed",
+    "Lengths by interval": f"fsd {EXTRACTED} -a arms.bed",
+    "Coverage by interval": f"fsc {EXTRACTED} -b bins.bed",
+    "DELFI": f"fsr {EXTRACTED} -b bins.bed",
+    "WPS at sites": f"wps {EXTRACTED} --wps-anchors sites.bed",
     "End motifs, MDS": "motif -i reads.bam -r genome.fa -o out/k -s k -G hg38 --skip-pon -t 1",
     "Motifs and MDS by interval": "region-mds reads.bam genome.fa out/k -g intervals.bed -s k --skip-pon --silent -t 1",
 }
@@ -143,7 +143,8 @@ def main(fragments: int) -> None:
     )
 
 
-if __name__ == "__main__":
+def enter_work_folder() -> int:
+    """Make the inputs of the size on the command line, and return that size."""
     size = int(sys.argv[1]) if len(sys.argv) > 1 else FRAGMENTS
     work = WORK / f"panel-{size}"
     (work / "out").mkdir(parents=True, exist_ok=True)
@@ -152,4 +153,8 @@ if __name__ == "__main__":
     os.environ |= {"LB_HOME": str(WORK / "home"), "OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
     os.chdir(work)
     prepare()
-    main(size)
+    return size
+
+
+if __name__ == "__main__":
+    main(enter_work_folder())

@@ -64,7 +64,8 @@ def test_planted_footprints_are_recovered(tmp_path, rng):
     is_kept = rng.random(len(midpoints)) * 1.3 < np.where(kind == 1, phased, 1)
     places = np.arange(10_000, 6_000_000, 20_000)
     beside = np.concatenate([places[2::3].repeat(10) + side * (143 + rng.integers(-9, 9, 1000)) for side in (-1, 1)])
-    rows = fragment_rows(rng, midpoints[is_kept]) + fragment_rows(rng, beside, lengths=np.full(2000, 166))
+    planted = fragment_rows(rng, beside, lengths=np.full(2000, 166))
+    rows = fragment_rows(rng, midpoints[is_kept]) + planted
     for number, name in enumerate(("flat", "phased", "open")):
         write_sites(tmp_path / "lists" / f"{name}.bed", [("chr1", at, "+") for at in places[number::3]])
     summary, table = measure(write_bed(tmp_path / "a.frag.tsv", rows), tmp_path, sites=tmp_path / "lists")
@@ -74,8 +75,9 @@ def test_planted_footprints_are_recovered(tmp_path, rng):
     # A cosine of 0.3 over 112 of the 128 bins gives 0.3 x 112 / 2, less what the smoothing takes.
     assert found["flat"]["amplitude"] < 2 and found["phased"]["amplitude"] == pytest.approx(16, abs=2.5)
     assert found["open"]["central_wps"] < -20 and abs(found["flat"]["central_wps"]) < 10
-    # At each side, 950 ends more than the 22,000 that lie within 1 kb anyway.
-    assert abs(found["flat"]["ocf"]) < 50 and found["open"]["ocf"] == pytest.approx(2e4 * 950 / 23_900, abs=80)
+    ends = sum(row[3] >= 20 for row in planted)  # among the 22,000 that lie within 1 kb anyway
+    assert abs(found["flat"]["ocf"]) < 50
+    assert found["open"]["ocf"] == pytest.approx(1e4 * ends / (22_000 + ends), abs=50)
 
 
 def test_too_few_fragments_are_not_assessed(tmp_path, rng):
