@@ -28,10 +28,10 @@ def count_classes(
 
 
 @kernel
-def describe_lengths(histograms: Counts, totals: Positions, statistics: NDArray[np.float64]) -> None:
+def describe_lengths(histograms: Counts, totals: Counts, statistics: NDArray[np.float64]) -> None:
     """Write each histogram's `LENGTH_STATISTICS`, unless it is empty. Column 0 holds no length."""
     for interval in range(len(histograms)):
-        total = totals[interval]
+        total = int(totals[interval])
         seen = bases = squares = short = middles = shortest = length = 0
         while seen < total:
             length += 1

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lb_assets.assays.fragmentomics.interval_kernels import LENGTH_STATISTICS, count_classes, describe_lengths
 from lb_assets.assays.fragmentomics.kernels import bounded
-from lb_assets.assays.fragmentomics.motifs import END_MOTIF, motif_diversity, motifs_of
+from lb_assets.assays.fragmentomics.motifs import END_MOTIF, diversity_shortfall, motif_diversity, motifs_of
 from lb_assets.assays.fragmentomics.reads import Reads
 from lb_assets.assays.spans import reads_genome
 from lb_assets.formats.fragments import MAX_FRAGMENT_LENGTH
@@ -20,6 +20,7 @@ from lb_assets.formats.regions import check_regions, read_regions
 BATCH_INTERVALS = 4096
 MIN_ENDS = END_MOTIF.variety  # fewer cannot show every motif
 MIN_ENDS_TO_CORRECT = 1000
+_WHOLE_NUMBERS = ("fragments", "min_length", "max_length", "ends")
 
 
 class IntervalBatch(NamedTuple):
@@ -42,24 +43,18 @@ def measure_intervals(reads: Reads, intervals: pl.DataFrame, *, genome_wide: boo
     for (contig,), rows in intervals.group_by("chrom", maintain_order=True):
         for batch in rows.iter_slices(BATCH_INTERVALS):
             histograms, motifs = _count(reads, contig, batch, genome_wide)
-            totals = histograms[:, 1:].sum(axis=1)
+            totals, covered = histograms[:, 1:].sum(axis=1, dtype=np.int32), contig in reads.covered
             statistics = np.full((len(batch), len(LENGTH_STATISTICS)), np.nan)
             if reads.store.index.has_lengths:
                 describe_lengths(histograms, totals, statistics)
-            ends, covered = motifs.sum(axis=1), contig in reads.covered
+            known = motifs if covered and reads.has_motifs else None
             columns = {
-                "fragments": totals,
+                "fragments": totals if covered else np.full(len(batch), np.nan),
                 **dict(zip(LENGTH_STATISTICS, statistics.T, strict=True)),
-                "ends": ends,
-                "mds": np.where(ends >= MIN_ENDS, motif_diversity(motifs), np.nan),
-                "mds_corrected": np.where(ends >= MIN_ENDS_TO_CORRECT, motif_diversity(motifs, corrected=True), np.nan),
+                **dict(zip(("ends", "mds", "mds_corrected"), _diversities(known, len(batch)), strict=True)),
             }
-            table = batch.hstack(pl.DataFrame(columns, nan_to_null=True)).with_columns(
-                pl.col("min_length", "max_length").cast(pl.Int64),
-                pl.when(covered).then("fragments"),
-                pl.when(covered and reads.has_motifs).then("ends"),
-            )
-            yield IntervalBatch(table, motifs if covered and reads.has_motifs else None)
+            found = pl.DataFrame(columns, nan_to_null=True).cast(dict.fromkeys(_WHOLE_NUMBERS, pl.Int64))
+            yield IntervalBatch(batch.hstack(found), known)
 
 
 def write_interval_motifs(batch: IntervalBatch, path: Path) -> None:
@@ -68,6 +63,17 @@ def write_interval_motifs(batch: IntervalBatch, path: Path) -> None:
     with path.open("ab") as handle:
         rows = batch.table.select("chrom", "start", "end").hstack(counts)
         rows.write_csv(handle, separator="\t", include_header=not handle.tell())
+
+
+def _diversities(motifs: NDArray | None, intervals: int) -> NDArray[np.float64]:
+    """Rows of ends, MDS and corrected MDS."""
+    ends, plain, corrected = found = np.full((3, intervals), np.nan)
+    if motifs is not None:
+        ends[:] = motifs.sum(axis=1)
+        plain[ends >= MIN_ENDS] = motif_diversity(motifs[ends >= MIN_ENDS])
+        deep = ends >= MIN_ENDS_TO_CORRECT
+        corrected[deep] = plain[deep] + diversity_shortfall(motifs[deep])
+    return found
 
 
 def _count(reads: Reads, contig: str, batch: pl.DataFrame, genome_wide: bool) -> tuple[NDArray, NDArray]:

@@ -68,13 +68,16 @@ def motif_table(shape: MotifShape, sides: NDArray[np.int64]) -> pl.DataFrame:
     return pl.DataFrame({"motif": shape.names, **columns})
 
 
-def motif_diversity(counts: NDArray, *, corrected: bool = False) -> NDArray[np.float64]:
-    """Shannon entropy over its maximum, along the last axis. It is `corrected` for few ends as by Miller and Madow."""
+def motif_diversity(counts: NDArray) -> NDArray[np.float64]:
+    """Shannon entropy over its maximum, along the last axis."""
     ends = np.maximum(counts.sum(axis=-1), 1)
     entropy = np.log(ends) - (counts * np.log(np.maximum(counts, 1))).sum(axis=-1) / ends
-    if corrected:
-        entropy += (np.count_nonzero(counts, axis=-1) - 1) / (2 * ends)
     return np.maximum(entropy, 0) / np.log(counts.shape[-1])
+
+
+def diversity_shortfall(counts: NDArray) -> NDArray[np.float64]:
+    """What `motif_diversity` lacks for want of more ends, after Miller and Madow."""
+    return (np.count_nonzero(counts, axis=-1) - 1) / (2 * counts.sum(axis=-1) * np.log(counts.shape[-1]))
 
 
 @cache
