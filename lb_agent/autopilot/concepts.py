@@ -129,6 +129,11 @@ def _questions(signal: ResultSignal, everything: list[ResultSignal]) -> Iterator
         yield Question(
             kind="sample_influence", subject=signal.key, text=text, parameters={"samples": sorted(signal.samples)}
         )
+    elif signal.kind == "copy_number_event" and signal.features:
+        text = "Do fragment lengths bear out the gains and losses, and which cancer genes lie in them?"
+        yield Question(
+            kind="event_check", subject=signal.key.partition(":")[2], text=text, parameters={"samples": signal.samples}
+        )
     elif signal.kind == "no_effect":
         yield Question(
             kind="detectable_effect",

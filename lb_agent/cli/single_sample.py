@@ -10,7 +10,7 @@ import click
 
 from lb_agent.cli.options import EXISTING_FILE, PATH, model_options, workers_option
 
-_ASSAYS = {"fragments": ("fragmentomics", "nucleosomes")}
+_ASSAYS = {"fragments": ("fragmentomics", "nucleosomes"), "cnv": ("copy_number",)}
 
 
 class SampleCommand(click.Command):
@@ -52,5 +52,12 @@ COMMANDS = [
         "fragments",
         "lb_assets.workspace.single_sample:measure_file",
         "Measure one BAM, CRAM, SAM or fragment file, without Dagster.",
+    ),
+    click.option("--plot", is_flag=True, help="Draw the genome plot too.")(
+        _sample_command(
+            "cnv",
+            "lb_assets.workspace.single_cnv:measure_copy_number",
+            "Copy number and tumour fraction of one alignment, fragment file or read-count WIG, without Dagster.",
+        )
     ),
 ]

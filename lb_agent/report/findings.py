@@ -7,6 +7,7 @@ import polars as pl
 from lb_agent.autopilot.concepts import Concept
 from lb_agent.autopilot.follow_up import follow_up_folder
 from lb_agent.report.blocks import Block, Bullets, Chain, Heading, Paragraph, Picture, Step
+from lb_agent.report.copy_number import tumour_headline
 from lb_agent.report.models import model_headline
 from lb_agent.report.outcomes import outcome_headline
 from lb_agent.report.results import Results
@@ -19,6 +20,7 @@ _KINDS = {
     "goal": ("Your goal", ""),
     "confounder": ("Confounder", "Add samples that break the tie between the groups and {}."),
     "group_effect": ("Group difference", ""),
+    "copy_number_event": ("Copy number", ""),
     "class_effect": ("Difference between classes", ""),
     "survival_association": ("Survival", "Test the association with survival in new patients."),
     "cohort_shift": (
@@ -40,6 +42,7 @@ _KINDS = {
     "sample_region": ("A region stands out", ""),
     "failed_qc": ("Failed QC", ""),
 }
+_RESULTS = ("goal", "group_effect", "copy_number_event", "class_effect", "survival_association", "no_effect")
 _VERDICTS = {
     "holds": ("It holds.", "good"),
     "unchanged": ("The conclusions hold.", "good"),
@@ -81,10 +84,9 @@ def headline(results: Results) -> str:
     if given_model(results.dataset).exists():
         sentences = model_headline(results) or sentences  # the scores are what was asked for
     else:
-        sentences += [*outcome_headline(results), *model_headline(results)]
-    if doubtful := list(
-        dict.fromkeys(s for signal in results.evaluation.signals if signal.is_finding for s in signal.samples)
-    ):
+        sentences += [*tumour_headline(results), *outcome_headline(results), *model_headline(results)]
+    faults = [signal for signal in results.evaluation.signals if signal.is_finding and signal.kind not in _RESULTS]
+    if doubtful := list(dict.fromkeys(sample for signal in faults for sample in signal.samples)):
         sentences.append(f"Take a second look at {'sample' if len(doubtful) == 1 else 'samples'} {listing(doubtful)}.")
     if len(failed):
         sentences.append(f"{counted(len(failed), 'sample')} could not be read.")
@@ -200,11 +202,7 @@ def _chains(results: Results) -> Iterator[Chain]:
             text = signal.text
             if kind == "goal" and (idea := results.evaluation.idea):
                 text = " ".join([f"“{text}”", *(f"Covered by: {line}" for line in idea.covered), *idea.missing])
-            tone = (
-                "info"
-                if kind in ("goal", "group_effect", "class_effect", "survival_association", "no_effect")
-                else "warn"
-            )
+            tone = "info" if kind in _RESULTS else "warn"
             yield Chain(label, tone, text, [_step(results, concept) for concept in concepts])
         if len(signals) > MAX_CHAINS_OF_A_KIND:
             yield Chain(label, "warn", f"{len(signals) - MAX_CHAINS_OF_A_KIND:,} more are in {signals[0].source}.")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from lb_agent.report.blocks import Block, Bullets, Heading, Paragraph, Picture, Table
+from lb_agent.report.copy_number import tumour_table
 from lb_agent.report.results import Results
 from lb_assets.assays.contract import Measure
 from lb_assets.assays.registry import FEATURE_BOOK
@@ -91,6 +92,8 @@ def assay_sections(results: Results) -> Iterator[Block]:
     for spec in results.specs:
         yield Heading(spec.title)
         yield from map(Paragraph, results.assays[spec.name].notes)
+        if spec.name == "copy_number":
+            yield from tumour_table(results)
         yield from _pictures(results, spec.name)
 
 
@@ -110,7 +113,7 @@ def quality_section(results: Results) -> Iterator[Block]:
     )
     if flags:
         yield Bullets(_at_most(flags, 20, "samples.tsv"))
-    measures = [measure for spec in results.specs for measure in spec.measures if measure.headline]
+    measures = [m for spec in results.specs for m in spec.measures if m.headline and samples[m.name].count()]
     labelled = ["label"] if results.state.design.label else []
     rows = [
         [

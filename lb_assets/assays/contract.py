@@ -28,7 +28,7 @@ class Measure(_Frozen):
     headline: bool = False
 
     def show(self, value: float | str | None) -> str:
-        return "not assessed" if value is None else f"{value:{self.style}} {self.unit}".strip()
+        return "not assessed" if value is None else f"{value:{self.style}} {self.unit}".strip().replace("_", " ")
 
 
 class Artifact(_Frozen):

@@ -64,6 +64,15 @@ _SPECS = (
         limits=(EXPLORATORY, "The main results keep every sample."),
     ),
     FollowUpSpec(
+        kind="event_check",
+        answered_by="lb_assets.assays.copy_number.events:check_events",
+        priority=0.75,
+        task_sequence=("set each gain and loss against its fragment lengths", "list the cancer genes in it"),
+        required_outputs=("events",),
+        verification_standard="Every called event is listed with its genes, and with its lengths where there are any.",
+        limits=(EXPLORATORY, "A gene in a broad event need not be what drives it."),
+    ),
+    FollowUpSpec(
         kind="region_detail",
         answered_by="lb_assets.assays.fragmentomics.region:region_detail",
         priority=0.5,

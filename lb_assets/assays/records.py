@@ -95,3 +95,4 @@ class AssayOutput:
     failures: list[str] = field(default_factory=list)
     failed_samples: dict[str, str] = field(default_factory=dict)
     exports: dict[str, Callable[[Path], object]] = field(default_factory=dict)
+    genome_build: str | None = None

@@ -1,12 +1,15 @@
 """The FeatureBook: every assay's contract."""
 
 from lb_assets.assays.contract import FeatureSpec
+from lb_assets.assays.copy_number.contract import COPY_NUMBER
 from lb_assets.assays.feature_table.contract import FEATURE_TABLE
 from lb_assets.assays.fragmentomics.contract import FRAGMENTOMICS
 from lb_assets.assays.nucleosomes.contract import NUCLEOSOMES
 from lb_assets.assays.tracks.contract import TRACKS
 
-FEATURE_BOOK: dict[str, FeatureSpec] = {spec.name: spec for spec in (FRAGMENTOMICS, NUCLEOSOMES, TRACKS, FEATURE_TABLE)}
+FEATURE_BOOK: dict[str, FeatureSpec] = {
+    spec.name: spec for spec in (FRAGMENTOMICS, NUCLEOSOMES, COPY_NUMBER, TRACKS, FEATURE_TABLE)
+}
 
 
 def list_feature_specs() -> list[FeatureSpec]:

@@ -38,6 +38,10 @@ class Cohort:
     def compared_matrices(self) -> list[Matrix]:
         return [matrix for matrix in self.matrices.values() if matrix.info.compared]
 
+    @property
+    def audited_matrices(self) -> list[Matrix]:
+        return [matrix for matrix in self.compared_matrices if matrix.info.audited]
+
     def cells(self, column: str | None, samples: list[str]) -> list[str | None]:
         return [self.sheet.get(sample, {}).get(column or "") for sample in samples]
 

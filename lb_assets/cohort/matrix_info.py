@@ -13,7 +13,8 @@ Orientation = Literal["features_in_rows", "samples_in_rows", "one_sample"]
 class MatrixInfo(BaseModel):
     """`depth_measure` is the sample measure that its counting noise depends on. `regional` features are loci.
 
-    A matrix is not `modelled` if labels went into its values.
+    A matrix is not `modelled` if labels went into its values, and not `audited` if a tumour alone can make
+    a sample an outlier in it, or two samples alike.
     """
 
     name: str
@@ -22,6 +23,7 @@ class MatrixInfo(BaseModel):
     assay: str = ""
     compared: bool = True
     modelled: bool = True
+    audited: bool = True
     scale: Scale = "linear"
     depth_measure: str | None = None
     regional: bool = False

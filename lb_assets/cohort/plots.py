@@ -86,7 +86,7 @@ def draw_profiles(
         style = ("o" if marked else "") + ("-" if joined else "")
         (line,) = axes.plot(at, rows["median"], style, color=colour, linewidth=1.3, markersize=3.5)
         handles[f"{short(group)} (n = {rows['samples'][0]})"] = line
-    _legend(axes, handles)
+    add_legend(axes, handles)
 
 
 def draw_strips(axes: Axes, values: NDArray, groups: list[str], colours: dict[str, str]) -> None:
@@ -106,11 +106,27 @@ def draw_groups(axes: Axes, x: NDArray, y: NDArray, groups: list[str], colours: 
     points = [
         axes.scatter(x[own], y[own], s=18, color=colours[g], alpha=0.8, linewidths=0) for g, own in members.items()
     ]
-    _legend(axes, dict(zip((f"{short(g)} (n = {own.sum()})" for g, own in members.items()), points, strict=True)))
+    add_legend(axes, dict(zip((f"{short(g)} (n = {own.sum()})" for g, own in members.items()), points, strict=True)))
 
 
-def _legend(axes: Axes, handles: dict[str, Any]) -> None:
+def add_legend(axes: Axes, handles: dict[str, Any]) -> None:
     axes.legend(handles.values(), handles, loc="lower right", bbox_to_anchor=(1, 0.98), ncols=4)
+
+
+def mark_chromosomes(axes: Axes, chroms: NDArray, *, shaded: bool = True) -> None:
+    """Label an x axis that has one position for each of `chroms`. A label that would touch the last is left out."""
+    firsts = np.flatnonzero(np.append(True, chroms[1:] != chroms[:-1]))
+    lasts = np.append(firsts[1:], len(chroms))
+    labels: dict[float, str] = {}
+    for number, (first, last) in enumerate(zip(firsts, lasts, strict=True)):
+        if shaded and number % 2:
+            axes.axvspan(first - 0.5, last - 0.5, color="0.95", zorder=0, linewidth=0)
+        elif number and not shaded:
+            axes.axvline(first - 0.5, color="0.35", linewidth=0.4)
+        if (middle := (first + last - 1) / 2) - max(labels, default=-np.inf) > len(chroms) / 42:
+            labels[middle] = short(chroms[first].removeprefix("chr"), 8)
+    axes.set_xticks(list(labels), list(labels.values()), fontsize=8)
+    axes.set(xlabel="Chromosome", xlim=(-0.5, len(chroms) - 0.5))
 
 
 def short(text: str, width: int = 24) -> str:

@@ -1,30 +1,24 @@
 """One file in, one folder out, without Dagster: for Nextflow and Snakemake."""
 
-import json
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from lb_assets.assays.records import SUMMARY_FILE, AssayInput, SampleSummary
+from lb_assets.assays.records import SUMMARY_FILE, AssayInput, InputFile, SampleSummary
 from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.assays.settings import AssaySettings
-from lb_assets.errors import InputError
 from lb_assets.formats.files import write_text
+from lb_assets.formats.fragment_store import FragmentStore
 from lb_assets.formats.kinds import READ_KINDS, FileKind
-from lb_assets.formats.recognise import recognise
 from lb_assets.formats.reference import Reference
 from lb_assets.formats.scan import scan_to_store
 from lb_assets.workspace.cache import STORE_FILE
 from lb_assets.workspace.home import cache_folder
-from lb_assets.workspace.options import parse_options
 from lb_assets.workspace.processors import MAX_THREADS, usable_processors
-from lb_assets.workspace.registry import is_result_folder
 from lb_assets.workspace.sample_scan import OnProgress, check_headers, check_settings, measure_store
+from lb_assets.workspace.single_file import draw_sample, file_kind, read_settings, staged
 
 FRAGMENT_ASSAYS = ("fragmentomics", "nucleosomes")
-_WRITTEN = ".written-by-{}.json"
 
 
 def measure_file(
@@ -47,7 +41,8 @@ def measure_file(
         genome = scan_file(path, kind, staging / STORE_FILE, settings, cache, workers, on_progress, assays=assays)
         summary, *others = [measure_store(name, staging / STORE_FILE, staging, genome, settings) for name in assays]
         if settings.sites or settings.tss:
-            _draw_sample("nucleosomes", staging, settings, cache_folder(cache))
+            spec, given = FEATURE_BOOK["nucleosomes"], AssayInput(settings, cache_folder(cache), {"sample": staging})
+            draw_sample(spec, spec.code("cohort").collect(given), "sample", staging)
         for other in others:
             summary.measures.update(other.measures)
             summary.not_assessed |= other.not_assessed
@@ -57,36 +52,14 @@ def measure_file(
     return summary
 
 
-def _draw_sample(assay: str, folder: Path, settings: AssaySettings, cache: Path) -> None:
-    """Draw the assay's figures beside its tables, as those of a cohort of one."""
-    import polars as pl
-
-    from lb_assets.cohort.data import Cohort
-    from lb_assets.cohort.plots import figure_style
-
-    spec, given = FEATURE_BOOK[assay], AssayInput(settings, cache, {"sample": folder})
-    output = spec.code("cohort").collect(given)
-    matrices = {matrix.info.name: matrix for matrix in output.matrices}
-    cohort = Cohort(pl.DataFrame({"sample_id": ["sample"]}), {}, given.design, matrices, output.tables)
-    with figure_style():
-        for drawing in spec.code("figures").draw_figures(cohort):
-            drawing.save(folder / f"{drawing.name}.png")
-
-
-def read_settings(options: dict[str, Any]) -> AssaySettings:
-    stated = {name: value for name, value in options.items() if value not in (None, ())}
-    settings = parse_options(stated, base=Path.cwd(), source="Options")
-    settings.require_files()
-    return settings
-
-
-def file_kind(path: Path, accepted: tuple[FileKind, ...], wanted: str) -> FileKind:
-    found = recognise(path)
-    kind = found.if_listed or found.kind
-    if found.damage or kind not in accepted:
-        remark = found.remark or f"a {found.kind.replace('_', ' ')} file"
-        raise InputError(found.damage or f"{path.name} is not {wanted}: {remark}.")
-    return kind
+def count_for_copy_number(
+    path: Path, kind: FileKind, folder: Path, given: AssayInput, workers: int | None, on_progress: OnProgress
+) -> list[InputFile]:
+    """Write the counts of one file's reads into `folder`."""
+    store = folder / STORE_FILE
+    genome = scan_file(path, kind, store, given.settings, given.cache, workers, on_progress, assays=["copy_number"])
+    measure_store("copy_number", store, folder, genome, given.settings)
+    return [InputFile(name=s.name, size=s.size, checksum=s.checksum) for s in FragmentStore(store).index.sources]
 
 
 def scan_file(
@@ -106,22 +79,3 @@ def scan_file(
     threads = min(workers or usable_processors(), MAX_THREADS)
     scan_to_store([(path, kind)], store, threads=threads, on_progress=on_progress)
     return genome
-
-
-@contextmanager
-def staged(out: Path, command: str) -> Iterator[Path]:
-    """A folder whose files replace those that `command` wrote into `out` before, with `summary.json` last."""
-    if is_result_folder(out):
-        raise InputError(f"{out} holds the results of a cohort. Choose another --out.")
-    out.mkdir(parents=True, exist_ok=True)
-    manifest = out / _WRITTEN.format(command)
-    for other in set(out.glob(_WRITTEN.format("*"))) - {manifest}:
-        raise InputError(f"{out} holds the results of lb {other.stem.rpartition('-')[2]}. Choose another --out.")
-    with tempfile.TemporaryDirectory(dir=out, prefix=".") as name:
-        yield Path(name)
-        written = sorted(Path(name).iterdir(), key=lambda file: file.name == SUMMARY_FILE)
-        for earlier in (SUMMARY_FILE, *(json.loads(manifest.read_text()) if manifest.exists() else ())):
-            (out / Path(earlier).name).unlink(missing_ok=True)
-        write_text(manifest, json.dumps([file.name for file in written]))
-        for file in written:
-            file.replace(out / file.name)

@@ -29,7 +29,7 @@ def audit_identity(cohort: Cohort) -> pl.DataFrame | str:
     """Pairs of different people only. `misplaced` is the one that does not resemble its own patient, or `EITHER`."""
     has_molecules = "shared_molecules" in cohort.tables and len(cohort.samples) > 1
     pairs = list(_by_molecules(cohort)) if has_molecules else []
-    by_profile = [found for matrix in cohort.compared_matrices if (found := _by_profile(cohort, matrix)) is not None]
+    by_profile = [found for matrix in cohort.audited_matrices if (found := _by_profile(cohort, matrix)) is not None]
     if not has_molecules and not by_profile:
         return f"it needs reads of two samples, or {MIN_PEOPLE} people and {MIN_FEATURES} features"
     table = pl.DataFrame(pairs + [pair for found in by_profile for pair in found], _SCHEMA, orient="row")

@@ -18,7 +18,7 @@ _COUNTING_SHARE = 0.5  # of the usual variance. Were it all, a shallow sample wo
 
 def audit_outliers(cohort: Cohort) -> pl.DataFrame | str:
     tables = [
-        table for matrix in cohort.compared_matrices if (table := _score(cohort, well_measured(matrix))) is not None
+        table for matrix in cohort.audited_matrices if (table := _score(cohort, well_measured(matrix))) is not None
     ]
     return pl.concat(tables) if tables else f"it needs {MIN_PEOPLE} people and {MIN_FEATURES} features"
 

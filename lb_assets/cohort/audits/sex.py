@@ -34,6 +34,8 @@ def audit_sex(cohort: Cohort) -> pl.DataFrame | str:
     inferred: dict[str, str] = {}
     for matrix in cohort.compared_matrices:
         inferred |= _from_features(well_measured(matrix), stated)
+    if "inferred_sex" in cohort.samples:
+        inferred |= dict(cohort.samples.select("sample_id", "inferred_sex").drop_nulls().rows())
     inferred |= _from_depths(cohort.samples)
     rows = [
         (sample, sex, inferred[sample], sex != inferred[sample]) for sample, sex in stated.items() if sample in inferred

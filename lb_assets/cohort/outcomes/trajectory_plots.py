@@ -37,7 +37,7 @@ def draw_trajectories(cohort: Cohort, courses: Courses, changes: pl.DataFrame) -
         points = frame.with_columns(matrix=pl.lit(row["matrix"]), feature_id=pl.lit(feature), value=values)
         shown.append(points := points.drop_nulls("value"))
         _draw_lines(axes, points, colours)
-        _label_times(axes, courses.timeline, cohort.design.time or "")
+        label_times(axes, courses.timeline, cohort.design.time or "")
         test = "" if row["padj"] is None else f"\nadjusted p = {p_value(row['padj'])}"
         axes.set(title=short(matrix.info.title_of(feature), 30) + test, ylabel=value_label(matrix))
     add_group_legend(figure, {group: colour for group, colour in colours.items() if group in frame["group"]})
@@ -60,7 +60,7 @@ def _draw_lines(axes: Axes, points: pl.DataFrame, colours: dict[str, str]) -> No
         axes.plot(usual["time"], usual["value"], color="0.1", linewidth=2)
 
 
-def _label_times(axes: Axes, timeline: Timeline, column: str) -> None:
+def label_times(axes: Axes, timeline: Timeline, column: str) -> None:
     if timeline.kind == "order":
         names = {position: short(cell, 14) for cell, position in timeline.positions.items()}
         axes.set_xticks(list(names), list(names.values()), rotation=30, ha="right")

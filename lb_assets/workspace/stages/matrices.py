@@ -184,6 +184,7 @@ def _save_measure_matrices(run: StageRun, results: dict[str, AssayResult]) -> li
                     depth_measure=spec.depth_measure,
                     of_measures=True,
                     modelled=not spec.learns_from_controls,
+                    audited=not spec.learns_from_controls,
                     feature_titles={m.name: m.title for m in spec.measures},
                 )
             )

@@ -1,0 +1,1 @@
+"""Copy number and tumour fraction from read counts in large bins."""

@@ -1,0 +1,171 @@
+"""Fit every sample of a cohort, against its normals and its patient's other draws."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from lb_assets.assays.copy_number.calls import MAX_NOISE, Result, assess, with_lengths
+from lb_assets.assays.copy_number.correction import Coverage, Panel, correct
+from lb_assets.assays.copy_number.coverage import Counting, Depths, NotAssessed
+from lb_assets.assays.copy_number.grid import Grid
+from lb_assets.assays.copy_number.known_profile import match_template
+from lb_assets.assays.copy_number.normals import (
+    MIN_PEOPLE,
+    WAVES_OF_RATIOS,
+    WAVES_WITH_MEDIAN,
+    WAVES_WITHOUT_PANEL,
+    Normals,
+    evenly_chosen,
+)
+from lb_assets.assays.copy_number.resources import Resources
+from lb_assets.errors import InputError
+from lb_assets.wording import counted, listing
+
+_MAX_CONTROL_WAVES = 0.015  # about what tumour fractions of 5% give
+_SCREEN_EVIDENCE = 3.0
+_CAUTIOUS = "none, so the limit of detection is a cautious one"
+
+
+@dataclass(frozen=True)
+class Study:
+    """`people` has each sample's person. `controls` are the samples that are meant to be free of tumour."""
+
+    grid: Grid
+    resources: Resources
+    depths: Mapping[str, Depths]
+    people: Mapping[str, str]
+    controls: list[str]
+    chosen: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Analysis:
+    results: dict[str, Result] = field(default_factory=dict)
+    not_assessed: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What the samples of one way of counting are held to. `waves` is the limit where no `normals` set one."""
+
+    description: str
+    waves: float = WAVES_WITHOUT_PANEL
+    panel: Panel | None = None
+    normals: Normals | None = None
+    enriched: Normals | None = None
+
+
+def analyse(study: Study) -> Analysis:
+    analysis = Analysis()
+    countings = dict.fromkeys(depths.counting for depths in study.depths.values())
+    standards = {counting: _standard(study, counting, analysis.notes) for counting in countings}
+    for sample, depths in study.depths.items():
+        try:
+            analysis.results[sample] = _fit(study, sample, standards[depths.counting])
+        except NotAssessed as reason:
+            analysis.not_assessed[sample] = str(reason)
+    _use_known_profiles(study, analysis.results)
+    return analysis
+
+
+def _fit(study: Study, sample: str, standard: Standard) -> Result:
+    depths, person, normals = study.depths[sample], study.people[sample], standard.normals
+    if depths.plain.gc is None and depths.counting != "ratios" and not (normals and not normals.is_corrected):
+        raise NotAssessed("it needs GC content. Pass --reference or --gc")
+    profile = correct(study.grid, depths.plain, normals.panel_for(person) if normals else standard.panel)
+    result = assess(study.grid, profile, normals.waves_for(person) if normals else standard.waves, standard.description)
+    if chosen := study.chosen.get(sample):
+        if not result.solution or chosen >= len(result.fit.solutions):
+            count = counted(len(result.fit.solutions) if result.solution else 0, "solution")
+            raise InputError(f"--solution asks for number {chosen + 1} of {sample}, which has {count}.")
+        result = replace(result, chosen=chosen)
+    if standard.enriched and depths.enriched:
+        enriched = correct(study.grid, depths.enriched, standard.enriched.panel_for(person))
+        result = with_lengths(result, enriched, standard.enriched.waves_for(person))
+    return result
+
+
+def _standard(study: Study, counting: Counting, notes: list[str]) -> Standard:
+    """The cohort's controls set the limit where they can, and make the panel unless one is given."""
+    if counting == "ratios":
+        return Standard(_CAUTIOUS, WAVES_OF_RATIOS)
+    given = _given_standard(study, counting, notes)
+    panel = given.normals.panel_for(None) if given.normals else given.panel
+    controls = _tumour_free(study, counting, panel, notes)
+    if len(controls) < MIN_PEOPLE:
+        return given
+    depths = {study.people[sample]: study.depths[sample] for sample in controls}
+    normals = Normals(study.grid, {person: own.plain for person, own in depths.items()}, panel)
+    enriched = {person: own.enriched for person, own in depths.items() if own.enriched}
+    return Standard(
+        f"{len(controls)} controls" + (f" and {study.resources.names['normals']}" if panel else ""),
+        normals=normals,
+        enriched=Normals(study.grid, enriched) if len(enriched) >= MIN_PEOPLE else None,
+    )
+
+
+def _given_standard(study: Study, counting: Counting, notes: list[str]) -> Standard:
+    resources, name = study.resources, study.resources.names.get("normals")
+    cautious = Standard(_CAUTIOUS, WAVES_WITHOUT_PANEL * (2 if counting == "off-target fragments" else 1))
+    if resources.median is None:
+        return cautious
+    median = Panel(resources.median, np.empty((len(study.grid), 0)))
+    if counting != "reads":
+        notes.append(
+            f"{name} holds counts of reads, and some samples give only {counting}. Unless controls set their limit, "
+            "they are held to that of a sample without a panel."
+        )
+        return Standard(f"the median of {name}, with a cautious limit", cautious.waves, median)
+    if resources.donors.shape[1] < MIN_PEOPLE:
+        return Standard(f"the median of {name}, with a cautious limit", WAVES_WITH_MEDIAN, median)
+    usable = np.isfinite(resources.median + (0 if resources.gc is None else resources.gc))
+    usable &= True if resources.mappability is None else np.isfinite(resources.mappability)
+    donors = {
+        f"donor {number}": Coverage(np.where(usable, np.exp(logs), np.nan), np.ones(len(logs)), resources.gc)
+        for number, logs in enumerate(resources.donors.T)
+    }
+    donors = {donor: donors[donor] for donor in evenly_chosen(list(donors))}
+    return Standard(f"{len(donors)} donors of {name}", normals=Normals(study.grid, donors, is_corrected=True))
+
+
+def _tumour_free(study: Study, counting: Counting, panel: Panel | None, notes: list[str]) -> list[str]:
+    """One control a person, without those that are too noisy or show a tumour against the rest."""
+    samples = {study.people[s]: s for s in study.controls if s in study.depths and study.depths[s].counting == counting}
+    samples = {person: samples[person] for person in evenly_chosen(list(samples))} if samples else {}
+    samples = {p: s for p, s in samples.items() if correct(study.grid, study.depths[s].plain, panel).noise <= MAX_NOISE}
+    if len(samples) < MIN_PEOPLE:
+        return []
+    normals = Normals(study.grid, {person: study.depths[sample].plain for person, sample in samples.items()}, panel)
+    if (waves := normals.typical_waves) > _MAX_CONTROL_WAVES:
+        notes.append("The control group was not used as normals: most of it has gains and losses, or uneven depth.")
+        return []
+    altered = []
+    for person, profile in normals.profiles.items():
+        try:
+            result = assess(study.grid, profile, max(waves, WAVES_WITH_MEDIAN))
+            altered += [samples[person]] if result.fit.evidence > _SCREEN_EVIDENCE or result.has_lone_event else []
+        except NotAssessed:
+            altered.append(samples[person])
+    if altered:
+        notes.append(
+            f"{counted(len(altered), 'control')} with gains or losses did not serve as normals: {listing(altered)}."
+        )
+    return [sample for sample in samples.values() if sample not in altered]
+
+
+def _use_known_profiles(study: Study, results: dict[str, Result]) -> None:
+    """Each patient's richest draw lends its profile to the others."""
+    draws = defaultdict(list)
+    for sample in results:
+        draws[study.people[sample]].append(sample)
+    for samples in (samples for samples in draws.values() if len(samples) > 1):
+        templates = [template for sample in samples if (template := results[sample].template(sample))]
+        if not templates:
+            continue
+        best = max(templates, key=lambda template: results[template.source].fit.evidence)
+        for sample in (sample for sample in samples if sample != best.source):
+            match = match_template(study.grid, results[sample].profile, best, results[sample].waves)
+            results[sample] = replace(results[sample], match=match, source=best.source)

@@ -1,0 +1,169 @@
+"""From a corrected profile to one sample's answer: is there tumour DNA, and how much?"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from lb_assets.assays.contract import Measures
+from lb_assets.assays.copy_number.correction import Profile
+from lb_assets.assays.copy_number.coverage import NotAssessed
+from lb_assets.assays.copy_number.grid import Grid
+from lb_assets.assays.copy_number.known_profile import MIN_SOURCE_FRACTION, Match, Template
+from lb_assets.assays.copy_number.mixture import segment_levels
+from lb_assets.assays.copy_number.segments import arm_table, bin_table, call_segments, segment_table
+from lb_assets.assays.copy_number.solutions import Fit, Solution, fit_levels
+
+Call = Literal["detected", "uncertain", "not_detected"]
+MAX_NOISE = 0.25
+DETECTED_EVIDENCE, UNCERTAIN_EVIDENCE = 0.0, -0.75
+LENGTH_EVIDENCE = 1.0  # higher, since this is a second look at the sample
+DETECTED_Z, UNCERTAIN_Z = 3.0, 2.0
+_LONE_EVENT_Z = 7.0  # of one broad segment
+_SPREAD_EVIDENCE = -2.0  # the other chromosomes speak against a tumour
+_MIN_SEGMENTS = 5
+_LIMIT_SCORE = 11.0  # a step times the root of the genome's information, where nine in ten are detected
+_PROBABLE = 0.1
+
+
+@dataclass(frozen=True)
+class Result:
+    """`waves` is the limit that was used, and `normals` says where it is from. `chosen` indexes the solutions."""
+
+    grid: Grid
+    profile: Profile
+    fit: Fit
+    waves: float
+    limit: float
+    normals: str = ""
+    chosen: int = 0
+    length_evidence: float | None = None
+    match: Match | None = None
+    source: str = ""
+
+    @cached_property
+    def has_lone_event(self) -> bool:
+        """One chromosome is clearly altered and the rest are quiet: inherited, fetal, a blood clone, or a tumour."""
+        levels = segment_levels(self.grid, self.profile)
+        z = (levels.means[:, 0] - np.median(levels.means[:, 0])) / np.sqrt(levels.variances(self.waves)[:, 0])
+        return bool(np.abs(z).max() >= _LONE_EVENT_Z and self.fit.spread_evidence < _SPREAD_EVIDENCE)
+
+    @cached_property
+    def verdict(self) -> tuple[Call, str]:
+        """The call, and what it rests on."""
+        evidence, match, own = self.fit.evidence, self.match, self.fit.solutions[self.chosen]
+        by_depth = evidence > DETECTED_EVIDENCE and not self.has_lone_event
+        # The known profile is the more precise, unless the tumour has moved on from it.
+        agrees = match and not self.chosen and own.low <= match.fraction <= own.high < MIN_SOURCE_FRACTION
+        if match and match.z >= DETECTED_Z and (agrees or not by_depth):
+            return "detected", "profile"
+        if by_depth:
+            return "detected", "copy number"
+        if self.has_lone_event:
+            return "uncertain", "one chromosome"
+        if self.length_evidence is not None and self.length_evidence > LENGTH_EVIDENCE:
+            return "detected", "short fragments"
+        if evidence > UNCERTAIN_EVIDENCE and not (match and match.z >= UNCERTAIN_Z):
+            return "uncertain", "copy number"
+        if match:
+            return "uncertain" if match.z >= UNCERTAIN_Z else "not_detected", "profile"
+        return "not_detected", "copy number"
+
+    @cached_property
+    def solution(self) -> Solution | None:
+        """That whose copies are reported. There is none below what depth alone can see."""
+        call, basis = self.verdict
+        is_seen = basis == "one chromosome" or (call == "detected" and self.fit.evidence > DETECTED_EVIDENCE)
+        return self.fit.solutions[self.chosen] if is_seen else None
+
+    @cached_property
+    def baseline(self) -> float:
+        return self.solution.baseline if self.solution else 1.0
+
+    @cached_property
+    def segments(self) -> pl.DataFrame:
+        segments = segment_table(self._bins, self.grid, self.profile.noise, self.waves)
+        return call_segments(segments, self.solution, self.grid.build)
+
+    @cached_property
+    def bins(self) -> pl.DataFrame:
+        levels = self.segments.select("segment", "call", "focal", level="ratio")
+        return self._bins.join(levels, on="segment", maintain_order="left")
+
+    @cached_property
+    def arms(self) -> pl.DataFrame:
+        return arm_table(self.bins, self.grid, self.profile.noise, self.waves)
+
+    @cached_property
+    def _bins(self) -> pl.DataFrame:
+        return bin_table(self.grid, self.profile, self.baseline)
+
+    def ploidy(self, solution: Solution) -> float:
+        mean = self.profile.ratios[self.grid.autosomal[self.profile.rows] & (self.profile.segments >= 0)].mean()
+        return float(solution.copies + (mean / solution.baseline - 1) / solution.step)
+
+    def template(self, name: str) -> Template | None:
+        """This sample's broad gains and losses, if it has enough tumour DNA to show them."""
+        if self.verdict != ("detected", "copy number") or not self.solution:
+            return None
+        broad = self.bins.filter(~pl.col("focal"), ~pl.col("spike"))
+        segments, changes = np.full(len(self.grid), -1), np.zeros(len(self.grid))
+        segments[broad["row"]] = broad["broad"]
+        changes[broad["row"]] = (broad["call"] != "none") * (broad["level"] - 1) / self.solution.step
+        is_rich = self.solution.fraction >= MIN_SOURCE_FRACTION
+        return Template(name, segments, changes, self.solution.copies) if is_rich else None
+
+    def measures(self) -> Measures:
+        call, basis = self.verdict
+        fraction, low, high = self._fraction()
+        limit = min(self.limit, self.match.limit if self.match else 1)
+        autosomal = self.bins.filter(pl.col("chrom") != "chrX")
+        return {
+            "tumour_call": call,
+            "tumour_fraction": 0.0 if call == "not_detected" else fraction,
+            "tumour_fraction_low": low if call == "detected" else 0.0,
+            "tumour_fraction_high": high,
+            "detection_limit": limit,
+            "tumour_basis": f"profile of {self.source}" if basis == "profile" else basis,
+            "tumour_evidence": self.fit.evidence,
+            "ploidy": self.ploidy(self.solution) if self.solution and call == "detected" else None,
+            "altered_fraction": len(autosomal.filter(pl.col("call") != "none")) / len(autosomal),
+            "altered_arms": int((self.arms["gained"] + self.arms["lost"] > 0.5).sum()),
+            "bin_noise": self.profile.noise,
+        }
+
+    def _fraction(self) -> tuple[float | None, float, float | None]:
+        """The interval spans every probable solution. One chromosome cannot tell copies from fraction."""
+        call, basis = self.verdict
+        if basis == "profile" and self.match:
+            return self.match.fraction, self.match.low, self.match.high
+        if basis == "one chromosome":
+            return None, 0.0, None
+        own = self.fit.solutions[self.chosen]
+        if call == "not_detected":
+            return 0.0, 0.0, self.fit.ceiling
+        rivals = [own, *(other for other in self.fit.solutions if other.probability >= _PROBABLE and not self.chosen)]
+        return own.fraction, min(other.low for other in rivals), max(other.high for other in rivals)
+
+
+def assess(grid: Grid, profile: Profile, waves: float, normals: str = "") -> Result:
+    """`waves` is the normals' limit. A sample that is wavier inside its own segments is held to its own."""
+    if profile.noise > MAX_NOISE:
+        raise NotAssessed(f"the bins are too noisy (SD {profile.noise:.2f}, where {MAX_NOISE} is the most)")
+    levels = segment_levels(grid, profile)
+    if len(set(levels.chroms)) < _MIN_SEGMENTS:
+        raise NotAssessed("too few chromosomes have a stretch of even depth")
+    waves = max(waves, profile.waves)
+    step = _LIMIT_SCORE / np.sqrt((1 / levels.variances(waves)[:, 0]).sum())
+    return Result(grid, profile, fit_levels(levels, waves), waves, min(2 * float(step), 1), normals)
+
+
+def with_lengths(result: Result, enriched: Profile, waves: float) -> Result:
+    """Add the evidence of a profile in which short fragments count for more."""
+    try:
+        other = assess(result.grid, enriched, waves)
+    except NotAssessed:
+        return result
+    return replace(result, length_evidence=None if other.has_lone_event else other.fit.evidence)

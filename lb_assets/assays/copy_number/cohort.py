@@ -1,0 +1,130 @@
+"""Copy number of a cohort: measures, tables and matrices."""
+
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from lb_assets.assays.contract import Measures
+from lb_assets.assays.copy_number.analysis import Analysis, Study, analyse
+from lb_assets.assays.copy_number.calls import Result
+from lb_assets.assays.copy_number.contract import COPY_NUMBER, LEAST_SAFE_BIN_SIZE, MIN_MAPQ
+from lb_assets.assays.copy_number.correction import correct
+from lb_assets.assays.copy_number.coverage import infer_sex
+from lb_assets.assays.copy_number.study import Intake, take_in
+from lb_assets.assays.copy_number.tables import arm_matrix, bin_matrix, result_tables, stacked, write_seg
+from lb_assets.assays.records import AssayInput, AssayOutput, read_summary
+from lb_assets.cohort.matrix import Matrix
+from lb_assets.errors import InputError
+from lb_assets.wording import listing
+
+SEG_FILE = "copy_number.seg"
+_ONLY_SEGMENTS = "segments alone do not show how noisy the bins are"
+
+
+def collect(given: AssayInput) -> AssayOutput:
+    intake = take_in(given)
+    study = intake.study
+    analysis = analyse(study) if study else Analysis()
+    results = analysis.results
+    reasons = dict.fromkeys((s for s in intake.imported if s not in results and s not in intake.failed), _ONLY_SEGMENTS)
+    reasons |= intake.not_assessed | analysis.not_assessed
+    samples = [sample for sample in given.sample_folders | given.sample_files if sample not in intake.failed]
+    if not samples:
+        raise InputError(" ".join(list(dict.fromkeys(intake.failed.values()))[:3]))
+    measures: dict[str, Measures] = {sample: dict.fromkeys(m.name for m in COPY_NUMBER.measures) for sample in samples}
+    for sample, result in results.items() if study else ():
+        measures[sample] |= result.measures() | _context(study, sample, result)  # type: ignore[arg-type]
+    tables = result_tables(results) | {"copy_number_samples": _accounts(samples, study, results, reasons)}
+    if intake.imported:
+        tables["imported_segments"] = stacked(intake.imported)
+    segments = stacked(intake.imported | {sample: result.segments for sample, result in results.items()})
+    return AssayOutput(
+        measures=measures,
+        matrices=_matrices(study, results) if study else [],
+        inputs=[],
+        tables=tables,
+        notes=_notes(given, intake, analysis, reasons, samples),
+        methods=_methods(study) if study and results else "",
+        failures=list(dict.fromkeys(intake.failed.values())),
+        failed_samples=intake.failed,
+        exports={SEG_FILE: partial(write_seg, segments=segments)} if len(segments) else {},
+        genome_build=study.grid.build if study else None,
+    )
+
+
+def _context(study: Study, sample: str, result: Result) -> Measures:
+    on_x = study.grid.chroms[result.profile.rows] == "chrX"
+    x_ratio = float(np.median(result.profile.ratios[on_x])) if on_x.any() else None
+    return {"inferred_sex": infer_sex(x_ratio, study.depths[sample].y_ratio), "bin_size": study.grid.size}
+
+
+def _accounts(
+    samples: list[str], study: Study | None, results: dict[str, Result], reasons: dict[str, str]
+) -> pl.DataFrame:
+    """How each sample was judged, or why it was not."""
+    rows = [
+        {"sample_id": sample, "not_assessed": reasons.get(sample)}
+        | (
+            {
+                "counted": study.depths[sample].counting,
+                "usable_bins": len(result.profile.rows),
+                "normals": result.normals,
+                "arm_sd_limit": result.waves,
+                "short_fragment_evidence": result.length_evidence,
+                "known_profile": result.source or None,
+                "known_profile_z": result.match and result.match.z,
+            }
+            if study and (result := results.get(sample))
+            else {}
+        )
+        for sample in samples
+    ]
+    return pl.DataFrame(rows, infer_schema_length=None).cast({"not_assessed": pl.String})
+
+
+def _matrices(study: Study, results: dict[str, Result]) -> list[Matrix]:
+    grid, depths = study.grid, {sample: study.depths[sample] for sample in results}
+    ratios = {sample: np.full(len(grid), np.nan) for sample in results}
+    for sample, result in results.items():
+        ratios[sample][result.bins["row"]] = result.bins["ratio"]
+    shares = {sample: correct(grid, own.short_share).on(grid) for sample, own in depths.items() if own.short_share}
+    return [
+        *bin_matrix("copy_ratios", "Copy ratio", grid, ratios),
+        *bin_matrix("short_share", "Share of short fragments, over the sample's own", grid, shares),
+        *arm_matrix(grid, {sample: correct(grid, own.plain) for sample, own in depths.items()}),
+    ]
+
+
+def _notes(
+    given: AssayInput, intake: Intake, analysis: Analysis, reasons: dict[str, str], samples: list[str]
+) -> list[str]:
+    about = defaultdict(list)
+    for sample, reason in reasons.items():
+        about[f"Tumour fraction was not assessed: {reason}."].append(sample)
+    for sample, result in analysis.results.items():
+        own = read_summary(given.sample_folders[sample]).notes if sample in given.sample_folders else []
+        if result.verdict[1] == "one chromosome":
+            own.append("A lone altered chromosome can be inherited, fetal, or from a clone of blood cells.")
+        if result.chosen:
+            own.append(f"Solution {result.chosen + 1} is reported, as --solution asks.")
+        for note in (f"Normals: {result.normals}.", *own):
+            about[note].append(sample)
+    notes = [note if len(named) == len(samples) else f"{listing(named)}: {note}" for note, named in about.items()]
+    if intake.study and analysis.results and intake.study.grid.size < LEAST_SAFE_BIN_SIZE:
+        notes.append(
+            f"Bins of {intake.study.grid.size:,} bp are small. The limit of detection was measured in bins of "
+            f"{LEAST_SAFE_BIN_SIZE:,} bp and more, so confirm the fractions without --bin-size."
+        )
+    return notes + analysis.notes + intake.notes
+
+
+def _methods(study: Study) -> str:
+    return (
+        f"Depth at MAPQ {MIN_MAPQ} or more was taken in bins of {study.grid.size:,} bp, without centromeres and poorly "
+        "mappable bins. GC content, mappability and any panel of normals were regressed out within segments; no "
+        "sample was corrected with a normal of its own person. Segments were found by penalised least squares. Their "
+        "levels were modelled as a mixture over copy numbers, on a grid of tumour fractions and ploidies. Tumour DNA "
+        "was called detected where this explained them better than the variation of tumour-free plasma."
+    )

@@ -1,0 +1,104 @@
+"""The FeatureBook contract of copy number."""
+
+from lb_assets.assays.contract import Artifact, FeatureSpec, Measure, QcCheck
+from lb_assets.assays.follow_ups import COHORT_FOLLOW_UPS
+from lb_assets.formats.kinds import READ_KINDS
+
+MIN_MAPQ = 20  # as ichorCNA counts, so that its panels fit
+DEFAULT_BIN_SIZE = 1_000_000
+LEAST_SAFE_BIN_SIZE = 500_000
+
+COPY_NUMBER = FeatureSpec(
+    name="copy_number",
+    title="Copy number",
+    description="Gains, losses and tumour fraction, from read depth in large bins.",
+    package=__package__ or "",
+    version=1,
+    accepts=(*READ_KINDS, "read_counts", "copy_ratios", "segments"),
+    reads_fragment_store=True,
+    settings=("reference", "blacklist", "targets"),
+    cohort_settings=("gc", "mappability", "normals", "bin_size", "solution"),
+    learns_from_controls=True,
+    measures=(
+        Measure(
+            name="tumour_call",
+            title="Tumour DNA",
+            definition="detected, uncertain or not_detected, against the limit of the normals",
+            style="s",
+            headline=True,
+        ),
+        Measure(
+            name="tumour_fraction",
+            title="Tumour fraction",
+            definition="Share of genomes that are from the tumour; 0 stands for not detected",
+            style=".1%",
+            compared=True,
+        ),
+        Measure(name="tumour_fraction_low", title="At least", definition="Lower end of its 95% interval", style=".1%"),
+        Measure(
+            name="tumour_fraction_high",
+            title="At most",
+            definition="Upper end of its 95% interval; where none is detected, the most that could be hidden",
+            style=".1%",
+        ),
+        Measure(
+            name="detection_limit",
+            title="Detection limit",
+            definition="About the fraction found nine times in ten, if a third of the tumour's arms are altered",
+            style=".1%",
+        ),
+        Measure(
+            name="tumour_basis",
+            title="Basis",
+            definition="What the fraction rests on: copy number, short fragments, or the profile of another draw",
+            style="s",
+        ),
+        Measure(
+            name="tumour_evidence",
+            title="Evidence",
+            definition="Natural log of the Bayes factor for a tumour above the limit, from depth alone",
+            style=".1f",
+        ),
+        Measure(name="ploidy", title="Ploidy", definition="The tumour's mean autosomal copy number", style=".2f"),
+        Measure(
+            name="altered_fraction",
+            title="Altered genome",
+            definition="Share of the usable autosomes in called gains and losses",
+            style=".0%",
+            compared=True,
+        ),
+        Measure(name="altered_arms", title="Altered arms", definition="Arms over half gained or lost", style=".0f"),
+        Measure(name="inferred_sex", title="Sex", definition="From the depth of X and Y", style="s"),
+        Measure(name="bin_noise", title="Bin noise", definition="SD of a bin's corrected ratio within segments"),
+        Measure(name="bin_size", title="Bin size", definition="Bases in a copy-number bin", style=",.0f", unit="bp"),
+    ),
+    artifacts=(
+        Artifact(kind="table", name="copy_number_samples"),
+        Artifact(kind="table", name="copy_number_segments", needs="depth"),
+        Artifact(kind="table", name="copy_number_solutions", needs="depth"),
+        Artifact(kind="table", name="copy_number_alternatives", needs="depth"),
+        Artifact(kind="table", name="copy_number_arms", needs="depth"),
+        Artifact(kind="table", name="imported_segments", needs="option"),
+        Artifact(kind="matrix", name="copy_ratios", needs="depth"),
+        Artifact(kind="matrix", name="short_share", needs="depth"),
+        Artifact(kind="matrix", name="arm_copy_ratios", needs="depth"),
+    ),
+    checks=(
+        QcCheck(
+            name="bins_are_quiet",
+            measure="bin_noise",
+            high=0.15,
+            meaning="only a large tumour fraction can be seen through it.",
+        ),
+    ),
+    limits=(
+        "A tumour without large gains or losses is invisible at any fraction, so not detected does not mean absent.",
+        "Depth alone does not fix the ploidy. If the tumour has doubled its genome, its fraction is higher than the "
+        "first solution says; the table of solutions has the others.",
+        "A gain or loss can also be inherited, fetal, or from a clone of blood cells, above all a focal or lone one.",
+        "The limit of detection holds for samples that were prepared, sequenced and aligned like the normals.",
+    ),
+    follow_ups=(*COHORT_FOLLOW_UPS, "event_check"),
+    keywords=("copy", "cnv", "cna", "aneuploidy", "ichorcna", "ploidy", "tumour fraction", "tumor fraction"),
+    skill="copy-number",
+)

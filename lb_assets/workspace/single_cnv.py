@@ -1,0 +1,69 @@
+"""Copy number and tumour fraction of one file, without Dagster."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from lb_assets.assays.copy_number.cohort import collect
+from lb_assets.assays.copy_number.contract import COPY_NUMBER
+from lb_assets.assays.copy_number.tables import matrix_bins
+from lb_assets.assays.copy_number.wording import describe_call
+from lb_assets.assays.records import SUMMARY_FILE, AssayInput, AssayOutput, DataFile, InputFile, SampleSummary
+from lb_assets.formats.files import file_checksum, write_text
+from lb_assets.formats.kinds import READ_KINDS
+from lb_assets.formats.table import write_tsv
+from lb_assets.workspace.home import cache_folder
+from lb_assets.workspace.single_file import draw_sample, file_kind, read_settings, staged
+
+_KINDS = (*READ_KINDS, "read_counts", "copy_ratios")
+
+
+def measure_copy_number(
+    path: Path,
+    out: Path,
+    *,
+    plot: bool = False,
+    cache: Path | None = None,
+    workers: int | None = None,
+    on_progress: Callable[[int], object] = int,
+    **options: Any,
+) -> SampleSummary:
+    """Write one file's tables and `summary.json` into `out`, all or none. `options` are those of `lb cnv`."""
+    settings, sample = read_settings(options), path.name.partition(".")[0] or path.name
+    kind = file_kind(path, _KINDS, "an alignment, a fragment file, a WIG of read counts or a table of copy ratios")
+    with staged(out, "cnv") as staging, tempfile.TemporaryDirectory(dir=staging) as scratch:
+        given = AssayInput(settings, cache_folder(cache))
+        if kind in READ_KINDS:
+            from lb_assets.workspace.single_sample import count_for_copy_number
+
+            inputs = count_for_copy_number(path, kind, Path(scratch), given, workers, on_progress)
+            given.sample_folders[sample] = Path(scratch)
+        else:
+            inputs = [InputFile(name=path.name, size=path.stat().st_size, checksum=file_checksum(path))]
+            given.sample_files[sample] = [DataFile(path, kind)]
+        output = collect(given)
+        _write_tables(output, sample, staging)
+        if plot:
+            draw_sample(COPY_NUMBER, output, sample, staging)
+        measures, reason = output.measures[sample], output.tables["copy_number_samples"]["not_assessed"][0]
+        facts = {
+            "genome_build": output.genome_build,
+            "inputs": inputs,
+            "not_assessed": dict.fromkeys(measures, reason) if reason else {},
+            "qc_flags": COPY_NUMBER.qc_flags(measures),
+            "notes": [] if reason else [f"{describe_call(measures).capitalize()}.", *output.notes],
+        }
+        summary = SampleSummary.model_validate(measures | facts)
+        write_text(staging / SUMMARY_FILE, summary.model_dump_json(indent=2))
+    return summary
+
+
+def _write_tables(output: AssayOutput, sample: str, folder: Path) -> None:
+    for name, table in output.tables.items():
+        write_tsv(folder / f"{name}.tsv", table)
+    for name, write in output.exports.items():
+        write(folder / name)
+    for ratios in (matrix for matrix in output.matrices if matrix.info.name == "copy_ratios"):
+        segments = output.tables["copy_number_segments"].select("chrom", "start", "segment", "copies", "call")
+        write_tsv(folder / "copy_ratios.tsv", matrix_bins(ratios, sample, segments))
