@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from lb_assets.formats.kinds import FileKind
 
+NAMES_NORMALS = re.compile(r"(?<![a-z])pon(?![a-z])|normals", re.IGNORECASE)
 # Each role's spellings, without case and punctuation.
 _SPELLINGS = {
     "chrom": "chr|chrom|chromosome|seqnames?|contig",
@@ -44,4 +45,5 @@ def copy_number_kind(header: Sequence[str], file_name: str) -> FileKind | None:
         return "segments" if named else "copy_ratios" if "gene" in roles or ".cnr" in file_name.lower() else None
     if "ichor_log2" in roles:
         return "copy_ratios"
-    return "normals" if roles.get("median") == header[-1] else None
+    is_panel = "median" in roles and (roles["median"] == header[-1] or NAMES_NORMALS.search(file_name))
+    return "normals" if is_panel else None

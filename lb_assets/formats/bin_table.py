@@ -18,7 +18,7 @@ def interval_frame(table: TextTable, numbers: Mapping[str, str], *, one_based: b
     roles = required_roles(table, _PLACE)
     for line, fields in table.short_rows.items():
         raise InputError(f"{table.name}, line {line:,}: only {fields} fields. The file may be cut short.")
-    chrom = pl.Series("chrom", table.column(roles["chrom"]), pl.String)
+    chrom = pl.Series("chrom", table.column(roles["chrom"]), pl.String).str.replace(r"^(\d+)\.0$", "${1}")
     start, end = (_numbers(table, roles[name], whole=True).alias(name) for name in _PLACE[1:])
     valid = (chrom != "") & (start >= 0) & (end >= start + (not one_based)) & (end <= MAX_POSITION)
     _refuse(table, ~valid.fill_null(False), roles["start"], "does not start an interval of a chromosome")

@@ -65,9 +65,12 @@ def recognise(path: Path) -> Recognition:
     found = _by_content(head, path.name)
     # Other tools name their results `x.frag.tsv`, so readable text under such a name is not a damaged sample.
     named_as_text = re.search(r"\.(bed|tsv)(\.b?gz)?$", path.name, re.IGNORECASE)
-    if found.kind in ("other", "table", "intervals") and not named_as_text and (kind := _promised_kind(path)):
+    kind = _promised_kind(path, _READS_BY_NAME | _RESULTS_BY_NAME)
+    is_unknown = found.kind in ("other", "table", "intervals") and found.remark != _METHYLATION
+    if kind and (is_unknown or (found.kind, kind) == ("sam", "segments")) and not named_as_text:
         cause = found.remark or "its content is of another format"
-        return Recognition(kind, damage=f"{path.name} is not the {kind} file that its name promises: {cause}.")
+        promised = kind.replace("_", " ")
+        return Recognition(kind, damage=f"{path.name} is not the {promised} file that its name promises: {cause}.")
     return found
 
 
@@ -164,7 +167,7 @@ def _big_track(path: Path) -> Recognition:
     return Recognition("track")
 
 
-def _promised_kind(path: Path, by_name: dict[str, FileKind] = _READS_BY_NAME) -> FileKind | None:
+def _promised_kind(path: Path, by_name: dict[str, FileKind]) -> FileKind | None:
     return next((kind for ending, kind in by_name.items() if re.search(ending, path.name, re.I)), None)
 
 

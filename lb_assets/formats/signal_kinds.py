@@ -17,7 +17,8 @@ BIN_VALUE_NAMES = {
     "mappability": re.compile(r"(^|[^a-z])map(?!ped|q)", re.I),
 }
 MIN_COUNT_BIN = 10_000
-_NAMES_METHYLATION = re.compile(r"meth(yl|[^a-z])|cpg|bismark|5h?mc|(^|[^a-z])(beta|wgbs|rrbs)([^a-z]|$)", re.I)
+_NAMES_METHYLATION = re.compile(r"meth(yl|[^a-z])|cpg|bismark|5mc|(^|[^a-z])(beta|wgbs|rrbs)([^a-z]|$)", re.I)
+_NAMES_DEPTH = re.compile(r"coverage|depth|cpm|rpkm|medip", re.IGNORECASE)
 _HEADER_LINES = 12
 
 
@@ -63,7 +64,7 @@ def is_methylation(intervals: Sequence[tuple[float, float, float]], file_name: s
     levels = [level for _, _, level in intervals]
     if not levels or min(levels) < 0 or max(levels) > 100:
         return False
-    if _NAMES_METHYLATION.search(file_name):
+    if _NAMES_METHYLATION.search(file_name) and not _NAMES_DEPTH.search(file_name):
         return True
     gaps = [after[0] - before[0] for before, after in zip(intervals, intervals[2:], strict=False)]
     scattered = all(end - start <= 2 for start, end, _ in intervals) and abs(statistics.median(gaps or [0])) > 4

@@ -26,6 +26,8 @@ def line_blocks(path: Path) -> Iterator[tuple[int, bytes]]:
             bgzf.require_eof_marker(path)
         with open_decompressed(path) as stream:
             while block := stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES):
+                if b"\r" in block and block.count(b"\r") > block.count(b"\r\n") + 1:
+                    raise InputError(f"{path.name} ends its lines with a carriage return alone. Save it with LF.")
                 yield line, block
                 line += block.count(b"\n")
     except (EOFError, BadGzipFile, zlib.error) as error:

@@ -49,6 +49,7 @@ def test_a_missing_value_keeps_its_place(tmp_path):
         ("fixedStep chrom=1 start=0 step=100\n5\n", "line 1: .* start, step and span of 1 or more"),
         ("variableStep chrom=1\n5\n", "line 2"),
         (FIXED + "5\n" + FIXED + "6\n", "line 4: a second value for chr1:1"),
+        (FIXED.replace("\n", "\r") + "5\r6\r", "carriage return"),
         (FIXED, "holds no values"),
     ],
 )

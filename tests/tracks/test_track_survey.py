@@ -7,7 +7,6 @@ import lb_agent
 from lb_assets.formats.recognise import recognise
 
 COUNTS = "fixedStep chrom=1 start=1 step=1000000 span=1000000\n435\n1122\n0\n"
-SEG = "ID\tchrom\tloc.start\tloc.end\tseg.mean\n"
 PEAKS = np.cumsum(np.random.default_rng(0).integers(400, 9000, 600))
 WIDTHS = np.random.default_rng(1).integers(150, 215, 600)
 
@@ -36,6 +35,7 @@ def bed(starts, widths, rest=""):
         ("g.bed", bed(PEAKS, WIDTHS, "\tmacs_peak_1\t35\t."), "intervals"),
         ("h.bed", bed(range(0, 900, 3), [167] * 300, "\t167"), "other"),
         ("i.cnr", "chromosome\tstart\tend\tgene\tlog2\nchr1\t0\t9\t-\t0.1\n", "copy_ratios"),
+        ("cut.cnr", "chromosome\tstart\n", "copy_ratios"),
         ("j.csv", "chr,start,end,S1,S2\nchr1,0,100000,5,7\nchr1,100000,200000,6,1\n", "table"),
         ("k.csv", "patient,day,age,group\n" + "1,0,61,cancer\n1,30,61,cancer\n" * 4, "table"),
     ],

@@ -138,8 +138,10 @@ def _mark_bins(axes: Axes, bins: list[str], contigs: NDArray) -> None:
         axes.set_xticks(ticks, [f"{int(bins[at].rpartition(':')[2].partition('-')[0]) / 1e6:g}" for at in ticks])
         axes.set(xlabel=f"Bins with data on {contigs[0]} (Mb)")
         return
-    middles = (firsts + np.append(firsts[1:], len(bins)) - 1) / 2
-    axes.set_xticks(middles[:60], [name.removeprefix("chr") for name in contigs[firsts][:60]], fontsize=6.5)
+    widths = np.diff(firsts, append=len(bins))
+    named = np.flatnonzero((widths > len(bins) / 45) | (np.arange(len(firsts)) % 2 == 1))[:60]
+    labels = [name.removeprefix("chr") for name in contigs[firsts[named]]]
+    axes.set_xticks((firsts + (widths - 1) / 2)[named], labels, fontsize=7)
     axes.set(xlabel="Chromosome")
     for first in firsts[1:60]:
         axes.axvline(first - 0.5, color="0.75", linewidth=0.4)

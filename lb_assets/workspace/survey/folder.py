@@ -53,6 +53,8 @@ def survey_folder(folder: Path, options: Options) -> DataState:
     kinds = {kind for sample in state.usable for kind in sample.kinds}
     assays = _chosen_assays(options) if kinds else []
     state.signal_families = [name for name in assays if FEATURE_BOOK[name].applies(kinds, state.settings())]
+    if options.locus and "track" not in kinds and not state.blockers:
+        state.warnings.append("--locus was not used: it draws from tracks, and no sample has one.")
     state.next_actions = _next_actions(state)
     return state
 
