@@ -27,7 +27,7 @@ def test_files_are_recognised_by_content_and_all_accounted_for(tmp_path):
         "a.dat": "used", "deep/b.txt": "used", "bins.bed": "ignored", "notes.md": "ignored", ".hidden": "ignored",
     }  # fmt: skip
     assert all(file.reason for file in state.files)
-    assert state.signal_families == ["fragmentomics"]
+    assert state.signal_families == ["fragmentomics", "copy_number"]
 
 
 def test_read_groups_join_lanes(tmp_path):
