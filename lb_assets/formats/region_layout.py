@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lb_assets.formats.fragment_layout import WHOLE_NUMBER
 
 SKIPPED_LINE = r"^\s*(#|@[A-Z]{2}\s|track\b|browser\b|sep=|[\s,;\x22]*$)"
-PLUS, MINUS, UNSTRANDED = ("+", "1", "+1", "plus"), ("-", "-1", "minus"), (".", "*", "", "0", "na")
+PLUS, MINUS, UNSTRANDED = ("+", "1", "1.0", "+1", "plus"), ("-", "-1", "-1.0", "minus"), (".", "*", "", "0", "na")
 _SEPARATORS = ("\t", ",", ";", " ")
 # For each role, its headings in order of preference: in lower case, with letters and digits only.
 _HEADINGS = {
@@ -40,6 +40,11 @@ def find_region_layout(lines: list[str]) -> RegionLayout | None:
             if not re.match(SKIPPED_LINE, line) and len(cells) > 2 and all(map(_is_whole, cells[1:3])):
                 return _plain(separator, lines, index)
     return None
+
+
+def cell_pattern(separator: str) -> str:
+    """A cell with the separator after it. One inside quotes is part of the cell."""
+    return f'(?: *"[^"]*")*[^{separator}]*{separator}'
 
 
 def _headed(cells: list[str], separator: str, lines: list[str], index: int) -> RegionLayout | None:
@@ -94,8 +99,9 @@ def _rows(lines: list[str], separator: str) -> list[list[str]]:
 
 
 def _split(line: str, separator: str) -> list[str]:
-    cells = line.lstrip("# ").split(None if separator == " " else separator)
-    return [cell.strip(' "') for cell in cells]
+    line = line.lstrip("# ")
+    cells = line.split() if separator == " " else re.findall(cell_pattern(separator), line + separator)
+    return [cell.strip(f' "{separator}') for cell in cells]
 
 
 def _is_whole(cell: str) -> bool:

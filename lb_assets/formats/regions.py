@@ -12,7 +12,15 @@ from lb_assets.errors import InputError
 from lb_assets.formats.files import open_decompressed
 from lb_assets.formats.fragment_layout import WHOLE_NUMBER
 from lb_assets.formats.genome import BUILDS, MITOCHONDRION, build_from_extents, build_from_lengths, canonical_name
-from lb_assets.formats.region_layout import MINUS, PLUS, SKIPPED_LINE, UNSTRANDED, RegionLayout, find_region_layout
+from lb_assets.formats.region_layout import (
+    MINUS,
+    PLUS,
+    SKIPPED_LINE,
+    UNSTRANDED,
+    RegionLayout,
+    cell_pattern,
+    find_region_layout,
+)
 from lb_assets.formats.table_cells import decode_text
 from lb_assets.wording import counted, listing
 
@@ -109,11 +117,16 @@ def _header(path: Path) -> str:
 def _cells(lines: pl.Series, layout: RegionLayout) -> pl.DataFrame:
     text = pl.col("text")
     rows = lines.to_frame("text").with_row_index("line", 1)[layout.first_row :].filter(~text.str.contains(SKIPPED_LINE))
-    if layout.separator == " ":
+    separator = layout.separator
+    if separator == " ":
         text = text.str.strip_chars().str.replace_all(r"\s+", " ")
-    fields = rows.select("line", text.str.split_exact(layout.separator, max(layout.columns.values())))
+    split = text.str.split("\t") if separator == "\t" else (text + separator).str.extract_all(cell_pattern(separator))
+    fields = rows.select("line", split)
     absent = {role: pl.lit("") for role in ("name", "strand") if role not in layout.columns}
-    found = {role: pl.col("text").struct[at].str.strip_chars(' "').fill_null("") for role, at in layout.columns.items()}
+    found = {
+        role: pl.col("text").list.get(at, null_on_oob=True).str.strip_chars(f' "{separator}').fill_null("")
+        for role, at in layout.columns.items()
+    }
     return fields.select(pl.col("line").cast(pl.Int64), **found, **absent)
 
 

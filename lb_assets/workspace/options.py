@@ -91,7 +91,7 @@ def parse_options(values: Mapping[str, Any], *, base: Path, source: str) -> Opti
         options = Options.model_validate(values)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise InputError(f"{source}: {fault['loc'][0]}: {fault['msg']}.") from error
+        raise InputError(f"{source}: {fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}.") from error
 
     def absolute(value: Any) -> Any:
         if isinstance(value, list):

@@ -20,4 +20,4 @@ def small_chunks(monkeypatch):
 @pytest.fixture(autouse=True)
 def no_figures(monkeypatch):
     """They take most of a small sample's time. The tests that run the command draw them."""
-    monkeypatch.setattr(single_sample, "_draw_sample", lambda *_: None)
+    monkeypatch.setattr(single_sample, "draw_sample", lambda *_: None)

@@ -32,6 +32,7 @@ def read(tmp_path, content, name="r.bed"):
         "#chrom\tchromStart\tchromEnd\tname\tscore\tstrand\n" + BED,
         'Strand;Gene;END;Start;Chr\n-1;"b";400;300;2\n1;"a";200;100;1\n',
         '"","seqnames","start","end","strand","name"\n"1","chr2",301,400,"-","b"\n"2","chr1",101,200,"+","a"\n',
+        'note,chr,start,end,gene,strand\n"x, y",2,300,400,b,-1.0\n,1,100,200,a,1.0\n',
         "chrom start end name strand\n1 chr2 300 400 b -\n2 chr1 100 200 a +\n",
         "@HD\tVN:1.6\n@SQ\tSN:chr1\tLN:999\nchr2\t301\t400\t-\tb\nchr1\t101\t200\t+\ta\n",
     ],

@@ -147,6 +147,14 @@ def test_promoters_are_taken_by_strand_from_overlapping_transcripts(tmp_path, rn
     assert found["ndr_coverage"][0] < 0.3 < 0.7 < found["ndr_coverage"][1]
 
 
+def test_a_pile_up_does_not_move_the_pooled_promoter_coverage(tmp_path, rng):
+    rows = fragment_rows(rng, np.append(rng.integers(0, 600_000, 30_000), rng.integers(49_500, 50_500, 3000)))
+    tss = write_sites(tmp_path / "tss.bed", [("chr1", at, "+") for at in range(10_000, 590_000, 10_000)])
+    summary, table = measure(write_bed(tmp_path / "a.frag.tsv", rows), tmp_path, tss=tss)
+    assert table("promoters")["coverage"][4] > 20
+    assert summary.measures["promoter_coverage"] == pytest.approx(1, abs=0.05)
+
+
 def entropy(items):
     return -sum(count / len(items) * math.log2(count / len(items)) for count in Counter(items).values())
 

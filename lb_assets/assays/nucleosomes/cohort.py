@@ -23,6 +23,7 @@ FEATURE_TITLES = dict(
 )
 PROFILE_STEP = 10  # bases that a row of the WPS and orientation matrices stands for
 CLEAVAGE_REACH = 100
+_LEAST_FILLED = 0.5
 _EXPORTS = ("*.bw", "fragments.bed.gz*")
 
 
@@ -63,7 +64,7 @@ def _compared(name: str, title: str, noun: str) -> MatrixInfo:
 
 _PER_100 = 100 / pl.mean("wps_depth").over("site_list")
 _END_EXCESS = pl.col("upstream_ends") - pl.col("downstream_ends")
-_TYPICAL_BIAS = pl.when(pl.col("length") == TYPICAL_LENGTH).then("bias")
+_TYPICAL_BIAS = pl.when(pl.col("length") == TYPICAL_LENGTH, pl.col("fragments") >= 5).then("bias")
 _MATRICES = (
     Gathered(_compared("site_features", "Features at sites", "features"), "site_summary", _site_features),
     _profile("nucleosome_profile", "Coverage", "nucleosome_profiles", pl.col("coverage")),
@@ -142,12 +143,16 @@ def _gather(gathered: Gathered, folders: dict[str, Path]) -> Iterator[Matrix]:
     if gathered.table == "site_summary":
         titles = {name: f"{name.rpartition(':')[0]} {FEATURE_TITLES[name.rpartition(':')[2]]}" for name in names}
         info = info.model_copy(update={"feature_titles": titles})
+    if gathered.table == "promoters":
+        # Where single promoters are barely assessed, a classifier would learn the depth and lose the shallow samples.
+        is_filled = len(columns) == len(folders) and np.isfinite(values).mean(axis=0).min() >= _LEAST_FILLED
+        info = info.model_copy(update={"modelled": bool(is_filled)})
     yield Matrix(info, names, list(columns), values)
 
 
 def _methods(settings: AssaySettings, min_mapq: int | None) -> str:
     if not (settings.sites or settings.tss):
-        return ""
+        return f"Files for a genome browser are in tracks/: {listing(settings.export or (), 9)}."
     text = f"Nucleosome features use fragments at MAPQ {min_mapq} or more. "
     if settings.reference:
         text += "Each was weighted by the inverse of the library's bias for its length and GC content. "

@@ -53,7 +53,6 @@ NUCLEOSOMES = FeatureSpec(
             definition="Entropy of the lengths within 1 kb of the start sites, in 10 bp classes from 100 to 299 bp",
             unit="bits",
             compared=True,
-            headline=True,
         ),
     ),
     artifacts=(

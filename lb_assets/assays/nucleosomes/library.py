@@ -10,6 +10,7 @@ from lb_assets.assays.fragmentomics.tally import check_reference
 from lb_assets.assays.nucleosomes.contract import PROFILE_MAPQ
 from lb_assets.assays.settings import AssaySettings
 from lb_assets.assays.spans import NO_SPANS, Spans, merge_spans
+from lb_assets.errors import InputError
 from lb_assets.formats.fragment_store import Fragments, FragmentStore
 from lb_assets.formats.genome import SEX_CHROMOSOMES
 from lb_assets.formats.reference import Reference
@@ -42,6 +43,8 @@ class Library:
 
 def open_library(store: FragmentStore, reference: Reference | None, settings: AssaySettings) -> Library:
     reads = open_reads(store, reference, settings)
+    if not reads.covered:
+        raise InputError(f"{reads.name} has no fragment on a nuclear chromosome.")
     if reference:
         check_reference(store, reference, reads.covered, reads.name)
     lengths, blacklist, capture = {name: reads.lengths[name] for name in reads.covered}, reads.blacklist, reads.capture
