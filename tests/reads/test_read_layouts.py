@@ -56,9 +56,11 @@ def test_short_single_end_reads_give_no_lengths(tmp_path, measure, molecules, ci
     assert {path.stem for path in out.glob("*.tsv")} == {"read_filters", "arms"}
 
 
-def test_a_few_single_reads_among_pairs_are_listed_and_left_out(tmp_path):
-    store = scan(write_reads(tmp_path / "a.bam", [single("s", 5, "40M"), pair("p", 100)]), folder=tmp_path)
-    assert (store.index.layout, store.index.sources[0].removed["unpaired"]) == ("paired", 1)
+def test_single_reads_among_pairs_are_listed_and_left_out(tmp_path, measure):
+    summary, out = measure(write_reads(tmp_path / "a.bam", [single("s", 5, "40M"), pair("p", 100)]))
+    assert (summary["layout"], summary["fragments"]) == ("paired", 1)
+    assert {"fate": "unpaired", "records": "1"} in read_table(out, "read_filters")
+    assert "merged before alignment" in summary["notes"][0]
 
 
 def test_lanes_of_two_layouts_are_refused(tmp_path):

@@ -17,12 +17,13 @@ from lb_assets.simulate.genome import simulate_genome
 LENGTHS = {"chr1": 3_000_000, "chr2": 3_000_000}
 
 
-def scores_of(depths, groups, patients, tmp_path):
+def scores_of(depths, groups, patients, tmp_path, fragments=1e9):
     names = [f"S{number}" for number in range(len(groups))]
     sheet = {name: {"group": g, "patient": p} for name, g, p in zip(names, groups, patients, strict=True)}
     design = Design(label="group", case=["c"], control=["h"], patient="patient")
     matrix = Matrix(MatrixInfo(name="arm_depth", title=""), ["1p", "1q"], names, depths)
-    return arm_z_scores(matrix, AssayInput(AssaySettings(), tmp_path, design=design, sheet=sheet))
+    given = AssayInput(AssaySettings(), tmp_path, design=design, sheet=sheet)
+    return arm_z_scores(matrix, np.full(depths.shape, fragments), given)
 
 
 def test_a_control_and_its_other_draws_are_left_out_of_its_z_score(tmp_path):
@@ -33,6 +34,12 @@ def test_a_control_and_its_other_draws_are_left_out_of_its_z_score(tmp_path):
         direct = (logs[:, column] - others.mean(axis=1)) / others.std(axis=1, ddof=1)
         assert scores.values[:, column] == pytest.approx(direct)
     assert not scores.info.modelled
+
+
+def test_controls_that_agree_by_chance_do_not_inflate_a_z_score(tmp_path):
+    """Of 10,000 fragments, 1% is one standard deviation."""
+    depths = np.tile([1, 1, 1, 1, 1.0001, 1.02], (2, 1))
+    assert scores_of(depths, "hhhhhc", "ABCDEF", tmp_path, 10_000).values[0, -1] == pytest.approx(2, abs=0.05)
 
 
 def test_too_few_controls_give_no_z_scores(tmp_path):

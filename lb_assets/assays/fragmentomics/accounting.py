@@ -43,12 +43,19 @@ NO_OFF_TARGET_NOTE = (
     "The reads are of a capture panel with too few off-target fragments, so short/long ratios, regional motif "
     "diversity and the depths of arms and sex chromosomes were not assessed."
 )
+MANY_SINGLE_READS = 0.05
+SINGLE_READS_NOTE = (
+    "Many single reads among the pairs were left out. If they are pairs that were merged before alignment, the "
+    "lengths lack the shortest fragments: align the reads unmerged."
+)
 NO_MAPQ_NOTE = "The fragment file has no mapping qualities, so none was filtered on."
 
 
 def input_notes(index: "StoreIndex") -> list[str]:
     no_mapq = None if all(source.has_mapq for source in index.sources) else NO_MAPQ_NOTE
-    return [note for note in (LAYOUT_NOTES.get(index.layout), DUPLICATE_NOTES.get(index.duplicates), no_mapq) if note]
+    singles = any(source.removed.get("unpaired", 0) > MANY_SINGLE_READS * source.records for source in index.sources)
+    notes = LAYOUT_NOTES.get(index.layout), DUPLICATE_NOTES.get(index.duplicates), no_mapq
+    return [note for note in (*notes, SINGLE_READS_NOTE if singles else None) if note]
 
 
 def record_fates(index: "StoreIndex", analysed: set[str], used_fragments: int) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """DELFI's arm z-scores: each arm's depth against the cohort's controls."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lb_assets.assays.records import AssayInput
 from lb_assets.cohort.contrast import moments
@@ -9,8 +10,11 @@ from lb_assets.cohort.matrix import Matrix, MatrixInfo
 MIN_CONTROLS = 5
 
 
-def arm_z_scores(depths: Matrix, given: AssayInput) -> Matrix | None:
-    """A sample is set against the controls of other people, each person once. None without enough of them."""
+def arm_z_scores(depths: Matrix, fragments: NDArray[np.float64], given: AssayInput) -> Matrix | None:
+    """A sample is set against the controls of other people, each person once. None without enough of them.
+
+    Their spread is taken as at least the counting noise of the sample's `fragments`: a few can agree by chance.
+    """
     design = given.design
     cells = [given.sheet.get(sample, {}) for sample in depths.samples]
     patients = [row.get(design.patient or "") for row in cells]
@@ -25,7 +29,8 @@ def arm_z_scores(depths: Matrix, given: AssayInput) -> Matrix | None:
     for column, person in enumerate(people):
         others = normals[:, controls != person]
         usual = moments(others)
-        assessed = (np.isfinite(others).sum(axis=1) >= MIN_CONTROLS) & (usual.variance > 1e-20)
-        scores[assessed, column] = (logs[:, column] - usual.mean)[assessed] / np.sqrt(usual.variance[assessed])
+        variance = np.maximum(usual.variance, 1 / (fragments[:, column] * np.log(2) ** 2))
+        z = (logs[:, column] - usual.mean) / np.sqrt(variance)
+        scores[:, column] = np.where(usual.count >= MIN_CONTROLS, z, np.nan)
     info = MatrixInfo(name="arm_z_scores", title="Arm z-scores", noun="arms", compared=False, modelled=False)
     return Matrix(info, depths.features, depths.samples, scores) if np.isfinite(scores).any() else None

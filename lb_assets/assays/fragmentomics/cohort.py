@@ -26,7 +26,7 @@ def collect(given: AssayInput) -> AssayOutput:
         *matrices.interval_matrices(folders),
     ]
     for depths in [matrix for matrix in found if matrix.info.name == "arm_depth"]:
-        if scores := arm_z_scores(depths, given):
+        if scores := arm_z_scores(depths, matrices.arm_fragments(folders).values, given):
             found.append(scores)
         else:
             notes.append(f"Arm z-scores were not assessed: each sample needs {MIN_CONTROLS} other people as controls.")
@@ -87,7 +87,7 @@ def _methods(summary: SampleSummary, settings: AssaySettings) -> str:
     text += (
         f" and summed in {(settings.window_size or DEFAULT_WINDOW_SIZE) / 1e6:g} Mb windows. The regional profile is "
         "the log2 ratio less the sample's median. An arm's z-score sets its log2 relative depth against that of "
-        "the controls from other people."
+        "the controls from other people, with a spread of at least its counting noise."
     )
     if settings.reference:
         of_length = f" of {settings.motif_lengths} bp" if settings.motif_lengths else ""

@@ -60,6 +60,12 @@ def regional_matrices(folders: Folders, *, corrected: bool) -> Iterator[Matrix]:
     yield from _gather(folders, "arms", pl.col("arm"), of_arms)
 
 
+def arm_fragments(folders: Folders) -> Matrix:
+    """The counts behind `arm_depth`, in its shape."""
+    counts = pl.when(pl.col("depth").is_not_null()).then("fragments")
+    return next(_gather(folders, "arms", pl.col("arm"), [(MatrixInfo(name="fragments", title=""), counts)]))
+
+
 def interval_matrices(folders: Folders) -> Iterator[Matrix]:
     deep_enough = pl.when(pl.col("fragments").cast(int) >= MIN_FRAGMENTS)
     median = MatrixInfo(name="interval_median_length", title="Median length by interval", compared=False)

@@ -29,7 +29,7 @@ def window_ratios(bins: pl.DataFrame, size: int) -> pl.DataFrame:
 
 
 def arm_ratios(bins: pl.DataFrame) -> pl.DataFrame:
-    """With `depth`: fragments per open base over that of all arms, GC-corrected where the bins are.
+    """With `depth`: fragments per open base over that of the median arm, GC-corrected where the bins are.
 
     It is null for an arm with few fragments, or with none in most bins, and where only one arm is left.
     """
@@ -46,8 +46,8 @@ def arm_ratios(bins: pl.DataFrame) -> pl.DataFrame:
         )
     )
     assessed = (pl.col("fragments") >= MIN_ARM_FRAGMENTS) & (pl.col("filled") >= MIN_FILLED_SHARE)
-    overall = pl.col("counted").filter(assessed).sum() / pl.col("open").filter(assessed).sum()
-    depth = pl.when(assessed & (assessed.sum() > 1)).then(pl.col("counted") / pl.col("open") / overall)
+    density = pl.col("counted") / pl.col("open")
+    depth = pl.when(assessed & (assessed.sum() > 1)).then(density / density.filter(assessed).median())
     arms = arms.select("chrom", "arm", "bins", *COUNTS, *CORRECTED, depth=depth)
     return _with_ratios(arms, pl.col("short") + pl.col("long") >= MIN_WINDOW_FRAGMENTS)
 

@@ -50,7 +50,7 @@ def draw_arms(cohort: Cohort, arms: Matrix) -> Drawing:
     axes.set_xticks(x[:: len(x) // 50 + 1], arms.features[:: len(x) // 50 + 1], rotation=90 * (len(x) > 20), fontsize=8)
     scored = arms.info.name == "arm_z_scores"
     axes.axhline(0 if scored else 1, color="0.6", linewidth=0.8, zorder=0)
-    axes.set(xlabel="Arm", ylabel="z-score" if scored else "Depth over the mean", xlim=(-0.6, len(x) - 0.4))
+    axes.set(xlabel="Arm", ylabel="z-score" if scored else "Depth over the median", xlim=(-0.6, len(x) - 0.4))
     against = ", in standard deviations of the controls; a control is left out of its own" if scored else ""
     caption = f"The relative depth of each arm{against}. {spread(arms.samples)}"
     return Drawing(arms.info.name, arms.info.title, caption, figure, table)
