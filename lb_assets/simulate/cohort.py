@@ -9,6 +9,7 @@ import polars as pl
 from lb_assets.simulate.bam import write_bam
 from lb_assets.simulate.fragments import Plasma, draw_fragments, write_fragment_file
 from lb_assets.simulate.genome import simulate_genome
+from lb_assets.simulate.plasma import Event
 
 DEMO_SAMPLES = tuple(f"S{number:02}" for number in range(1, 25))  # odd numbers have cancer
 BAM_SAMPLES = DEMO_SAMPLES[:4]
@@ -34,6 +35,7 @@ def simulate_demo(folder: Path, *, seed: int = 1) -> None:
             fragments=int(rng.integers(56_000, 64_000)),
             donor=int(rng.integers(1 << 31)),
             tumour_fraction=tumour_fractions[pair] if cancer else 0.0,
+            events=_tumour_events(np.random.default_rng([seed, pair])),
             gdna_fraction=0.3 if sample == CONTAMINATED_SAMPLE else 0.0,
             sex=sex,
             gc_bias=rng.uniform(0, 0.3),
@@ -50,3 +52,11 @@ def simulate_demo(folder: Path, *, seed: int = 1) -> None:
         sheet.append((sample, "cancer" if cancer else "healthy", age, sex, "AB"[pair // 2 % 2]))
     columns = ["sample_id", "group", "age", "sex", "batch"]
     pl.DataFrame(sheet, schema=columns, orient="row").write_csv(folder / "samples.csv")
+
+
+def _tumour_events(rng: np.random.Generator) -> tuple[Event, ...]:
+    """An amplification that all share, and two losses and a gain of the tumour's own."""
+    chosen = rng.choice(["chr2", "chr3", "chr4", "chr5"], 3, replace=False).tolist()
+    ends = {name: (_MEGABASES[name] // 2 + 1) * 1_000_000 for name in chosen}
+    own = (Event(name, 0, ends[name], copies) for name, copies in zip(chosen, (1, 1, 3), strict=True))
+    return (Event("chr1", 5_000_000, 11_000_000, 6), *own)

@@ -68,10 +68,11 @@ def _tile_depths(lengths: dict[str, int], tiles: NDArray[np.void], plasma: model
     positions = np.cumsum([0, *lengths.values()])[tiles["contig"]] + tiles["start"]
     chromatin = smooth_noise(positions, 5_000_000, np.random.default_rng([plasma.donor, 2]))
     depths[model.HEALTHY, 1] *= np.exp(0.05 * chromatin)
-    for name, start, end in model.tumour_regions(lengths):
+    usual = [model.Event(*region, model.TUMOUR_COPIES) for region in model.tumour_regions(lengths)]
+    for name, start, end, copies in usual if plasma.events is None else plasma.events:
         on_contig = tiles["contig"] == list(lengths).index(name)
-        gained = on_contig & (tiles["start"] >= start) & (tiles["start"] < end)
-        depths[model.TUMOUR][:, gained] *= model.TUMOUR_GAIN
+        inside = on_contig & (tiles["start"] >= start) & (tiles["start"] < end)
+        depths[model.TUMOUR][:, inside] *= copies / 2
     return depths
 
 

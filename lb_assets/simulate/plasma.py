@@ -10,13 +10,20 @@ from numpy.typing import NDArray
 MAX_LENGTH = 1000
 MAX_SHORT_LENGTH = 150
 HEALTHY, TUMOUR, GENOMIC = range(3)  # the sources of DNA, and the rows of the tables below
-TUMOUR_GAIN = 3.0  # depth of tumour DNA inside `tumour_regions`, relative to outside
+TUMOUR_COPIES = 6
 
 _LENGTHS = np.arange(MAX_LENGTH + 1)
 _T, _C, _A, _G = range(4)
 _BASE_ODDS = np.array(  # of T, C, A and G, at each of the first four bases of an end
     [[0.7, 2.1, 0.6, 1.1], [0.7, 1.8, 0.85, 1.0], [0.8, 1.4, 1.0, 1.0], [0.95, 1.0, 1.15, 1.0]]
 )
+
+
+class Event(NamedTuple):
+    contig: str
+    start: int
+    end: int
+    copies: float
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,8 @@ class Plasma:
     """Seed of the person's own biology: two draws of one donor resemble each other."""
     tumour_fraction: float = 0.0
     """Share of the cell-free DNA that is from a tumour: shorter, with fewer CC ends and regional gains."""
+    events: tuple[Event, ...] | None = None
+    """The tumour's copies where they are not two; by default `TUMOUR_COPIES` in each of `tumour_regions`."""
     gdna_fraction: float = 0.0
     """Share of all molecules that are sheared genomic DNA."""
     sex: Literal["female", "male"] = "female"
@@ -57,7 +66,7 @@ class Region(NamedTuple):
 
 
 def tumour_regions(lengths: Mapping[str, int]) -> list[Region]:
-    """What every tumour has gained: a quarter, up to 10 Mb, of the first, third and fifth autosomes."""
+    """What a tumour has gained by default: a quarter, up to 10 Mb, of the first, third and fifth autosomes."""
     autosomes = [name for name in lengths if name.removeprefix("chr") not in ("X", "Y")]
     starts = {name: lengths[name] // 5 for name in autosomes[:5:2]}
     return [Region(name, start, start + min(lengths[name] // 4, 10**7)) for name, start in starts.items()]

@@ -25,6 +25,7 @@ from lb_assets.wording import counted, listing
 
 _MAX_CONTROL_WAVES = 0.015  # about what tumour fractions of 5% give
 _SCREEN_EVIDENCE = 3.0
+_USUAL_SHARE_OF_LIMIT = 0.65  # of a cautious one
 _CAUTIOUS = "none, so the limit of detection is a cautious one"
 
 
@@ -77,6 +78,9 @@ def _fit(study: Study, sample: str, standard: Standard) -> Result:
         raise NotAssessed("it needs GC content. Pass --reference or --gc")
     profile = correct(study.grid, depths.plain, normals.panel_for(person) if normals else standard.panel)
     result = assess(study.grid, profile, normals.waves_for(person) if normals else standard.waves, standard.description)
+    if not normals and result.verdict[0] == "not_detected":
+        lenient = assess(study.grid, profile, _USUAL_SHARE_OF_LIMIT * standard.waves)
+        result = replace(result, lenient_evidence=lenient.fit.evidence)
     if chosen := study.chosen.get(sample):
         if not result.solution or chosen >= len(result.fit.solutions):
             count = counted(len(result.fit.solutions) if result.solution else 0, "solution")
@@ -135,7 +139,11 @@ def _tumour_free(study: Study, counting: Counting, panel: Panel | None, notes: l
     """One control a person, without those that are too noisy or show a tumour against the rest."""
     samples = {study.people[s]: s for s in study.controls if s in study.depths and study.depths[s].counting == counting}
     samples = {person: samples[person] for person in evenly_chosen(list(samples))} if samples else {}
-    samples = {p: s for p, s in samples.items() if correct(study.grid, study.depths[s].plain, panel).noise <= MAX_NOISE}
+    samples = {
+        p: s
+        for p, s in samples.items()
+        if correct(study.grid, study.depths[s].plain, panel, by_arm=True).noise <= MAX_NOISE
+    }
     if len(samples) < MIN_PEOPLE:
         return []
     normals = Normals(study.grid, {person: study.depths[sample].plain for person, sample in samples.items()}, panel)

@@ -24,13 +24,16 @@ DETECTED_Z, UNCERTAIN_Z = 3.0, 2.0
 _LONE_EVENT_Z = 7.0  # of one broad segment
 _SPREAD_EVIDENCE = -2.0  # the other chromosomes speak against a tumour
 _MIN_SEGMENTS = 5
-_LIMIT_SCORE = 11.0  # a step times the root of the genome's information, where nine in ten are detected
+_LIMIT_SCORE = 12.5  # a step times the root of the genome's information, where nine in ten are detected
 _PROBABLE = 0.1
 
 
 @dataclass(frozen=True)
 class Result:
-    """`waves` is the limit that was used, and `normals` says where it is from. `chosen` indexes the solutions."""
+    """`waves` is the limit that was used, and `normals` says where it is from. `chosen` indexes the solutions.
+
+    `lenient_evidence` is under a usual limit, where `waves` is a cautious one. `match` is to the profile of `source`.
+    """
 
     grid: Grid
     profile: Profile
@@ -39,6 +42,7 @@ class Result:
     limit: float
     normals: str = ""
     chosen: int = 0
+    lenient_evidence: float | None = None
     length_evidence: float | None = None
     match: Match | None = None
     source: str = ""
@@ -65,7 +69,8 @@ class Result:
             return "uncertain", "one chromosome"
         if self.length_evidence is not None and self.length_evidence > LENGTH_EVIDENCE:
             return "detected", "short fragments"
-        if evidence > UNCERTAIN_EVIDENCE and not (match and match.z >= UNCERTAIN_Z):
+        is_doubtful = evidence > UNCERTAIN_EVIDENCE or (self.lenient_evidence or 0) > DETECTED_EVIDENCE
+        if is_doubtful and not (match and match.z >= UNCERTAIN_Z):
             return "uncertain", "copy number"
         if match:
             return "uncertain" if match.z >= UNCERTAIN_Z else "not_detected", "profile"

@@ -58,7 +58,8 @@ class Profile:
         return ratios
 
 
-def correct(grid: Grid, coverage: Coverage, panel: Panel | None = None) -> Profile:
+def correct(grid: Grid, coverage: Coverage, panel: Panel | None = None, *, by_arm: bool = False) -> Profile:
+    """`by_arm` takes each arm for one segment, which is quicker, and enough for a normal."""
     usable = (grid.arm_of >= 0) & np.isfinite(coverage.depth if panel is None else coverage.depth + panel.centre)
     rows = np.flatnonzero(usable)
     depth, weights, arms = coverage.depth[rows], coverage.weights[rows], grid.arm_of[rows]
@@ -66,7 +67,7 @@ def correct(grid: Grid, coverage: Coverage, panel: Panel | None = None) -> Profi
     logs = np.log(np.maximum(depth, 0.05))
     design, penalties = _design(coverage, panel, rows)
     segments = arms
-    for _ in range(2):
+    for _ in range(1 if by_arm else 2):
         fitted = grid.autosomal[rows] & (segments >= 0)
         bias = _fit_within(segments, logs, weights, design, penalties, fitted)
         ratios = depth / np.exp(bias)
@@ -74,7 +75,7 @@ def correct(grid: Grid, coverage: Coverage, panel: Panel | None = None) -> Profi
         roots = 2 * np.sqrt(ratios)  # counting noise is the same at every level on this scale
         smooth = ~find_spikes(roots, weights, arms, grid.size)
         segments = np.full(len(rows), -1)
-        segments[smooth] = partition(roots[smooth], weights[smooth], arms[smooth])
+        segments[smooth] = arms[smooth] if by_arm else partition(roots[smooth], weights[smooth], arms[smooth])
     fitted = smooth & grid.autosomal[rows]
     residuals = roots[fitted] - group_means(segments[fitted], roots[fitted], weights[fitted])[0][segments[fitted]]
     freedom = max(fitted.sum() - len(np.unique(segments[fitted])) - design.shape[1] / 2, 1)
@@ -93,14 +94,13 @@ def _waves(residuals: Floats, bin_size: int) -> float:
     return float(np.sqrt(max(blocks.mean(axis=1).var() - expected * (1 + 2 * np.sqrt(2 / len(blocks))), 0)))
 
 
-def build_panel(logs: Floats) -> Panel:
+def build_panel(logs: Floats, noises: Floats) -> Panel:
     """From the normals' corrected log depths, bins by donors. Quiet donors count for more.
 
     A bin that over half of them lack is unusable.
     """
     usable = 2 * np.isfinite(logs).sum(axis=1) > logs.shape[1]
     median = row_medians(logs[usable])
-    noises = np.array([neighbour_noise(column[np.isfinite(column)]) for column in logs.T])
     clipped = np.clip(np.nan_to_num(logs[usable] - median[:, None]), -_CLIP_SD * noises, _CLIP_SD * noises)
     shift = np.average(clipped, axis=1, weights=noises**-2)
     centre, departures = np.full(len(logs), np.nan), np.zeros(logs.shape)

@@ -19,7 +19,7 @@ CHANGES = np.array([-4, -3, -2, -1, -0.5, 0, 0.5, 1, 2, 3, 4.5])
 _SCATTER = np.array([0.1, 0.1, 0.1, 0.1, 0.2, 0.05, 0.2, 0.1, 0.2, 0.35, 0.8])
 STEPS = np.geomspace(0.012, 0.51, 110) - 0.01
 COUNTING_EXCESS = 1.15  # of the variance of a segment's mean, over that of independent bins
-_ARTEFACT_RATE, _ARTEFACT_SD = 0.002, 0.3
+_ODD_RATE, _ODD_SD, _ODD_BASES = 0.002, 0.3, 40_000_000  # a shorter segment is odd more often
 _HIDDEN_BREAK_RATE = 0.25  # a segment has a break too faint to find, after one, two or three quarters
 MIN_BASES = 5_000_000
 
@@ -45,13 +45,17 @@ FRACTIONS = 2 * STEPS / np.maximum(1 - (_COPIES - 2) * STEPS, 1e-9)  # kinds by 
 
 @dataclass(frozen=True)
 class Levels:
-    """Broad autosomal segments, in rows. Column 0 is the whole one; then come its three left and right parts."""
+    """Broad autosomal segments, in rows. Column 0 is the whole one; then come its three left and right parts.
+
+    `oddities` are the densities of the means under what no state explains, such as an amplicon or an artefact.
+    """
 
     segments: NDArray[np.int64]
     chroms: NDArray[np.str_]
     means: Floats
     counting_variances: Floats
     exposures: Floats
+    oddities: Floats
 
     def variances(self, waves: float | Floats) -> Floats:
         """`waves` is the SD of a segment's level in tumour-free plasma at any depth."""
@@ -78,7 +82,9 @@ def segment_levels(grid: Grid, profile: Profile, groups: NDArray[np.int64] | Non
     means = ratios / mass
     variances = COUNTING_EXCESS * profile.noise**2 * np.maximum(means, 0.05) / mass
     chroms = grid.chroms[profile.rows[kept][firsts[:, 0]]]
-    return Levels(groups[firsts[:, 0]], chroms, means, variances, 1 + (exposures / mass) ** 2)
+    rates = _ODD_RATE * np.maximum(_ODD_BASES / (sizes * grid.size), 1) ** 1.5
+    oddities = rates / (np.pi * _ODD_SD * (1 + ((means - 1) / _ODD_SD) ** 2))
+    return Levels(groups[firsts[:, 0]], chroms, means, variances, 1 + (exposures / mass) ** 2, oddities)
 
 
 def tumour_likelihoods(levels: Levels, waves: float) -> tuple[Floats, Floats]:
@@ -90,7 +96,7 @@ def tumour_likelihoods(levels: Levels, waves: float) -> tuple[Floats, Floats]:
     baselines = np.broadcast_to(quantiles[:, None, None], (3, *FRACTIONS.shape))
     for round_ in range(5):
         joint = change_densities(means, variances[:, 0], baselines, STEPS) * _SHARES[:, None, None, :]
-        totals = joint.sum(axis=-1) + _artefact(means)
+        totals = joint.sum(axis=-1) + levels.oddities[:, 0]
         expected = 1 + STEPS[:, None, None] * CHANGES
         pull = joint / totals[..., None] / _spreads(variances[:, 0], STEPS) * expected
         moved = (pull.sum(axis=-1) @ means + 1e-9) / ((pull * expected).sum(axis=(-1, -2)) + 1e-9)
@@ -107,7 +113,7 @@ def normal_likelihoods(levels: Levels, waves: Floats) -> Floats:
     baselines = np.full((len(waves), 1, 1), np.median(levels.means[:, 0]))
     for _ in range(4):
         densities = _normal(levels.means - baselines, variances)[..., 0]
-        pull = densities / (densities + _artefact(levels.means[:, 0])) / variances[..., 0] + 1e-12
+        pull = densities / (densities + levels.oddities[:, 0]) / variances[..., 0] + 1e-12
         baselines = (pull @ levels.means[:, 0] / pull.sum(axis=1))[:, None, None]
     return _join_parts(_normal(levels.means - baselines, variances), levels)
 
@@ -126,13 +132,9 @@ def _normal(distances: Floats, variances: Floats | float) -> Floats:
     return np.exp(np.maximum(distances**2 * (-0.5 / variances), -60)) / np.sqrt(2 * np.pi * variances)
 
 
-def _artefact(means: Floats) -> Floats:
-    return _ARTEFACT_RATE / (np.pi * _ARTEFACT_SD * (1 + ((means - 1) / _ARTEFACT_SD) ** 2))
-
-
 def _join_parts(parts: Floats, levels: Levels) -> Floats:
     """Average over a segment being whole or broken, on the scale of the whole one's density."""
-    parts = parts + _artefact(levels.means)
+    parts = parts + levels.oddities
     variances = levels.counting_variances
     # Two means say more than one: divide by the density of their difference where there is no break.
     unbroken = _normal(levels.means[:, 1:4] - levels.means[:, 4:], variances[:, 1:4] + variances[:, 4:])

@@ -8,6 +8,7 @@ import numpy as np
 from lb_assets.assays.copy_number.correction import Coverage, Panel, Profile, build_panel, correct
 from lb_assets.assays.copy_number.grid import Floats, Grid
 from lb_assets.assays.copy_number.mixture import normal_likelihoods, segment_levels
+from lb_assets.assays.copy_number.segmentation import neighbour_noise
 
 # The limit is an SD of arm levels in tumour-free plasma, beyond counting noise. ichorCNA's 27 donors have 0.0066
 # without a panel and 0.0019 with their own median.
@@ -29,7 +30,8 @@ class Normals:
     def panel_for(self, person: str | None) -> Panel:
         if self.given or person not in self.coverages:
             return self.given or self._whole_panel
-        return build_panel(np.delete(self._logs, list(self.coverages).index(person), axis=1))
+        others = np.array([name != person for name in self.coverages])
+        return build_panel(self._logs[:, others], self._noises[others])
 
     def waves_for(self, person: str | None) -> float:
         """The upper 95% bound, so that few or shallow normals give a cautious limit."""
@@ -43,17 +45,25 @@ class Normals:
 
     @cached_property
     def profiles(self) -> dict[str, Profile]:
-        return {name: correct(self.grid, own, self.panel_for(name)) for name, own in self.coverages.items()}
+        return {
+            name: correct(self.grid, own, self.panel_for(name), by_arm=True) for name, own in self.coverages.items()
+        }
 
     @cached_property
     def _whole_panel(self) -> Panel:
-        return build_panel(self._logs)
+        return build_panel(self._logs, self._noises)
+
+    @cached_property
+    def _noises(self) -> Floats:
+        return np.array([neighbour_noise(column[np.isfinite(column)]) for column in self._logs.T])
 
     @cached_property
     def _logs(self) -> Floats:
         columns = []
         for coverage in self.coverages.values():
-            ratios = coverage.depth.copy() if self.is_corrected else correct(self.grid, coverage).on(self.grid)
+            ratios = (
+                coverage.depth.copy() if self.is_corrected else correct(self.grid, coverage, by_arm=True).on(self.grid)
+            )
             if (on_x := (self.grid.chroms == "chrX") & (ratios > 0)).any():
                 ratios[on_x] /= np.median(ratios[on_x])  # so that any mix of sexes makes one panel
             columns.append(np.log(np.where(ratios > 0, ratios, np.nan)))
@@ -61,11 +71,8 @@ class Normals:
 
     @cached_property
     def _likelihoods(self) -> dict[str, Floats]:
-        arms = {
-            name: segment_levels(self.grid, profile, self.grid.arm_of[profile.rows])
-            for name, profile in self.profiles.items()
-        }
-        return {name: normal_likelihoods(levels, _WAVES).sum(axis=1) for name, levels in arms.items()}
+        levels = {name: segment_levels(self.grid, profile) for name, profile in self.profiles.items()}
+        return {name: normal_likelihoods(arms, _WAVES).sum(axis=1) for name, arms in levels.items()}
 
 
 def evenly_chosen(people: list[str]) -> list[str]:

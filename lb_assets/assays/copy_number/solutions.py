@@ -19,7 +19,8 @@ _WAVES, _WAVE_CHANCES = np.array([0.5, 1, 2, 3]), np.array([0.45, 0.45, 0.08, 0.
 _MODEL_ERROR = 0.05  # relative; what subclones and the correction add to each end of an interval
 _LEAST_STEP = 3.5  # in waves: a smaller one cannot be told from them
 _MAX_SOLUTIONS = 6
-_LOG_PRIOR = np.log([[kind.prior / len(STEPS)] for kind in KINDS]) + np.where(FRACTIONS <= 1.0001, 0, -np.inf)
+# Even on a log scale, and falling away at the high fractions that plasma seldom has.
+_LOG_PRIOR = np.log([[kind.prior] for kind in KINDS]) + np.where(FRACTIONS <= 1.0001, -2 * FRACTIONS, -np.inf)
 
 
 @dataclass(frozen=True)
