@@ -6,20 +6,24 @@ import os
 import tempfile
 import time
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
+import polars as pl
 from timing import LB, ROOT, measure, prepare
 
+from lb_assets.assays.copy_number.analysis import Study, analyse
 from lb_assets.assays.copy_number.calls import assess
 from lb_assets.assays.copy_number.cohort import collect
 from lb_assets.assays.copy_number.correction import Coverage, correct
+from lb_assets.assays.copy_number.coverage import SHORT_WEIGHT, Depths
 from lb_assets.assays.copy_number.grid import Grid
 from lb_assets.assays.copy_number.known_profile import match_template
 from lb_assets.assays.copy_number.normals import WAVES_WITHOUT_PANEL, Normals
-from lb_assets.assays.copy_number.resources import on_grid, read_resources
+from lb_assets.assays.copy_number.resources import Resources, on_grid, read_resources
 from lb_assets.assays.records import AssayInput
 from lb_assets.assays.settings import AssaySettings
 from lb_assets.cohort.design import Design
@@ -96,7 +100,10 @@ def spiked_donors(work: Path, repeats: int, rng: np.random.Generator) -> None:
 
 
 def simulated_reads(work: Path, count: int, rng: np.random.Generator) -> None:
-    """A random genome of hg19's size, 500,000 fragments a sample, and 16 controls."""
+    """A random genome of hg19's size, 500,000 fragments a sample, and 16 controls.
+
+    The short share strays by 0.7% in 5 Mb, as it does between the healthy people of `real_mixtures`.
+    """
     lengths = BUILDS["hg19"]
     simulate_genome(work / "genome.2bit", lengths, seed=1)
     grid, settings = Grid(1_000_000, lengths, "hg19"), AssaySettings(reference=work / "genome.2bit")
@@ -105,23 +112,73 @@ def simulated_reads(work: Path, count: int, rng: np.random.Generator) -> None:
     for number, fraction in enumerate(fractions):
         copies = dict(zip(grid.arm_of, random_arm_copies(grid, rng), strict=True))
         events = tuple(Event(arm.contig, arm.start, arm.end, copies[row]) for row, arm in enumerate(grid.arms))
-        plasma = Plasma(500_000, number, fraction or 0, events, gc_bias=rng.uniform(0, 0.3), low_mapq_rate=0.05)
+        plasma = Plasma(500_000, number, fraction or 0, events, gc_bias=rng.uniform(0, 0.3), chromatin_sd=0.007)
         write_fragment_file(work / "reads.bed", draw_fragments(work / "genome.2bit", plasma, seed=1))
         (folder := work / str(number)).mkdir()
         count_for_copy_number(work / "reads.bed", "fragments", folder, given, 1, int)
         given.sample_folders[folder.name] = folder
         given.sheet[folder.name] = {"group": "control" if fraction is None else "case"}
-    measures = list(collect(given).measures.values())
-    print(f"\n{count} simulated samples a row\n\n| Fraction | From depth | With fragment lengths |\n|--:|--:|--:|")
-    for fraction in dict.fromkeys(fractions[16:]):
-        own = [row for row, truth in zip(measures, fractions, strict=True) if truth == fraction]
-        bases = [row["tumour_basis"] for row in own if row["tumour_call"] == "detected"]
-        print(f"| {fraction:.0%} | {bases.count('copy number') / count:.0%} | {len(bases) / count:.0%} |")
+    measures = list(collect(given).measures.values())[16:]
+    verdicts = [(row["tumour_call"], row["tumour_basis"]) for row in measures]
+    show_gain(f"{count} simulated samples a row", fractions[16:], verdicts)
+
+
+def real_mixtures(rng: np.random.Generator) -> None:
+    """DELFI's short and long counts in 5 Mb bins, of 30 healthy people and 8 cancers. Each arm is a contig here."""
+    table = pl.read_csv(DATA.parent / "fragments/delfi2019/highcov_downsampled_5mb.csv.gz")
+    people = {name: own for (name,), own in table.partition_by("sample", as_dict=True).items()}
+    counts = {name: own["short", "long"].to_numpy().T for name, own in people.items()}
+    healthy, bins = [name for name, own in people.items() if own["type"][0] == "Healthy"], people[table["sample"][0]]
+    grid = Grid(
+        5_000_000, {arm: size * 5_000_000 for arm, size in bins.group_by("arm", maintain_order=True).len().rows()}, None
+    )
+    ones = np.ones(len(grid))
+    resources = Resources(gc := bins["gc"].to_numpy(), None, ones, None, np.empty((len(grid), 0)), {})
+
+    def results(samples: dict[str, np.ndarray]) -> dict:
+        depths = {
+            name: Depths(
+                "fragments",
+                Coverage(1.0 * (short + long), ones, gc),
+                enriched=Coverage(SHORT_WEIGHT * short + long, ones, gc),
+            )
+            for name, (short, long) in samples.items()
+        }
+        owners = {name: name.partition(" ")[0] for name in samples}
+        return analyse(Study(grid, resources, depths, owners, healthy)).results
+
+    deep = results(counts)
+    calls = [deep[name].verdict[0] for name in healthy]
+    print(f"\nHealthy at full depth: {calls.count('detected')} detected, {calls.count('uncertain')} uncertain")
+    found = {name: result.measures()["tumour_fraction"] for name, result in deep.items()}
+    cancers = {name: fraction for name, fraction in found.items() if fraction and fraction > 0.05}
+    shares = {name: own / own.sum() for name, own in counts.items()}
+    for depth in (300_000, 1_500_000):
+        samples, fractions = {name: rng.poisson(depth * shares[name]) for name in healthy}, [0.0] * len(healthy)
+        for fraction, cancer, name in product((0.03, 0.02, 0.01), cancers, healthy):
+            part = fraction / cancers[cancer]
+            samples[f"{name} {cancer} {fraction}"] = rng.poisson(
+                depth * (part * shares[cancer] + (1 - part) * shares[name])
+            )
+            fractions.append(fraction)
+        verdicts = [result.verdict for result in results(samples).values()]
+        show_gain(f"{len(cancers)} cancers mixed into each healthy person, {depth:,} fragments", fractions, verdicts)
+
+
+def show_gain(title: str, fractions: list, verdicts: list) -> None:
+    print(f"\n{title}\n\n| Fraction | From depth | With fragment lengths |\n|--:|--:|--:|")
+    for fraction in sorted(set(fractions), reverse=True):
+        own = [verdict for verdict, truth in zip(verdicts, fractions, strict=True) if truth == fraction]
+        bases = [basis for call, basis in own if call == "detected"]
+        print(
+            f"| {fraction:.0%} | {bases.count('copy number') / len(own):.0%} | {len(bases) / len(own):.0%} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["real", "donors", "reads"])
+    parser.add_argument("parts", nargs="*", default=["real", "donors", "reads", "mixtures"])
     parser.add_argument("--repeats", type=int, default=20, help="profiles for each donor")
     parser.add_argument("--samples", type=int, default=40, help="simulated samples for each fraction")
     parser.add_argument("--seed", type=int, default=2027)
@@ -134,3 +191,5 @@ if __name__ == "__main__":
             spiked_donors(Path(name), arguments.repeats, np.random.default_rng(arguments.seed))
         if "reads" in arguments.parts:
             simulated_reads(Path(name), arguments.samples, np.random.default_rng(arguments.seed))
+        if "mixtures" in arguments.parts:
+            real_mixtures(np.random.default_rng(arguments.seed))

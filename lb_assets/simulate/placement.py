@@ -67,7 +67,7 @@ def _tile_depths(lengths: dict[str, int], tiles: NDArray[np.void], plasma: model
     depths = np.tile((tiles["end"] - tiles["start"]) * dosage * gc_effect, (3, 1, 1))
     positions = np.cumsum([0, *lengths.values()])[tiles["contig"]] + tiles["start"]
     chromatin = smooth_noise(positions, 5_000_000, np.random.default_rng([plasma.donor, 2]))
-    depths[model.HEALTHY, 1] *= np.exp(0.05 * chromatin)
+    depths[model.HEALTHY, 1] *= np.exp(plasma.chromatin_sd * chromatin)
     usual = [model.Event(*region, model.TUMOUR_COPIES) for region in model.tumour_regions(lengths)]
     for name, start, end, copies in usual if plasma.events is None else plasma.events:
         on_contig = tiles["contig"] == list(lengths).index(name)

@@ -43,6 +43,8 @@ class Plasma:
     sex: Literal["female", "male"] = "female"
     gc_bias: float = 0.0
     """At 1, ten more points of GC raise log depth by 0.5 for short fragments and by 0.2 for the rest."""
+    chromatin_sd: float = 0.05
+    """How far the log share of the donor's short fragments strays from one 5 Mb to the next."""
     duplicate_rate: float = 0.0
     """Extra PCR copies for each molecule."""
     low_mapq_rate: float = 0.0

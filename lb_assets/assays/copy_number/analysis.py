@@ -23,6 +23,7 @@ from lb_assets.assays.copy_number.resources import Resources
 from lb_assets.errors import InputError
 from lb_assets.wording import counted, listing
 
+NEEDS_GC = "the GC content of the bins is not known. Pass --reference or --gc"
 _MAX_CONTROL_WAVES = 0.015  # about what tumour fractions of 5% give
 _SCREEN_EVIDENCE = 3.0
 _USUAL_SHARE_OF_LIMIT = 0.65  # of a cautious one
@@ -75,7 +76,7 @@ def analyse(study: Study) -> Analysis:
 def _fit(study: Study, sample: str, standard: Standard) -> Result:
     depths, person, normals = study.depths[sample], study.people[sample], standard.normals
     if depths.plain.gc is None and depths.counting != "ratios" and not (normals and not normals.is_corrected):
-        raise NotAssessed("it needs GC content. Pass --reference or --gc")
+        raise NotAssessed(NEEDS_GC)
     profile = correct(study.grid, depths.plain, normals.panel_for(person) if normals else standard.panel)
     result = assess(study.grid, profile, normals.waves_for(person) if normals else standard.waves, standard.description)
     if not normals and result.verdict[0] == "not_detected":

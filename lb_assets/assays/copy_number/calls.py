@@ -21,6 +21,7 @@ MAX_NOISE = 0.25
 DETECTED_EVIDENCE, UNCERTAIN_EVIDENCE = 0.0, -0.75
 LENGTH_EVIDENCE = 1.0  # higher, since this is a second look at the sample
 DETECTED_Z, UNCERTAIN_Z = 3.0, 2.0
+_PLAIN_EVIDENCE = 4.0
 _LONE_EVENT_Z = 7.0  # of one broad segment
 _SPREAD_EVIDENCE = -2.0  # the other chromosomes speak against a tumour
 _MIN_SEGMENTS = 5
@@ -58,7 +59,9 @@ class Result:
     def verdict(self) -> tuple[Call, str]:
         """The call, and what it rests on."""
         evidence, match, own = self.fit.evidence, self.match, self.fit.solutions[self.chosen]
-        by_depth = evidence > DETECTED_EVIDENCE and not self.has_lone_event
+        # Far above the limit a tumour is plain to see. Faint evidence there comes from an odd segment or two.
+        needed = _PLAIN_EVIDENCE if self.fit.solutions[0].fraction > 2.5 * self.limit else DETECTED_EVIDENCE
+        by_depth = evidence > needed and not self.has_lone_event
         # The known profile is the more precise, unless the tumour has moved on from it.
         agrees = match and not self.chosen and own.low <= match.fraction <= own.high < MIN_SOURCE_FRACTION
         if match and match.z >= DETECTED_Z and (agrees or not by_depth):
@@ -67,7 +70,7 @@ class Result:
             return "detected", "copy number"
         if self.has_lone_event:
             return "uncertain", "one chromosome"
-        if self.length_evidence is not None and self.length_evidence > LENGTH_EVIDENCE:
+        if self.length_evidence is not None and self.length_evidence > LENGTH_EVIDENCE + needed:
             return "detected", "short fragments"
         is_doubtful = evidence > UNCERTAIN_EVIDENCE or (self.lenient_evidence or 0) > DETECTED_EVIDENCE
         if is_doubtful and not (match and match.z >= UNCERTAIN_Z):

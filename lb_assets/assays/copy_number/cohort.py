@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from lb_assets.assays.contract import Measures
-from lb_assets.assays.copy_number.analysis import Analysis, Study, analyse
+from lb_assets.assays.copy_number.analysis import NEEDS_GC, Analysis, Study, analyse
 from lb_assets.assays.copy_number.calls import Result
 from lb_assets.assays.copy_number.contract import COPY_NUMBER, LEAST_SAFE_BIN_SIZE, MIN_MAPQ
 from lb_assets.assays.copy_number.correction import correct
@@ -30,6 +30,8 @@ def collect(given: AssayInput) -> AssayOutput:
     results = analysis.results
     reasons = dict.fromkeys((s for s in intake.imported if s not in results and s not in intake.failed), _ONLY_SEGMENTS)
     reasons |= intake.not_assessed | analysis.not_assessed
+    if NEEDS_GC in reasons.values() and not results and not given.sample_folders:
+        raise InputError(f"Read counts cannot be corrected: {NEEDS_GC}.")
     samples = [sample for sample in given.sample_folders | given.sample_files if sample not in intake.failed]
     if not samples:
         raise InputError(" ".join(list(dict.fromkeys(intake.failed.values()))[:3]))
@@ -48,10 +50,19 @@ def collect(given: AssayInput) -> AssayOutput:
         notes=_notes(given, intake, analysis, reasons, samples),
         methods=_methods(study) if study and results else "",
         failures=list(dict.fromkeys(intake.failed.values())),
-        failed_samples=intake.failed,
+        failed_samples=intake.failed | _unmeasured(given, intake, reasons),
         exports={SEG_FILE: partial(write_seg, segments=segments)} if len(segments) else {},
         genome_build=study.grid.build if study else None,
     )
+
+
+def _unmeasured(given: AssayInput, intake: Intake, reasons: dict[str, str]) -> dict[str, str]:
+    """The samples that were given for their copy number alone, and gave nothing."""
+    return {
+        sample: f"Copy number was not assessed: {reason}."
+        for sample, reason in reasons.items()
+        if sample not in given.sample_folders and sample not in intake.imported
+    }
 
 
 def _context(study: Study, sample: str, result: Result) -> Measures:

@@ -63,9 +63,10 @@ def correct(grid: Grid, coverage: Coverage, panel: Panel | None = None, *, by_ar
     usable = (grid.arm_of >= 0) & np.isfinite(coverage.depth if panel is None else coverage.depth + panel.centre)
     rows = np.flatnonzero(usable)
     depth, weights, arms = coverage.depth[rows], coverage.weights[rows], grid.arm_of[rows]
+    depth = depth if panel is None else depth / np.exp(panel.centre[rows])
     depth = depth / np.median(depth[grid.autosomal[rows]])
     logs = np.log(np.maximum(depth, 0.05))
-    design, penalties = _design(coverage, panel, rows)
+    design, penalties = _design(coverage, panel, rows, arms)
     segments = arms
     for _ in range(1 if by_arm else 2):
         fitted = grid.autosomal[rows] & (segments >= 0)
@@ -108,7 +109,9 @@ def build_panel(logs: Floats, noises: Floats) -> Panel:
     return Panel(centre, departures)
 
 
-def _design(coverage: Coverage, panel: Panel | None, rows: NDArray[np.int64]) -> tuple[Floats, Floats]:
+def _design(
+    coverage: Coverage, panel: Panel | None, rows: NDArray[np.int64], arms: NDArray[np.int64]
+) -> tuple[Floats, Floats]:
     """Columns that explain bias, and the prior precision of each one's coefficient."""
     columns: list[Floats] = []
     if coverage.gc is not None:
@@ -117,7 +120,9 @@ def _design(coverage: Coverage, panel: Panel | None, rows: NDArray[np.int64]) ->
         lost = 1 - coverage.mappability[rows]
         columns += [lost, 5 * lost**2]
     if panel is not None:
-        columns.append(panel.centre[rows])
+        # The fine detail of a small panel is mostly its own noise, and may be given back. Its arm levels stay out.
+        centre = panel.centre[rows]
+        columns.append(centre - group_means(arms, centre, coverage.weights[rows])[0][arms])
     donors = np.empty((len(rows), 0)) if panel is None else panel.departures[rows]
     penalties = [0.25] * len(columns) + [donors.shape[1] / _DONOR_WEIGHT_SD**2] * donors.shape[1]
     return np.column_stack([*columns, donors]), np.array(penalties)

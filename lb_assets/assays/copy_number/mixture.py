@@ -19,7 +19,7 @@ CHANGES = np.array([-4, -3, -2, -1, -0.5, 0, 0.5, 1, 2, 3, 4.5])
 _SCATTER = np.array([0.1, 0.1, 0.1, 0.1, 0.2, 0.05, 0.2, 0.1, 0.2, 0.35, 0.8])
 STEPS = np.geomspace(0.012, 0.51, 110) - 0.01
 COUNTING_EXCESS = 1.15  # of the variance of a segment's mean, over that of independent bins
-_ODD_RATE, _ODD_SD, _ODD_BASES = 0.002, 0.3, 40_000_000  # a shorter segment is odd more often
+_ODD_RATE, _ODD_SD, _ODD_BASES = 0.002, 0.3, 40_000_000  # a shorter or GC-rich segment is odd more often
 _HIDDEN_BREAK_RATE = 0.25  # a segment has a break too faint to find, after one, two or three quarters
 MIN_BASES = 5_000_000
 
@@ -82,9 +82,10 @@ def segment_levels(grid: Grid, profile: Profile, groups: NDArray[np.int64] | Non
     means = ratios / mass
     variances = COUNTING_EXCESS * profile.noise**2 * np.maximum(means, 0.05) / mass
     chroms = grid.chroms[profile.rows[kept][firsts[:, 0]]]
-    rates = _ODD_RATE * np.maximum(_ODD_BASES / (sizes * grid.size), 1) ** 1.5
+    exposures = 1 + (exposures / mass) ** 2
+    rates = _ODD_RATE * np.maximum(_ODD_BASES / (sizes * grid.size), 1) ** 1.5 * np.minimum(exposures, 4)
     oddities = rates / (np.pi * _ODD_SD * (1 + ((means - 1) / _ODD_SD) ** 2))
-    return Levels(groups[firsts[:, 0]], chroms, means, variances, 1 + (exposures / mass) ** 2, oddities)
+    return Levels(groups[firsts[:, 0]], chroms, means, variances, exposures, oddities)
 
 
 def tumour_likelihoods(levels: Levels, waves: float) -> tuple[Floats, Floats]:

@@ -14,7 +14,7 @@ from lb_assets.assays.copy_number.segmentation import neighbour_noise
 # without a panel and 0.0019 with their own median.
 WAVES_WITHOUT_PANEL, WAVES_WITH_MEDIAN, WAVES_OF_RATIOS = 0.009, 0.004, 0.015
 MIN_PEOPLE, MAX_PEOPLE = 4, 40
-_WAVES = np.geomspace(0.001, 0.1, 60)
+_WAVES = np.geomspace(0.002, 0.1, 60)  # deep healthy plasma has swings of its own that a lower limit would call
 _UPPER_BOUND = 1.35  # the fall in log likelihood at a one-sided 95% bound
 
 

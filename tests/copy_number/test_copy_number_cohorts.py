@@ -1,0 +1,141 @@
+"""Normals from a cohort's controls, and copy number from reads."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from bin_counts import GRID, arm_copies, write_counts, write_gc
+from cohorts import lb, read_tsv, samples, summary, write_sheet
+
+from lb_assets.assays.copy_number.cohort import collect
+from lb_assets.assays.copy_number.grid import Grid
+from lb_assets.assays.records import AssayInput, DataFile
+from lb_assets.assays.settings import AssaySettings
+from lb_assets.cohort.design import Design
+from lb_assets.formats.genome import BUILDS
+from lb_assets.simulate.bam import write_bam
+from lb_assets.simulate.fragments import draw_fragments, write_fragment_file
+from lb_assets.simulate.genome import simulate_genome
+from lb_assets.simulate.plasma import Event, Plasma
+from lb_assets.workspace.single_cnv import measure_copy_number
+
+PROTOCOL = np.exp(np.random.default_rng(5).normal(0, 0.02, len(GRID.arms) + 1))[GRID.arm_of]
+LENGTHS = {f"chr{number}": 10_000_000 for number in range(1, 9)}
+EVENTS = tuple(Event(f"chr{number}", 0, 10_000_000, copies) for number, copies in ((1, 3), (4, 1), (6, 1)))
+
+
+def analyse(folder, controls, cases, **sheet):
+    """Each sample is the options of `draw_counts`. All share one protocol's bias, which looks like a tumour."""
+    design = Design(label="group", control=["healthy"], case=["cancer"], patient="patient")
+    given = AssayInput(AssaySettings(gc=write_gc(folder)), folder, design=design)
+    named = {f"H{n}": own for n, own in enumerate(controls)} | {f"C{n}": own for n, own in enumerate(cases)}
+    for seed, (name, options) in enumerate(named.items()):
+        path = write_counts(folder / f"{name}.wig", **{"seed": seed, "bias": PROTOCOL} | options)
+        given.sample_files[name] = [DataFile(path, "read_counts")]
+        given.sheet[name] = {"group": "healthy" if name[0] == "H" else "cancer", "patient": sheet.get(name, name)}
+    return collect(given)
+
+
+def calls(output):
+    return {sample: measures["tumour_call"] for sample, measures in output.measures.items()}
+
+
+@pytest.mark.parametrize("males", [0, 4, 8])
+def test_controls_of_any_mix_of_sexes_remove_the_bias_that_they_share(tmp_path, males):
+    """WisecondorX issue 53: the panel crashed when the sexes did not separate."""
+    output = analyse(tmp_path, [{"male": n < males} for n in range(8)], [{"fraction": 0.04}, {"male": True}])
+    assert [sample for sample, call in calls(output).items() if call == "detected"] == ["C0"]
+    assert output.measures["C0"]["tumour_fraction"] == pytest.approx(0.04, abs=0.01)
+    assert [output.measures[name]["inferred_sex"] for name in ("C0", "C1")] == ["female", "male"]
+
+
+def test_a_control_with_a_tumour_is_found_and_does_not_serve(tmp_path):
+    copies = arm_copies(1)
+    output = analyse(tmp_path, [{"fraction": 0.2, "copies": copies}, *[{}] * 6], [{"fraction": 0.05, "copies": copies}])
+    assert [output.measures[name]["tumour_fraction"] for name in ("H0", "C0")] == pytest.approx([0.2, 0.05], abs=0.012)
+    assert any("did not serve as normals: H0" in note for note in output.notes)
+
+
+def test_a_control_group_of_patients_is_no_panel(tmp_path):
+    output = analyse(tmp_path, [{"fraction": 0.2, "bias": 1}] * 6, [{"fraction": 0.15, "bias": 1}])
+    assert set(calls(output).values()) == {"detected"}
+    assert any("not used as normals" in note for note in output.notes)
+
+
+def test_a_known_profile_finds_what_depth_alone_cannot(tmp_path):
+    copies = arm_copies(2)
+    draws = [{"fraction": fraction, "copies": copies} for fraction in (0.3, 0.014, 0.0, 0.014)]
+    output = analyse(tmp_path, [{}] * 8, draws, C1="C0", C2="C0")
+    assert [calls(output)[name] for name in ("C1", "C2")] == ["detected", "not_detected"]
+    assert calls(output)["C3"] != "detected"
+    assert output.measures["C1"]["tumour_basis"] == "profile of C0"
+    assert output.measures["C1"]["tumour_fraction"] == pytest.approx(0.014, abs=0.007)
+
+
+def test_what_feeds_a_classifier_does_not_depend_on_the_labels(tmp_path):
+    arms = [
+        next(m for m in analyse(tmp_path, [{}] * controls, [{}] * (6 - controls)).matrices if m.info.compared)
+        for controls in (5, 1)
+    ]
+    assert arms[0].info.modelled
+    assert np.array_equal(arms[0].values, arms[1].values)
+
+
+def test_a_clean_cohort_has_no_finding_and_bad_samples_fail_alone(tmp_path):
+    names = [f"S{number}" for number in range(12)]
+    for seed, name in enumerate(names[:10]):
+        write_counts(tmp_path / f"in/{name}.wig", seed=seed, bias=PROTOCOL)
+    write_counts(tmp_path / "in/S10.wig", grid=Grid(1_000_000, BUILDS["hg38"], "hg38"))
+    write_counts(tmp_path / "in/S11.wig", depth=3)
+    write_gc(tmp_path / "in")
+    write_sheet(tmp_path / "in", names, group=["cancer", "healthy"] * 6)
+    lb("run", tmp_path / "in", "--out", out := tmp_path / "out")
+    found = samples(out)
+    assert summary(out)["findings"] == []
+    assert {found[name]["tumour_call"] for name in names[:10]} == {"not_detected"}
+    assert (found["S10"]["status"], found["S11"]["tumour_call"]) == ("failed", "")
+    assert "hg38 in S10.wig" in found["S10"]["reason"]
+    assert "too few reads" in found["S11"]["reason"]
+
+
+@pytest.fixture(scope="module")
+def reads(tmp_path_factory):
+    reference = tmp_path_factory.mktemp("reads") / "genome.2bit"
+    simulate_genome(reference, LENGTHS, seed=1)
+    plasma = Plasma(150_000, 1, 0.3, EVENTS, gc_bias=0.5, low_mapq_rate=0.05)
+    return reference, draw_fragments(reference, plasma, seed=1)
+
+
+def test_a_bam_and_its_reference_are_enough_and_an_unmappable_stretch_is_no_loss(reads, tmp_path):
+    reference, fragments = reads
+    repeat = (fragments.contig == 1) & (fragments.start >= 6e6) & (fragments.start < 9e6) & (fragments.start % 2 == 0)
+    fragments = replace(
+        fragments, mapq1=np.where(repeat, 0, fragments.mapq1), mapq2=np.where(repeat, 0, fragments.mapq2)
+    )
+    write_bam(tmp_path / "S.bam", reference, fragments, sample="S", seed=1, level=1)
+    found = measure_copy_number(tmp_path / "S.bam", tmp_path / "out", reference=reference).measures
+    # The simulator's fraction is of DNA, and this tumour has 1.875 copies.
+    assert found["tumour_fraction"] == pytest.approx(0.3 / 1.875 / (0.3 / 1.875 + 0.35), abs=0.03)
+    bins = read_tsv(tmp_path / "out/copy_ratios.tsv")
+    assert {(row["chrom"], row["call"]) for row in bins if row["call"] != "none"} == {
+        ("chr1", "gain"), ("chr4", "loss"), ("chr6", "loss"),
+    }  # fmt: skip
+    assert [row["start"] for row in bins if row["chrom"] == "chr2" and int(row["start"]) >= 6e6] == ["9000000"]
+
+
+def test_a_capture_panel_is_measured_off_target(reads, tmp_path):
+    reference, fragments = reads
+    write_fragment_file(path := tmp_path / "S.bed", fragments)
+    rng = np.random.default_rng(0)
+    with path.open("a") as handle:
+        for chrom, target in ((chrom, target) for chrom in ("chr2", "chr4") for target in range(6, 19)):
+            starts = target * 500_000 + 111_000 + rng.integers(0, 400, 8000)
+            ends = starts + rng.integers(140, 190, len(starts))
+            handle.writelines(f"{chrom}\t{start}\t{end}\t60\t+\n" for start, end in zip(starts, ends, strict=True))
+    found = measure_copy_number(path, tmp_path / "out", reference=reference)
+    assert found.measures["tumour_fraction"] == pytest.approx(0.314, abs=0.04)
+    assert read_tsv(tmp_path / "out/copy_number_samples.tsv")[0]["counted"] == "off-target fragments"
+    segments = read_tsv(tmp_path / "out/copy_number_segments.tsv")
+    assert {row["chrom"]: row["call"] for row in segments if row["chrom"] in ("chr2", "chr4")} == {
+        "chr2": "none", "chr4": "loss",
+    }  # fmt: skip
