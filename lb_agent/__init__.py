@@ -15,6 +15,7 @@ _EXPORTS = {
     "execute_assistant_task": "lb_agent.api",
     "extract_result_signals": "lb_agent.api",
     "list_feature_specs": "lb_assets.assays.registry",
+    "measure_copy_number": "lb_assets.workspace.single_cnv",
     "measure_file": "lb_assets.workspace.single_sample",
     "plan_assistant_tasks": "lb_agent.api",
     "run_autopilot": "lb_agent.api",
