@@ -51,6 +51,9 @@ class AssaySettings(BaseModel):
     gc: Path | None = Field(default=None, description="GC content by bin, as ichorCNA's WIG.")
     mappability: Path | None = Field(default=None, description="Mappability by bin, as ichorCNA's WIG.")
     normals: Path | None = Field(default=None, description="A panel of normals, as ichorCNA writes it.")
+    atlas: Path | None = Field(
+        default=None, description="A methylation atlas, in the layout of MethAtlas, UXM, CelFiE or MetDecode."
+    )
     bin_size: int | None = Field(
         default=None, ge=50_000, multiple_of=50_000, description="Bases in a copy-number bin; 1000000 by default."
     )

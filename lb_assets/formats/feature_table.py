@@ -53,7 +53,7 @@ def read_numbers(
         except (_NotClean, pl.exceptions.PolarsError, EOFError):
             pass
     table = table if table.complete else read_text_table(path, part)
-    return _cell_by_cell(table.transposed() if transpose else table, id_columns, columns)
+    return table_numbers(table.transposed() if transpose else table, id_columns, columns)
 
 
 def _typed_blocks(path: Path, table: TextTable, id_columns: list[str], columns: list[str]) -> Iterator[pl.DataFrame]:
@@ -115,7 +115,7 @@ def _one_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             yield block
 
 
-def _cell_by_cell(table: TextTable, id_columns: list[str], columns: list[str]) -> Numbers:
+def table_numbers(table: TextTable, id_columns: list[str], columns: list[str]) -> Numbers:
     for line, width in table.short_rows.items():
         raise InputError(f"{table.name}, line {line}: {width} fields under a header of {len(table.columns)}.")
     cells = pl.Series([cell for row in table.select(columns).rows for cell in row], dtype=pl.String)

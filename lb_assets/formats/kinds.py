@@ -5,9 +5,10 @@ from typing import Literal
 FileKind = Literal[
     "bam", "cram", "sam", "fragments", "intervals", "fasta", "twobit", "table", "archive", "declaration",
     "track", "read_counts", "bin_values", "copy_ratios", "segments", "normals", "other",
+    "marker_counts", "atlas",
 ]  # fmt: skip
 
 ALIGNMENT_KINDS: tuple[FileKind, ...] = ("bam", "cram", "sam")
 READ_KINDS: tuple[FileKind, ...] = (*ALIGNMENT_KINDS, "fragments")  # in order of preference
-SAMPLE_FILE_KINDS: tuple[FileKind, ...] = ("track", "read_counts", "copy_ratios", "segments")
+SAMPLE_FILE_KINDS: tuple[FileKind, ...] = ("track", "read_counts", "copy_ratios", "segments", "marker_counts")
 REFERENCE_KINDS: tuple[FileKind, ...] = ("twobit", "fasta")

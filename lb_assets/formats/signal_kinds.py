@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from lb_assets.formats.bin_columns import copy_number_kind
 from lb_assets.formats.fragment_layout import HEAD_BYTES, FragmentLayout, is_number, signal_column
 from lb_assets.formats.kinds import FileKind
+from lb_assets.formats.marker_columns import marker_kind
 
 BIGWIG_MAGIC, BIGBED_MAGIC = b"\x26\xfc\x8f\x88", b"\xeb\xf2\x89\x87"
 WIGGLE_START = re.compile(
@@ -40,11 +41,11 @@ def wiggle_kind(head: bytes, file_name: str) -> FileKind | None:
 
 
 def table_kind(head: bytes, file_name: str) -> FileKind | None:
-    """A copy-number table is known by its header."""
+    """Copy-number tables, methylation counts by region and atlases are known by their header."""
     text = head.decode("utf-16" if head.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", errors="replace")
     for line in text.splitlines()[:_HEADER_LINES]:
         header = [name for cell in re.split(r"[\t,;|]", line) if (name := cell.strip(' "'))]
-        if kind := copy_number_kind(header, file_name):
+        if kind := copy_number_kind(header, file_name) or marker_kind(header, file_name):
             return kind
     return None
 

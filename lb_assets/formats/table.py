@@ -18,6 +18,7 @@ MISSING = frozenset(
 )
 NUMBER = re.compile(r"[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?|-?inf", re.IGNORECASE)
 SUMMARY = re.compile(r"(grand )?total|sum|mean|average|median", re.IGNORECASE)
+REPEAT_MARK = "\t"  # between a repeated column name and its position; no name has a tab of its own
 _LINES_TO_JUDGE = 50
 
 
@@ -58,7 +59,9 @@ def table_name(file_name: str, part: str | None) -> str:
     return f"{file_name} [{part}]" if part else file_name
 
 
-def read_text_table(path: Path, part: str | None = None, *, first_rows: bool = False) -> TextTable:
+def read_text_table(
+    path: Path, part: str | None = None, *, first_rows: bool = False, may_repeat: bool = False
+) -> TextTable:
     """One table of a file. Titles, footnotes, closing totals, empty rows and empty columns are dropped."""
     name, cells = table_name(path.name, part), read_cells(path, part, first_rows=first_rows)
     rows = [(line, [cell.strip() for cell in row]) for line, row in enumerate(cells.rows, 1)]
@@ -81,6 +84,9 @@ def read_text_table(path: Path, part: str | None = None, *, first_rows: bool = F
         row += [""] * (len(header) - len(row))
     kept = [index for index, title in enumerate(header) if title or any(row[index] for _, row in body)]
     columns = [" ".join(header[index].lstrip("# ").split()) or f"column {index + 1}" for index in kept]
+    if may_repeat:
+        first_at = {title: index for index, title in reversed(list(enumerate(columns)))}
+        columns = [c if first_at[c] == index else f"{c}{REPEAT_MARK}{index + 1}" for index, c in enumerate(columns)]
     _require_unique(columns, name, "columns")
     return TextTable(
         name,

@@ -6,15 +6,17 @@ from lb_assets.assays.settings import AssaySettings
 from lb_assets.formats.signal_kinds import BIN_VALUE_NAMES
 from lb_assets.wording import listing
 from lb_assets.workspace.state import DataState
+from lb_assets.workspace.survey.atlas import find_atlas
 from lb_assets.workspace.survey.inventory import Inventory
 
 
 def find_resources(state: DataState, inventory: Inventory, settings: AssaySettings) -> None:
     """None of these files is then taken for a sample or a table."""
-    names = [name for name in AssaySettings.model_fields if name != "reference"]
+    names = [name for name in AssaySettings.model_fields if name not in ("reference", "atlas")]
     settings.model_copy(update={"reference": None}).require_files()
     for path, option in settings.files(names).items():
         _reserve(inventory, inventory.name_of(path), option)
+    find_atlas(state, inventory, settings.atlas)
     tracks = inventory.of_kind("bin_values")
     inventory.ignored |= dict.fromkeys(tracks, "shares by bin: pass it as --gc or --mappability if it is one of them")
     candidates = {

@@ -145,11 +145,12 @@ def _one_of(inventory: Inventory, holdings: list[Holding]) -> list[Holding]:
 def _parts(inventory: Inventory, name: str) -> tuple[list[str], str]:
     """The samples that a file names, and why it cannot be read, if so."""
     found = inventory.found[name]
-    if found.kind != "segments" or found.damage:
+    if found.kind not in ("segments", "marker_counts") or found.damage:
         return [], found.damage
+    from lb_assets.formats.marker_counts import marker_samples
     from lb_assets.formats.segments import segment_samples
 
     try:
-        return segment_samples(inventory.paths[name]), ""
+        return (segment_samples if found.kind == "segments" else marker_samples)(inventory.paths[name]), ""
     except InputError as error:
         return [], str(error)
