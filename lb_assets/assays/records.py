@@ -11,6 +11,7 @@ from lb_assets.assays.contract import Measures
 from lb_assets.assays.settings import AssaySettings
 from lb_assets.cohort.design import Design
 from lb_assets.cohort.matrix_info import MatrixSource
+from lb_assets.cohort.sample_types import Material
 from lb_assets.formats.kinds import FileKind
 
 if TYPE_CHECKING:
@@ -60,11 +61,21 @@ class DataFile(NamedTuple):
     part: str | None = None
 
 
+class Companion(NamedTuple):
+    """A patient's white cells or tumour tissue. Its reads are in `AssayInput.alignments`."""
+
+    sample_id: str
+    material: Material
+    files: list[DataFile]
+
+
 @dataclass(frozen=True)
 class AssayInput:
     """`sample_folders` hold what `measure_sample` wrote. `locate` finds the files of `matrices`.
 
     `sample_files` are the other files that the contract accepts, and `sheet` has each sample's cells.
+    `companions` are those of each analysed sample's patient. `alignments` has the BAM, CRAM and SAM files (several
+    for lanes) of analysed samples and of companions.
     """
 
     settings: AssaySettings
@@ -76,6 +87,8 @@ class AssayInput:
     taken_names: set[str] = field(default_factory=set)
     design: Design = field(default_factory=Design)
     sheet: dict[str, dict[str, str]] = field(default_factory=dict)
+    companions: dict[str, list[Companion]] = field(default_factory=dict)
+    alignments: dict[str, list[DataFile]] = field(default_factory=dict)
     genome_build: str | None = None
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from lb_assets.cohort.names import find_name, find_names, words
 from lb_assets.cohort.roles import SOURCE_COLUMN
@@ -18,15 +19,31 @@ _NOT_A_SUBJECT = re.compile(
 )
 _WHITE_CELLS = r"wbc|buffy( coat)?|pbmcs?|leu[ck]ocytes?|white (blood )?cells?|germline|ffpe"
 _OTHER_MATERIAL = re.compile(rf"{_WHITE_CELLS}|((tumou?r|normal|adjacent) )*(tissue|biopsy)")
+_MATCHED_NORMAL = re.compile(
+    rf".*\b({_WHITE_CELLS})\b.*|(matched |blood )?normal( blood)?|gdna|((whole|peripheral) )?blood"
+)
+_TUMOUR_TISSUE = re.compile(r"\b(tumou?r|tissue|biopsy|ffpe|primary|metastasis|resection)\b")
+
+Material = Literal["white_cells", "tissue"]
+
+
+def companion_material(cell: str) -> Material | None:
+    """What a sample of this type can say about a patient's variants. Normal tissue is neither."""
+    kind = words(cell)
+    if _CELL_FREE.search(kind) or _NOT_A_SUBJECT.fullmatch(kind):
+        return None
+    if _TUMOUR_TISSUE.search(kind):
+        return None if re.search(r"\b(normal|adjacent|benign)\b", kind) else "tissue"
+    return "white_cells" if _MATCHED_NORMAL.fullmatch(kind) else None
 
 
 def other_materials(
     columns: Sequence[str], cells: Mapping[str, Mapping[str, str]], stated: Sequence[str]
 ) -> dict[str, str]:
-    """Why each sample is not of the material that is compared. `stated` is COLUMN, or COLUMN=VALUE and more values."""
+    """The column that shows each sample to be of another material. `stated` is COLUMN, or COLUMN=VALUE and more."""
     name, _, first = stated[0].partition("=") if stated else ("", "", "")
     typed = [find_name(name, columns, "--sample-type", "column of the sheet")] if stated else []
-    reasons: dict[str, str] = {}
+    shown_by: dict[str, str] = {}
     for column in typed or columns:
         levels, name = sorted({row[column] for row in cells.values() if column in row}), words(column)
         if first:
@@ -41,8 +58,8 @@ def other_materials(
             continue
         for sample, row in cells.items():
             if column in row and row[column] not in kept:
-                reasons.setdefault(sample, f"its {column} is {row[column]}; --sample-type chooses what is compared")
-    return reasons if first or len(reasons) < len(cells) else {}
+                shown_by.setdefault(sample, column)
+    return shown_by if first or len(shown_by) < len(cells) else {}
 
 
 def _kept_levels(levels: list[str]) -> list[str]:

@@ -17,7 +17,8 @@ Names = Mapping[str, Sequence[str]]
 ID_COLUMN = re.compile(r"(plasma)?samples?(id|name|identifier|no|number|code)?|specimen(id)?|seqid|id|name")
 _FILE_COLUMN = re.compile(r"(bam|cram|fragments?|input)?(file|path|filename|filepath)?s?|run(id|accession)?|lane(id)?")
 _FILE_NAME = re.compile(
-    r"\.(bam|cram|sam|bed|b?gz|tsv|txt|wig|bw|bigwig|bb|bigbed|bg|bdg|bedgraph|[a-z]+peak|cnr|cns|seg)$", re.IGNORECASE
+    r"\.(bam|cram|sam|bed|b?gz|tsv|txt|wig|bw|bigwig|bb|bigbed|bg|bdg|bedgraph|[a-z]+peak|cnr|cns|seg|vcf|maf)$",
+    re.IGNORECASE,
 )
 _SAMPLE_TYPES = {"plasma", "serum", "blood", "cfdna", "urine", "tumor", "tumour", "normal", "tissue", "wbc"}
 _MIN_SHARE_WITH_AFFIX = 0.8

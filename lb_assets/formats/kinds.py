@@ -5,10 +5,14 @@ from typing import Literal
 FileKind = Literal[
     "bam", "cram", "sam", "fragments", "intervals", "fasta", "twobit", "table", "archive", "declaration",
     "track", "read_counts", "bin_values", "copy_ratios", "segments", "normals", "other",
-    "marker_counts", "atlas",
+    "marker_counts", "atlas", "methylation_sites", "pat",
+    "variants",
 ]  # fmt: skip
 
 ALIGNMENT_KINDS: tuple[FileKind, ...] = ("bam", "cram", "sam")
 READ_KINDS: tuple[FileKind, ...] = (*ALIGNMENT_KINDS, "fragments")  # in order of preference
-SAMPLE_FILE_KINDS: tuple[FileKind, ...] = ("track", "read_counts", "copy_ratios", "segments", "marker_counts")
+SAMPLE_FILE_KINDS: tuple[FileKind, ...] = (
+    "track", "read_counts", "copy_ratios", "segments", "marker_counts", "methylation_sites", "pat",
+    "variants",
+)  # fmt: skip
 REFERENCE_KINDS: tuple[FileKind, ...] = ("twobit", "fasta")

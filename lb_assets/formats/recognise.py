@@ -14,8 +14,10 @@ from lb_assets.formats.assay_json import SUFFIX as DECLARATION_SUFFIX
 from lb_assets.formats.files import open_decompressed
 from lb_assets.formats.genome import HUMAN_CHROMOSOMES, canonical_name
 from lb_assets.formats.kinds import FileKind
+from lb_assets.formats.methylation_kinds import methylation_kind
 from lb_assets.formats.table_cells import WORKBOOK_SUFFIXES
 from lb_assets.formats.twobit import MAGIC as TWOBIT_MAGIC
+from lb_assets.formats.variant_columns import holds_variants
 
 _BY_MAGIC: dict[bytes, FileKind] = {BAM_MAGIC: "bam", TWOBIT_MAGIC: "twobit"}
 _INDEX_MAGICS = (b"BAI\x01", b"CSI\x01", b"TBI\x01")
@@ -32,9 +34,12 @@ _RESULTS_BY_NAME: dict[str, FileKind] = {
     r"\.wig(\.gz)?$": "read_counts",
     r"\.cnr(\.gz)?$": "copy_ratios",
     r"\.(cns|seg)(\.gz)?$": "segments",
+    r"\.(vcf|maf)(\.b?gz)?$": "variants",
+    r"\.(bismark\.cov|bedmethyl|CpG_report\.txt|CX_report\.txt)(\.gz)?$": "methylation_sites",
+    r"\.pat(\.gz)?$": "pat",
 }
 _LIST_AS_TRACK = "list the file in the sheet to read it as a track"
-_METHYLATION = "methylation levels, which are not coverage and are not read"
+_METHYLATION = "methylation levels, which are not coverage; only CpG calls in text files are read"
 
 
 @dataclass(frozen=True)
@@ -103,11 +108,16 @@ def _by_content(head: bytes, name: str) -> Recognition:
         return Recognition("normals")
     if b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
         return Recognition("other", "a binary format that is not read")
+    if holds_variants(head):
+        return Recognition("variants")
     if kind := signal_kinds.wiggle_kind(head, name):
         is_methylation = signal_kinds.wiggle_is_methylation(head, name)
         return Recognition("other", _METHYLATION) if is_methylation else Recognition(kind)
     if kind := signal_kinds.table_kind(head, name):
         return Recognition(kind)
+    if methylation := methylation_kind(head, name):
+        kind, fault = methylation
+        return Recognition(kind, _METHYLATION) if kind == "other" else Recognition(kind, damage=fault)
     if layout := bed.find_layout(head):
         return _intervals(layout, name)
     if re.search(rb"[\t,;|]", head) and not re.search(r"\.(md|html?|toml|ya?ml|log|py|r|sh)$", name, re.I):

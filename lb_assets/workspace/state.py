@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from lb_assets.assays.settings import AssaySettings
 from lb_assets.cohort.design import Design
 from lb_assets.cohort.matrix_info import MatrixSource
+from lb_assets.cohort.sample_types import Material
 from lb_assets.formats.archive import unpack
 from lb_assets.formats.kinds import FileKind
 from lb_assets.workspace.home import cache_folder
@@ -29,7 +30,10 @@ class SampleFile(BaseModel):
 
 
 class Sample(BaseModel):
-    """`reads` are the files to scan, `tables` hold its features and `files` its other data. `cells` are its row."""
+    """`reads` are the files to scan, `tables` hold its features and `files` its other data. `cells` are its row.
+
+    `material` is set for white cells and tumour tissue, which are excluded from comparisons.
+    """
 
     sample_id: str
     status: Literal["ok", "failed", "excluded"] = "ok"
@@ -39,6 +43,7 @@ class Sample(BaseModel):
     files: list[SampleFile] = []
     genome_build: str | None = None
     cells: dict[str, str] = {}
+    material: Material | None = None
 
     @property
     def kinds(self) -> set[FileKind]:

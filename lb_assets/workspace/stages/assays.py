@@ -14,6 +14,7 @@ from lb_assets.workspace.outputs import load_record, save_record, save_table
 from lb_assets.workspace.stage import Check, CheckOutcome, Outcome, Stage, StageRun
 from lb_assets.workspace.stages.inputs import load_state
 from lb_assets.workspace.stages.scans import SAMPLE_SCANS, Scans, require_cached
+from lb_assets.workspace.survey.companions import alignments, companions
 
 ARTIFACT_CHECK = Check("contract_is_met", "The assay ran, and every artifact of its contract has rows.")
 _RESERVED_NAMES = {
@@ -62,6 +63,8 @@ def _run_assay(spec: FeatureSpec, run: StageRun) -> Outcome:
         design=state.design,
         genome_build=state.genome_build,
         sheet={sample.sample_id: sample.cells for sample in state.usable},
+        companions=companions(state),
+        alignments=alignments(state),
     )
     try:
         output: AssayOutput = spec.code("cohort").collect(given)

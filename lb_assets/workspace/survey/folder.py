@@ -15,6 +15,7 @@ from lb_assets.formats.kinds import READ_KINDS, SAMPLE_FILE_KINDS
 from lb_assets.wording import counted, listing
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.state import DataState
+from lb_assets.workspace.survey.companions import account_for_companions, paired_samples
 from lb_assets.workspace.survey.inventory import Inventory
 from lb_assets.workspace.survey.layouts import SHEET_NAME
 from lb_assets.workspace.survey.matrices import add_matrices
@@ -49,8 +50,11 @@ def survey_folder(folder: Path, options: Options) -> DataState:
         else:
             names = [*sample.reads, *(file.name for file in sample.files)]
             inventory.ignored |= dict.fromkeys(names, f"sample {sample.sample_id} {sample.status}: {sample.reason}")
+    account_for_companions(state, inventory)
     state.files = inventory.entries()
     kinds = {kind for sample in state.usable for kind in sample.kinds}
+    if any("variants" in other.kinds for others in paired_samples(state).values() for other in others):
+        kinds.add("variants")
     assays = _chosen_assays(options) if kinds else []
     state.signal_families = [name for name in assays if FEATURE_BOOK[name].applies(kinds, state.settings())]
     if options.locus and "track" not in kinds and not state.blockers:

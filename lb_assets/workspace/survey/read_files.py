@@ -25,6 +25,16 @@ _RESULT_SUFFIXES = re.compile(
     r"|bdg|bedgraph|bed|(narrow|broad|gapped)peak|cnr|cns|seg|txt|tsv|csv|b?gz))*$",
     re.IGNORECASE,
 )
+_METHYLATION_SUFFIXES = re.compile(
+    r"([._-](fastq|fq|trimmed|val_1|bismark|bt2|hisat2|pe|se|deduplicated|zero|cov|(my)?cpg|cx|report|cytosinereport"
+    r"|merged_cpg_evidence|methylkit|modkit|pileup|bedmethyl|pat))*(\.(bed|bedgraph|bg|txt|tsv|csv|b?gz))*$",
+    re.IGNORECASE,
+)
+_VARIANT_SUFFIXES = re.compile(
+    r"([._-](somatic|snvs?|snps?|indels?|variants|calls|mutations|pass|filt(ered)?|norm|ann(otated)?|vep|snpeff)"
+    r"|\.(mutect2?|strelka2?|vardict|varscan2?|lofreq|freebayes|muse))*(\.(vcf|maf|txt|tsv|csv|xlsx|parquet|b?gz))*$",
+    re.IGNORECASE,
+)
 _PROCESSING_SUFFIXES = re.compile(
     r"([._-](sort(ed)?|(mark|de|m|rm|no)dups?(ed)?|md|merged|recal|bqsr|filt(ered)?|final|aligned|hg\d\d|b37|grch\d\d))+$",
     re.IGNORECASE,
@@ -33,7 +43,7 @@ _LANE_SUFFIX = re.compile(r"([._-]S\d+)?[._-](L\d{1,3}|lane[._-]?\d+)([._-]001)?
 _OTHER_SPECIMEN = re.compile(r"\b(buffy|wbc|pbmc|germline|normal|tumou?r|tissue|ffpe|pre|post|baseline|relapse)\b")
 _FORMAT_FOLDER = re.compile(
     r"(bam|cram|sam|bed|frag(ment)?|align(ment|ed)?|mapped|mapping|reads?|data|raw|track|bigwig|bw|wig|bedgraph"
-    r"|peak|coverage|(read)?count|seg(ment)?|cnr|cns)s?([-_ ]?files)?",
+    r"|peak|coverage|(read)?count|seg(ment)?|cnr|cns|vcf|maf|variant|call)s?([-_ ]?files)?",
     re.IGNORECASE,
 )
 _PLACEHOLDER = re.compile(
@@ -56,6 +66,10 @@ class ReadFile:
     @property
     def stem(self) -> str:
         name = PurePosixPath(self.path).name
+        if self.kind in ("methylation_sites", "pat"):
+            return _METHYLATION_SUFFIXES.sub("", name, count=1) or name
+        if self.kind == "variants":
+            return _VARIANT_SUFFIXES.sub("", name, count=1) or name
         return (_FORMAT_SUFFIXES if self.kind in READ_KINDS else _RESULT_SUFFIXES).sub("", name, count=1) or name
 
     @property

@@ -15,6 +15,7 @@ from lb_assets.workspace.survey.layouts import Layout
 from lb_assets.workspace.survey.read_files import ReadFile, grouped, own_names, sheet_names
 from lb_assets.workspace.survey.reads import distinct_files
 
+_SEVERAL_A_SAMPLE = ("track", "variants")
 _BIN_TESTS = re.compile(r"\.bintest\.cns(\.gz)?$", re.IGNORECASE)
 
 
@@ -109,8 +110,8 @@ def _attach(state: DataState, inventory: Inventory, sample: Sample, by_kind: dic
     """A file that cannot be used fails its sample only if the sample has nothing else."""
     faults: dict[str, str] = {}
     for kind, holdings in by_kind.items():
-        chosen = holdings if kind == "track" else _one_of(inventory, holdings)
-        if len(chosen) > 1 and kind != "track":
+        chosen = holdings if kind in _SEVERAL_A_SAMPLE else _one_of(inventory, holdings)
+        if len(chosen) > 1 and kind not in _SEVERAL_A_SAMPLE:
             fault = (
                 f"{listing(holding.file.path for holding in chosen)} all hold {kind.replace('_', ' ')} of "
                 f"{sample.sample_id}. Keep one, and leave the others out with --exclude."
@@ -145,12 +146,14 @@ def _one_of(inventory: Inventory, holdings: list[Holding]) -> list[Holding]:
 def _parts(inventory: Inventory, name: str) -> tuple[list[str], str]:
     """The samples that a file names, and why it cannot be read, if so."""
     found = inventory.found[name]
-    if found.kind not in ("segments", "marker_counts") or found.damage:
+    if found.kind not in ("segments", "marker_counts", "variants") or found.damage:
         return [], found.damage
     from lb_assets.formats.marker_counts import marker_samples
     from lb_assets.formats.segments import segment_samples
+    from lb_assets.formats.variants import variant_samples
 
+    readers = {"segments": segment_samples, "marker_counts": marker_samples, "variants": variant_samples}
     try:
-        return (segment_samples if found.kind == "segments" else marker_samples)(inventory.paths[name]), ""
+        return readers[found.kind](inventory.paths[name]), ""
     except InputError as error:
         return [], str(error)

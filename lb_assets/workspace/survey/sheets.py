@@ -8,7 +8,7 @@ from pathlib import Path
 from lb_assets.cohort.design import DesignRequest
 from lb_assets.cohort.merged_sheet import MergedSheet, merge_sheets, select_matches
 from lb_assets.cohort.roles import SOURCE_COLUMN, infer_design, placeholder_patients
-from lb_assets.cohort.sample_types import other_materials
+from lb_assets.cohort.sample_types import companion_material, other_materials
 from lb_assets.cohort.sheet import Names, SheetMatch, match_sheet
 from lb_assets.errors import InputError
 from lb_assets.formats.genome import natural_order
@@ -123,12 +123,20 @@ def read_design(
     studied = {sample.sample_id: sample for sample in state.samples if sample.status != "excluded"}
     cells = {name: sample.cells for name, sample in studied.items()} or dict(sheet.cells)
     columns = [column for column in sheet.columns if column != options.label or options.sample_type]
-    others = other_materials(columns, cells, options.sample_type or [])
+    shown_by = other_materials(columns, cells, options.sample_type or [])
+    others = {
+        name: f"its {column} is {cells[name][column]}; --sample-type chooses what is compared"
+        for name, column in shown_by.items()
+    }
     state.warnings += [
         f"{counted(count, 'sample')} left out: {reason}." for reason, count in Counter(others.values()).items()
     ]
     for name, reason in others.items():
-        del cells[name]
+        material = companion_material(cells.pop(name)[shown_by[name]])
+        if name in studied and studied[name].status == "failed":
+            state.warnings.append(f"{name} could not be read. {studied[name].reason}")
+        elif name in studied:
+            studied[name].material = material
         if name in studied:
             studied[name].status, studied[name].reason = "excluded", reason
 

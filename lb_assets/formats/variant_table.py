@@ -1,0 +1,113 @@
+"""MAF files and plain tables of variants. Positions are 1-based, and indels get the VCF's base before them."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from lb_assets.errors import InputError
+from lb_assets.formats.genome import canonical_name
+from lb_assets.formats.table import MISSING, TextTable, read_text_table
+from lb_assets.formats.variant_columns import annotation_roles, is_variant_header, variant_roles
+from lb_assets.formats.variant_rows import (
+    BASES,
+    NOT_A_SMALL_VARIANT,
+    UNKNOWN_ANCHOR,
+    VariantFile,
+    annotation_values,
+    named_build,
+    trim_alleles,
+    variant_frame,
+)
+from lb_assets.formats.variant_table_counts import restated_fraction, table_counts
+from lb_assets.wording import listing
+
+_ALLELE = r"([ACGTN]*|-|\(null\))"
+# chr7:140453136A>T, 7-140453136-A-T, chr7:g.140453136A>T and chr5.fa:112175246-112175246_C_(null)
+_LOCUS = re.compile(rf"(\w+?(?:\.\d+)?)(?:\.fa)?[:_ -](?:g\.)?(\d+)(?:-\d+)?[:_ -]?{_ALLELE}[:_>/-]{_ALLELE}", re.I)
+_NO_BASES = ("", "-", "(NULL)")
+_NOT_PLASMA = re.compile(r"wbc|buffy|pbmc|leu[ck]ocyte|white|germline|normal|tissue|tumou?r|biopsy|ffpe", re.I)
+
+
+def read_variant_table(path: Path) -> VariantFile:
+    table = read_text_table(path)
+    roles = variant_roles(table.columns)
+    if not is_variant_header(table.columns):
+        raise InputError(f"{path.name} lacks a chromosome, position, ref or alt. It has {listing(table.columns, 10)}.")
+    if table.short_rows.keys() == {table.lines[-1]} and len(table.lines) > 1:
+        raise InputError(f"{path.name}, line {table.lines[-1]:,}: the last row is short. The file may be cut short.")
+    found = VariantFile(variant_frame([]), [])
+    if "tissue_caller_vaf" not in roles and (column := restated_fraction(table, roles, "tissue_")):
+        roles["tissue_caller_vaf"] = column
+        found.notes.append(
+            f"{path.name}: {column!r} was read as the allele fraction in tissue, since it equals that of the "
+            "tissue's counts in every row that has both."
+        )
+    counts = {prefix: table_counts(table, roles, prefix) for prefix in ("", "normal_", "tissue_")}
+    cells = {role: table.column(name) for role, name in roles.items()}
+    samples, annotations, rows = _samples(table, cells), annotation_roles(table.columns), []
+    for index, line in enumerate(table.lines):
+        own = {role: column[index] for role, column in cells.items()}
+        try:
+            row = annotation_values({role: own[role] for role in [*annotations, "qual"] if role in own})
+            allele = _allele(own, has_gene="gene" in row)
+        except ValueError as error:
+            raise InputError(f"{path.name}, line {line:,}: {error}.") from error
+        if allele is None:
+            found.skipped[NOT_A_SMALL_VARIANT] += 1
+            continue
+        for prefix, specimen in counts.items():
+            row |= specimen[index].columns(prefix)
+        row |= {role: own[role] for role in ("filter", "patient", "time", "material") if _is_given(own.get(role))}
+        called = row["alt_count"] != 0 and row["vaf"] != 0
+        rows.append(row | allele | {"sample": samples[index], "called": called, "line": line})
+    builds = {named_build(text) for text in {*cells.get("build", ()), roles.get("locus", ""), roles.get("pos", "")}}
+    if len(builds := builds - {None}) > 1:
+        raise InputError(f"{path.name} mixes the genome builds {listing(sorted(map(str, builds)))}.")
+    found.rows, found.genome_build = variant_frame(rows), next(iter(builds), None)
+    found.samples = list(dict.fromkeys(filter(None, samples)))
+    return found
+
+
+def _is_given(cell: str | None) -> bool:
+    return (cell or "").casefold() not in MISSING
+
+
+def _samples(table: TextTable, cells: dict[str, list[str]]) -> list[str | None]:
+    """Without a column of samples, each of a patient's times and materials is one."""
+    role = next((role for role in ("sample", "patient") if role in cells), None)
+    if role is None:
+        return [None] * len(table.rows)
+    if "" in cells[role]:
+        raise InputError(f"{table.name}, line {table.lines[cells[role].index('')]:,}: the variant names no {role}.")
+    parts = [cells[role]]
+    if role == "patient":
+        parts += [cells["time"]] if len(set(cells.get("time", ()))) > 1 else []
+        parts += [[cell * bool(_NOT_PLASMA.search(cell)) for cell in cells["material"]]] if "material" in cells else []
+    return ["_".join(filter(None, names)) for names in zip(*parts, strict=True)]
+
+
+def _allele(cells: dict[str, str], *, has_gene: bool) -> dict[str, Any] | None:
+    """Empty for a variant that is known only by its gene and its name; None for a structural one."""
+    if {"chrom", "pos", "ref", "alt"} <= cells.keys() and _is_given(cells["pos"]):
+        chrom, position, ref, alt = (cells[role] for role in ("chrom", "pos", "ref", "alt"))
+        alt = cells.get("other_alt", alt) if alt == ref else alt
+    elif locus := _LOCUS.fullmatch(cells.get("locus", "")):
+        chrom, position, ref, alt = locus.groups()
+    elif has_gene:
+        return {"protein": cells["locus"]} if _is_given(cells.get("locus")) and "protein" not in cells else {}
+    else:
+        raise ValueError("the variant has neither a position and alleles, nor a gene")
+    digits = re.sub(r"[, \u00a0\u202f](?=\d{3})|\.0$", "", position)
+    if not digits.isdecimal() or not _is_given(chrom):
+        raise ValueError(f"{chrom}:{position} is not an exact position")
+    pos, (ref, alt) = int(digits), ("" if bases in _NO_BASES else bases for bases in (ref.upper(), alt.upper()))
+    if "," in alt:
+        raise ValueError(f"{alt} is several alleles: give each a row of its own")
+    if ref == alt or not BASES.fullmatch(ref + alt):
+        return None
+    if len(ref) == len(alt) == 1 and cells.get("end") == str(pos + 1):  # a BED-like table, which is 0-based
+        pos += 1
+    if not (ref and alt):  # an insertion is placed by the base before it, a deletion by its first base
+        pos, ref, alt = pos - bool(ref), UNKNOWN_ANCHOR + ref, UNKNOWN_ANCHOR + alt
+    chrom = canonical_name(chrom.removesuffix(".0"))
+    return {"chrom": chrom} | dict(zip(("pos", "ref", "alt"), trim_alleles(pos, ref, alt), strict=True))

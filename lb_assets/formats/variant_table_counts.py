@@ -1,0 +1,83 @@
+"""The counts and fractions in a table of variants."""
+
+import re
+
+from lb_assets.errors import InputError
+from lb_assets.formats.table import MISSING, TextTable
+from lb_assets.formats.variant_rows import Counts
+
+_NO_NUMBER = MISSING | {"nd", "n.d.", "not detected", "none"}
+_MIN_ROWS_RESTATED = 5
+_ROUNDING = 0.0051
+
+
+def table_counts(table: TextTable, roles: dict[str, str], prefix: str) -> list[Counts]:
+    """For each row, those of the specimen whose roles start with `prefix`."""
+    names = [roles.get(prefix + role) for role in ("alt_count", "ref_count", "depth")]
+    fraction_name = roles.get(f"{prefix}caller_vaf")
+    columns = [_counts(table, name) for name in names]
+    fractions = _fractions(table, fraction_name, columns[0], columns[2])
+    found = []
+    for line, alt, ref, depth, fraction in zip(table.lines, *columns, fractions, strict=True):
+        used = [names[0], names[1] if depth is None else names[2]]
+        if depth is None and alt is not None and ref is not None:
+            depth = alt + ref
+        if alt is not None and depth is not None and alt > depth:
+            raise InputError(f"{table.name}, line {line:,}: {names[0]} is {alt}, which is more than {names[2]}.")
+        if alt is None or depth is None:
+            used = [fraction_name] if fraction is not None else []
+        found.append(Counts(alt, ref, depth, fraction, ",".join(filter(None, used)) or None))
+    return found
+
+
+def restated_fraction(table: TextTable, roles: dict[str, str], prefix: str) -> str | None:
+    """A column, of whatever name, that gives the same fraction as these counts wherever both are there."""
+    known = {row: counts.vaf for row, counts in enumerate(table_counts(table, roles, prefix)) if counts.vaf}
+    if len(set(known.values())) < _MIN_ROWS_RESTATED:
+        return None
+    for name in (name for name in table.columns if name not in roles.values()):
+        cells = table.column(name)
+        numbers = [_number(cell) for cell in cells]
+        words = {cell.casefold() for number, cell in zip(numbers, cells, strict=True) if number is None}
+        if words <= _NO_NUMBER and all(abs((numbers[row] or -1) - vaf) <= _ROUNDING for row, vaf in known.items()):
+            return name
+    return None
+
+
+def _number(cell: str) -> float | None:
+    text = cell.removesuffix("%").strip().replace(",", ".")
+    return float(text) if re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) else None
+
+
+def _numbers(table: TextTable, name: str, cells: list[str], what: str) -> list[float | None]:
+    numbers = [_number(cell) for cell in cells]
+    for line, cell, number in zip(table.lines, cells, numbers, strict=True):
+        is_wrong = cell.casefold() not in _NO_NUMBER if number is None else what == "count" and number % 1
+        if is_wrong:
+            raise InputError(f"{table.name}, line {line:,}: {cell!r} in column {name!r} is not a {what}.")
+    return numbers
+
+
+def _counts(table: TextTable, name: str | None) -> list[int | None]:
+    if name is None:
+        return [None] * len(table.rows)
+    cells = [re.sub(r"(?<=\d)[, \u00a0\u202f](?=\d{3}\b)", "", cell) for cell in table.column(name)]
+    return [None if number is None else int(number) for number in _numbers(table, name, cells, "count")]
+
+
+def _fractions(
+    table: TextTable, name: str | None, alts: list[int | None], depths: list[int | None]
+) -> list[float | None]:
+    """A column holds percentages if it says so, if a value is above 1, or if the counts show it."""
+    if name is None:
+        return [None] * len(table.rows)
+    cells = table.column(name)
+    numbers = _numbers(table, name, cells, "fraction")
+    ratios = sorted(n * d / a for n, a, d in zip(numbers, alts, depths, strict=True) if n and a and d)
+    is_named = re.search("%|percent|pct", name, re.IGNORECASE) or any(cell.endswith("%") for cell in cells)
+    is_percent = ratios[len(ratios) // 2] > 10 if ratios else is_named or max(filter(None, numbers), default=0) > 1
+    fractions = [number and number / (100 if is_percent else 1) for number in numbers]
+    for line, cell, fraction in zip(table.lines, cells, fractions, strict=True):
+        if fraction and fraction > 1:
+            raise InputError(f"{table.name}, line {line:,}: {cell!r} in column {name!r} is not a fraction.")
+    return fractions

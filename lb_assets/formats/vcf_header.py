@@ -1,0 +1,86 @@
+"""A VCF's header: its samples, which of them is the matched normal, its build and its annotations."""
+
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from gzip import BadGzipFile
+from pathlib import Path
+
+from lb_assets.errors import InputError
+from lb_assets.formats.files import open_decompressed
+from lb_assets.formats.genome import build_from_lengths, canonical_name
+from lb_assets.formats.variant_rows import named_build
+from lb_assets.wording import listing
+
+_NAMES_NORMAL = re.compile(r"(?<![a-z])(normal|wbc|buffy|germline|pbmc)(?![a-z])", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class VcfHeader:
+    """`columns` are all sample columns. `effects` has the subfields of VEP's CSQ and SnpEff's ANN."""
+
+    columns: list[str]
+    normal: str | None
+    genome_build: str | None
+    effects: dict[str, list[str]]
+
+    @property
+    def samples(self) -> list[str]:
+        return [name for name in self.columns if name != self.normal]
+
+
+def vcf_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Those that are not blank, with their numbers."""
+    try:
+        with io.TextIOWrapper(open_decompressed(path), "utf-8-sig", errors="replace") as text:  # type: ignore[type-var]
+            yield from ((number, kept) for number, line in enumerate(text, 1) if (kept := line.strip()))
+    except (EOFError, BadGzipFile, zlib.error) as error:
+        raise InputError(f"{path.name} is truncated or corrupt: it cannot be decompressed.") from error
+
+
+def split_fields(line: str) -> list[str]:
+    return [cell.strip(' "') for cell in line.split("\t")] if "\t" in line else line.split()
+
+
+def read_vcf_header(path: Path) -> VcfHeader:
+    lines, meta = vcf_lines(path), []
+    for _, line in lines:
+        if not line.lstrip('"').startswith("##"):
+            break
+        meta.append(line)
+    else:
+        line = ""
+    if not line.upper().startswith("#CHROM"):
+        raise InputError(f"{path.name} has no #CHROM line before its records.")
+    columns, text = split_fields(line)[9:], "\n".join(meta)
+    if len(set(columns)) < len(columns):
+        raise InputError(f"{path.name} has two sample columns of one name: {listing(columns)}.")
+    contigs = re.findall(r"^##contig=<ID=([^,>]+).*?length=(\d+)", text, re.MULTILINE)
+    build = build_from_lengths({canonical_name(name): int(length) for name, length in contigs})
+    if not contigs:
+        build = named_build(" ".join(re.findall("^##reference=.*", text, re.MULTILINE)))
+    described = re.findall(r"^##INFO=<ID=(CSQ|ANN),.*?(?:Format|annotations): *'?([^\"']+)", text, re.MULTILINE)
+    effects = {key: [name.strip() for name in names.split("|")] for key, names in described}
+    return VcfHeader(columns, _normal_column(path, columns, text, next(lines, (0, ""))[1]), build, effects)
+
+
+def _normal_column(path: Path, columns: list[str], header: str, first_record: str) -> str | None:
+    """By what the header says, or else by name. Never by position: callers disagree on the order."""
+    tumours = re.findall(r"^##tumou?r_sample=(.+)", header, re.MULTILINE)
+    normals = re.findall(r"^##normal_sample=(.+)", header, re.MULTILINE)
+    by_name = [name for name in columns if _NAMES_NORMAL.search(name)]
+    if len(columns) < 2:
+        return None
+    if (absent := [name for name in tumours if name not in columns]) and len(by_name) != 1:
+        raise InputError(f"{path.name} says that its tumour is {absent[0]}, but its samples are {listing(columns)}.")
+    normals += re.findall(r"^##PEDIGREE=<.*Original=([^,>]+)", header, re.MULTILINE)
+    if len(stated := {*normals} & {*columns}) == 1:
+        return stated.pop()
+    if "STATUS=" in first_record:  # VarDict's paired mode
+        tumours += re.findall(r"[\t;]SAMPLE=([^;\t]+)", first_record)
+    if len(columns) == 2 and len(others := [name for name in columns if name not in tumours]) == 1:
+        return others[0]
+    is_plain = len(by_name) == 1 and (len(columns) == 2 or _NAMES_NORMAL.fullmatch(by_name[0]))
+    return by_name[0] if is_plain else None

@@ -1,0 +1,58 @@
+"""Pair each patient's white cells and tumour tissue with their plasma samples."""
+
+from collections import defaultdict
+
+from lb_assets.assays.records import Companion, DataFile
+from lb_assets.formats.kinds import ALIGNMENT_KINDS
+from lb_assets.wording import listing
+from lb_assets.workspace.state import DataState, Sample
+from lb_assets.workspace.survey.inventory import Inventory
+
+
+def account_for_companions(state: DataState, inventory: Inventory) -> None:
+    """Only variants are read from them, so they count as used only where some sample has variants."""
+    if not any(file.kind == "variants" for sample in state.samples for file in sample.files):
+        return
+    paired = {other.sample_id: other for others in paired_samples(state).values() for other in others}
+    for sample in paired.values():
+        role = f"{str(sample.material).replace('_', ' ')} of patient {sample.cells[state.design.patient or '']}"
+        names = [name for name, kind in sample.reads.items() if kind in ALIGNMENT_KINDS]
+        inventory.used |= dict.fromkeys([*names, *(f.name for f in sample.files if f.kind == "variants")], role)
+        sample.reason = f"the {role}: used for the origin of variants, and not compared with plasma"
+    if alone := [sample.sample_id for sample in state.samples if sample.material and sample.sample_id not in paired]:
+        cause = "no plasma sample has the same patient" if state.design.patient else "pass --patient to pair them"
+        state.warnings.append(f"The white cells or tissue of {listing(alone)} were not used: {cause}.")
+
+
+def paired_samples(state: DataState) -> dict[str, list[Sample]]:
+    """For each analysed sample that has any."""
+    column, of_patient = state.design.patient or "", defaultdict(list)
+    for sample in (sample for sample in state.samples if sample.material and column in sample.cells):
+        of_patient[sample.cells[column]].append(sample)
+    return {s.sample_id: of_patient[s.cells[column]] for s in state.usable if s.cells.get(column) in of_patient}
+
+
+def companions(state: DataState) -> dict[str, list[Companion]]:
+    return {
+        name: [
+            Companion(
+                other.sample_id, other.material, [DataFile(state.locate(f.name), f.kind, f.part) for f in other.files]
+            )
+            for other in others
+            if other.material
+        ]
+        for name, others in paired_samples(state).items()
+    }
+
+
+def alignments(state: DataState) -> dict[str, list[DataFile]]:
+    return {
+        sample.sample_id: files
+        for sample in state.samples
+        if sample.status == "ok" or sample.material
+        if (
+            files := [
+                DataFile(state.locate(name), kind) for name, kind in sample.reads.items() if kind in ALIGNMENT_KINDS
+            ]
+        )
+    }
