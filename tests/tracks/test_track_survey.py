@@ -54,8 +54,9 @@ def test_methylation_is_never_coverage(tmp_path):
     write_sheet(tmp_path, list("ABCDE"))
     write_bedgraph(tmp_path / "E.bedGraph", coverage(0, step=1, length=2000))
     state = survey(tmp_path)
-    assert files_by_sample(state) == {"E": ["E.bedGraph"]}
-    assert [file.path[0] for file in state.files if "methylation" in file.reason] == list("ABCD")
+    assert [file.path for file in state.files if file.kind == "track"] == ["E.bedGraph"]
+    assert [recognise(tmp_path / f"{name}.bedGraph").kind for name in "AD"] == ["methylation_sites"] * 2
+    assert all("methylation" in recognise(tmp_path / name).remark for name in ("B.bw", "C.wig"))
 
 
 def test_listed_regions_are_tracks_and_listed_fragments_are_fragments(tmp_path):
