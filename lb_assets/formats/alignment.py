@@ -52,7 +52,10 @@ def read_alignment(
         checksum.update(data)
         on_progress(len(data))
 
-    opened = _open_bam(path, threads, on_read) if kind == "bam" else _decode(path, kind, threads, read_umis)
+    options = ["-@", str(threads - 1)]
+    if kind == "cram":
+        options += ["--input-fmt-option", f"required_fields={_CRAM_FIELDS | _CRAM_TAGS * read_umis}"]
+    opened = open_bam(path, threads, on_read) if kind == "bam" else decode_to_bam(path, options)
     with opened as chunks:
         header, first_records = split_bam_header(chunks, path.name)
         pairer = MatePairer(header, path.name, may_be_sorted=may_be_sorted)
@@ -88,7 +91,7 @@ def require_complete(path: Path, kind: FileKind) -> None:
 
 
 @contextmanager
-def _open_bam(path: Path, threads: int, on_read: bgzf.OnBytes) -> Iterator[Iterator[bytes]]:
+def open_bam(path: Path, threads: int = 1, on_read: bgzf.OnBytes = len) -> Iterator[Iterator[bytes]]:
     with (
         path.open("rb") as stream,
         closing(bgzf.inflate(stream, path.name, threads=threads, on_read=on_read)) as chunks,
@@ -97,11 +100,9 @@ def _open_bam(path: Path, threads: int, on_read: bgzf.OnBytes) -> Iterator[Itera
 
 
 @contextmanager
-def _decode(path: Path, kind: FileKind, threads: int, read_umis: bool) -> Iterator[Iterator[bytes]]:
+def decode_to_bam(path: Path, options: list[str]) -> Iterator[Iterator[bytes]]:
     """Inflated BAM from a pysam child process, which also keeps a crash in htslib away from this one."""
-    arguments = ["-u", "--no-PG", "-@", str(threads - 1)]
-    if kind == "cram":
-        arguments += ["--input-fmt-option", f"required_fields={_CRAM_FIELDS | _CRAM_TAGS * read_umis}"]
+    arguments = ["-u", "--no-PG", *options]
     offline = os.environ | {"REF_PATH": os.devnull, "REF_CACHE": os.devnull}
     reader, writer = os.pipe()
     command = [sys.executable, "-P", "-c", _DECODE_TO_BAM, *arguments, "-o", f"/dev/fd/{writer}", str(path.resolve())]

@@ -39,7 +39,7 @@ WAITING_READ = np.dtype(
 _REVERSE, _FIRST_MATE, _DUPLICATE_OR_UNMAPPED = 0x10, 0x40, 0x404
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _NO_UMI = np.uint64(0)
-_MOLECULE_TAG = int.from_bytes(b"MI", "little")
+MOLECULE_TAG = int.from_bytes(b"MI", "little")
 _UMI_TAGS = tuple(int.from_bytes(tag, "little") for tag in (b"RX", b"UB", b"OX"))
 _TAG_VALUE_BYTES = np.zeros(256, np.int64)
 _TAG_VALUE_BYTES[list(b"AcCsSiIfd")] = 1, 1, 1, 2, 2, 4, 4, 4, 8
@@ -108,24 +108,21 @@ def pair_records(
             offset = end
             continue
 
-        span = _reference_span(data, cigar, operations, bases)
+        span = reference_span(data, cigar, operations, bases)
         if span < 0:
             return BAD_RECORD, offset
         if position >= contig_lengths[contig]:
             return BEYOND_CONTIG, offset
-        name_end = cigar - 1
-        suffix = load_u8(data, name_end - 1)
-        if name_end - name > 2 and load_u8(data, name_end - 2) == _SLASH and _ONE <= suffix <= _TWO:
-            name_end -= 2
+        name_end = without_mate_suffix(data, name, cigar - 1)
         umi = _NO_UMI
         if read_umis:
-            umi_start, umi_end = _find_umi_tag(data, tags, end)
+            umi_start, umi_end = find_umi_tag(data, tags, end)
             if umi_start < 0:
                 return BAD_RECORD, offset
             if umi_start == umi_end:
-                umi_start, umi_end = _find_umi_in_name(data, name, name_end), name_end
+                umi_start, umi_end = find_umi_in_name(data, name, name_end), name_end
             if umi_start < umi_end:
-                umi = _hash(data, umi_start, umi_end)
+                umi = hash_text(data, umi_start, umi_end)
                 tally[WITH_UMI] += 1
         first_operation = load_u32(data, cigar)
         starts_cleanly = first_operation & 15 == 0 and min(first_operation >> 4, bases) >= PROBE_BASES
@@ -150,7 +147,7 @@ def pair_records(
             tally[EMITTED] += 1
             continue
 
-        name_hash = _hash(data, name, name_end)
+        name_hash = hash_text(data, name, name_end)
         outer_end = position + span if flag & _REVERSE else position
         slot = _home_slot(name_hash, slot_mask)
         while waiting[slot].name:
@@ -220,7 +217,7 @@ def _filter_alone(flag: int, paired: bool, placed: bool, same_contig: bool, mate
 
 
 @helper
-def _reference_span(data: Bytes, cigar: int, operations: int, bases: int) -> int:
+def reference_span(data: Bytes, cigar: int, operations: int, bases: int) -> int:
     """Reference bases that a CIGAR covers, or -1 if it contradicts the read."""
     span = consumed = 0
     for index in range(operations):
@@ -243,7 +240,14 @@ def _aligned_bases(data: Bytes, cigar: int, operations: int) -> int:
 
 
 @helper
-def _hash(data: Bytes, start: int, end: int) -> np.uint64:
+def without_mate_suffix(data: Bytes, name: int, end: int) -> int:
+    """Where a read's name ends, less `/1` or `/2`."""
+    has_suffix = end - name > 2 and load_u8(data, end - 2) == _SLASH and _ONE <= load_u8(data, end - 1) <= _TWO
+    return end - 2 if has_suffix else end
+
+
+@helper
+def hash_text(data: Bytes, start: int, end: int) -> np.uint64:
     """A hash that is never 0. At least 8 bytes of the record precede any text that is hashed."""
     state = np.uint64(end - start) * _MIXER
     while start + 8 < end:
@@ -274,7 +278,7 @@ def _vacate(waiting: NDArray[np.void], slot: int) -> None:
 
 
 @helper
-def _find_umi_tag(data: Bytes, offset: int, end: int) -> tuple[int, int]:
+def find_umi_tag(data: Bytes, offset: int, end: int) -> tuple[int, int]:
     """The bounds of the molecule ID or else the UMI: equal if there is none, -1 for damaged tags."""
     found = (0, 0)
     while offset + 4 <= end:
@@ -283,7 +287,7 @@ def _find_umi_tag(data: Bytes, offset: int, end: int) -> tuple[int, int]:
             offset = value
             while offset < end and load_u8(data, offset):
                 offset += 1
-            if tag == _MOLECULE_TAG:
+            if tag == MOLECULE_TAG:
                 return value, offset
             if found[0] == 0 and (tag == _UMI_TAGS[0] or tag == _UMI_TAGS[1] or tag == _UMI_TAGS[2]):
                 found = (value, offset)
@@ -298,7 +302,7 @@ def _find_umi_tag(data: Bytes, offset: int, end: int) -> tuple[int, int]:
 
 
 @helper
-def _find_umi_in_name(data: Bytes, name: int, end: int) -> int:
+def find_umi_in_name(data: Bytes, name: int, end: int) -> int:
     """Where a last field of four or more bases starts, after `:` or `_`. Without one, `end`."""
     start = end
     while start > name and _IS_UMI_LETTER[load_u8(data, start - 1)]:

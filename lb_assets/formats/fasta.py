@@ -1,7 +1,7 @@
 """FASTA, plain or gzipped, read as a stream so that no index is written beside it."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,3 +62,13 @@ def _pack(letters: NDArray[np.uint8], packed: NDArray[np.uint8], gap_edges: NDAr
         gap_edges[edges] = len(letters)
         edges += 1
     return edges
+
+
+def write_contigs(path: Path, contigs: Iterable[tuple[str, PackedContig]], line: int = 60) -> None:
+    step = line * 100_000
+    with path.open("wb") as handle:
+        for name, contig in contigs:
+            handle.write(f">{name}\n".encode())
+            for start in range(0, contig.length, step):
+                letters = contig.letters(start, start + step)
+                handle.write(np.insert(letters, np.arange(line, len(letters), line), ord("\n")).tobytes() + b"\n")

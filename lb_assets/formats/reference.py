@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lb_assets.errors import InputError
-from lb_assets.formats.fasta import fasta_to_twobit, read_fasta
+from lb_assets.formats.fasta import fasta_to_twobit, read_fasta, write_contigs
 from lb_assets.formats.files import atomic_path, digest, file_identity, write_text
 from lb_assets.formats.fragments import Probe
 from lb_assets.formats.genome import analysed_contigs, build_from_lengths, canonical_name
@@ -38,6 +38,15 @@ class Reference:
 
     def contig(self, name: str) -> PackedContig:
         return self._file.contig(self._stored_names[name])
+
+    def as_fasta(self, names: Sequence[str]) -> Path:
+        """A cached FASTA of these contigs under these very names, which htslib needs to decode a CRAM."""
+        path = self._cache / f"{digest(names)}.fa"
+        if not path.exists():
+            known = {name: canonical_name(name) for name in names if canonical_name(name) in self.lengths}
+            with atomic_path(path) as temporary:
+                write_contigs(temporary, ((name, self.contig(canonical)) for name, canonical in known.items()))
+        return path
 
     def mismatch(self, reads: str, cause: str) -> InputError:
         return InputError(f"The reference {self.path.name} does not match {reads}: {cause}.")

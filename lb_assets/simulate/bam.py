@@ -68,7 +68,7 @@ def write_bam(
     bounds = np.searchsorted(fragments.contig, np.arange(len(genome.lengths) + 1))
 
     with path.open("wb") as handle, ThreadPoolExecutor(threads) as pool:
-        handle.write(bgzf_writer.compress(_header(genome.lengths, sample, read_group, mark_duplicates), level))
+        handle.write(bgzf_writer.compress(encode_header(genome.lengths, sample, read_group, mark_duplicates), level))
         for name, rows in zip(genome.lengths, map(slice, bounds, bounds[1:]), strict=True):
             pairs = fragments.select(rows)
             positions = np.column_stack([pairs.start, np.maximum(pairs.end - read_length, pairs.start)])
@@ -78,7 +78,7 @@ def write_bam(
         handle.write(bgzf_writer.END_OF_FILE)
 
 
-def _header(lengths: dict[str, int], sample: str, read_group: str, mark_duplicates: bool) -> bytes:
+def encode_header(lengths: dict[str, int], sample: str, read_group: str, mark_duplicates: bool) -> bytes:
     lines = [
         "@HD\tVN:1.6\tSO:coordinate",
         *(f"@SQ\tSN:{name}\tLN:{length}" for name, length in lengths.items()),
@@ -159,7 +159,12 @@ def _fixed_fields(
         | np.where(is_read1, _READ1, _READ2)
         | _DUPLICATE * (pairs.is_duplicate & mark_duplicates)
     )
-    first, last = cores["position"], cores["position"] + aligned - 1
-    for shift, offset in ((26, 1), (23, 9), (20, 73), (17, 585), (14, 4681)):  # the smallest bin wins
-        cores["bin"] = np.where(first >> shift == last >> shift, offset + (first >> shift), cores["bin"])
+    cores["bin"] = index_bins(cores["position"], aligned)
     return cores
+
+
+def index_bins(first: NDArray, aligned: NDArray | int) -> NDArray:
+    last, bins = first + aligned - 1, np.zeros_like(first)
+    for shift, offset in ((26, 1), (23, 9), (20, 73), (17, 585), (14, 4681)):  # the smallest bin wins
+        bins = np.where(first >> shift == last >> shift, offset + (first >> shift), bins)
+    return bins

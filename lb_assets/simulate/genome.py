@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from lb_assets.formats.fasta import write_contigs
 from lb_assets.formats.twobit import PackedContig, TwoBitFile, write_twobit
 
 _GC_LEVELS = np.linspace(0.35, 0.58, 47)
 _WINDOW = 20_000  # bases drawn at one GC level
-_FASTA_LINE = 60
 
 
 def simulate_genome(path: Path, lengths: Mapping[str, int], *, seed: int) -> None:
@@ -22,15 +22,7 @@ def simulate_genome(path: Path, lengths: Mapping[str, int], *, seed: int) -> Non
 
 def write_fasta(twobit: Path, fasta: Path) -> None:
     genome = TwoBitFile(twobit)
-    step = _FASTA_LINE * 100_000
-    with fasta.open("wb") as handle:
-        for name, length in genome.lengths.items():
-            contig = genome.contig(name)
-            handle.write(f">{name}\n".encode())
-            for start in range(0, length, step):
-                letters = contig.letters(start, start + step)
-                breaks = np.arange(_FASTA_LINE, len(letters), _FASTA_LINE)
-                handle.write(np.insert(letters, breaks, ord("\n")).tobytes() + b"\n")
+    write_contigs(fasta, ((name, genome.contig(name)) for name in genome.lengths))
 
 
 def smooth_noise(positions: NDArray, scale: float, rng: np.random.Generator) -> NDArray[np.float64]:

@@ -1,0 +1,121 @@
+"""Count the molecules that carry each allele of some variants."""
+
+from functools import cache as remembered
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lb_assets.assays.molecules.haplotypes import Haplotypes, Uncountable, find_haplotypes
+from lb_assets.assays.molecules.pileup import VERSION, Alignment, Columns
+from lb_assets.formats.allele_kernel import ALT, BASES, COLUMN, OTHER, REF
+from lb_assets.formats.files import atomic_path, digest, file_identity
+from lb_assets.formats.genome import canonical_name
+from lb_assets.formats.kinds import FileKind
+from lb_assets.formats.reference import Reference
+
+SITE = ["chrom", "pos", "ref", "alt"]
+FLANK = 25
+
+
+def count_alleles(
+    path: Path, kind: FileKind, sites: pl.DataFrame, reference: Reference | None, *, cache: Path | None = None
+) -> pl.DataFrame:
+    """A row for each of `sites` (chrom, pos as in a VCF, ref, alt), in their order. Counts are kept in `cache`.
+
+    Overlapping mates, a UMI family and the two strands of a duplex are one molecule. To the four columns it adds:
+
+    - `ref_count`, `alt_count`, `other_count` and their sum, `depth`. A molecule whose reads disagree is in none.
+      All that follows is null for a site that cannot be counted, and `reason` says why.
+    - `by_support`: those three counts for each of `SUPPORTS`.
+    - `nearby`: molecules by position (the variant's first, and `FLANK` on each side), support and base (`BASES`).
+    - `ref_lengths` and `alt_lengths`: the length of each molecule, where reads are paired.
+    - `repeat`: the bases along which an indel can be moved. Without a reference it is 0.
+
+    A CRAM needs `reference`. With it, reference alleles are checked and indels are found anywhere in a repeat.
+    """
+    sites = sites.select(SITE)
+    if cache is None:
+        return _count(Alignment(path, kind, reference), sites)
+    key = digest(VERSION, file_identity(path), reference and file_identity(reference.path), sites.write_csv())
+    stored = cache / "molecules" / f"{key}.parquet"
+    if not stored.exists():
+        with atomic_path(stored) as temporary:
+            _count(Alignment(path, kind, reference), sites).write_parquet(temporary)
+    return pl.read_parquet(stored)
+
+
+def _count(reads: Alignment, sites: pl.DataFrame) -> pl.DataFrame:
+    found, reasons = _locate(reads, sites)
+    starts = np.array([origin + variant.start for origin, variant in found.values()], np.int64)
+    around = starts[:, None] + np.arange(-FLANK, FLANK + 1)
+    bases, base_rows = np.unique(around, return_inverse=True)
+    columns, places = _columns(list(found.values()), bases)
+    counts, lengths = reads.pile_up(columns)
+    own = places[: len(found)]
+    by_support = counts[own][:, :, [REF, ALT, OTHER]].astype(np.int64)
+    totals = by_support.sum(axis=1)
+    nearby = counts[places[len(found) :][base_rows.reshape(around.shape)]][..., : len(BASES)]
+    reads.check_bases(around[:, 0], nearby.sum(axis=2))
+    growth = np.array([len(variant.alt) - len(variant.ref) for _, variant in found.values()], np.int64)
+    table = pl.DataFrame(
+        {
+            "row": pl.Series(list(found), dtype=pl.UInt32),
+            "ref_count": totals[:, 0],
+            "alt_count": totals[:, 1],
+            "other_count": totals[:, 2],
+            "depth": totals.sum(axis=1),
+            "by_support": as_arrays(by_support),
+            "nearby": as_arrays(nearby),
+            "ref_lengths": _lengths(lengths, own << 1 | REF, 0 * growth),
+            "alt_lengths": _lengths(lengths, own << 1 | ALT, growth),
+            "repeat": pl.Series([variant.repeat for _, variant in found.values()], dtype=pl.Int64),
+        }
+    )
+    listed = sites.with_columns(reason=pl.Series(reasons, dtype=pl.String)).with_row_index("row")
+    return listed.join(table, on="row", how="left", maintain_order="left").drop("row")
+
+
+def _locate(reads: Alignment, sites: pl.DataFrame) -> tuple[dict[int, tuple[int, Haplotypes]], list[str | None]]:
+    """By row, the origin of the contig and the haplotypes of each site that can be counted; and why others cannot."""
+    genome = reads.reference
+    sequence = remembered(lambda name: genome.contig(name) if genome and name in genome.lengths else None)
+    found = {}
+    reasons: list[str | None] = [None] * len(sites)
+    for row, (chrom, pos, ref, alt) in enumerate(sites.iter_rows()):
+        contig = canonical_name(str(chrom))
+        try:
+            if contig not in reads.origins:
+                raise Uncountable(f"the reads were not aligned to {contig}")
+            variant = find_haplotypes(pos, ref or "", alt or "", reads.header.lengths[contig], sequence(contig))
+            found[row] = reads.origins[contig], variant
+        except Uncountable as reason:
+            reasons[row] = str(reason)
+    return found, reasons
+
+
+def _columns(variants: list[tuple[int, Haplotypes]], bases: NDArray[np.int64]) -> tuple[Columns, NDArray[np.int64]]:
+    """With the column of each variant, and then of each base."""
+    loci = np.append(np.zeros(len(variants), np.int64), bases)
+    details = np.zeros(len(loci), COLUMN)
+    alleles: list[int] = []
+    for row, (origin, variant) in enumerate(variants):
+        loci[row] = origin + variant.start - variant.is_indel
+        last = origin + variant.start + len(variant.ref) - 1 + variant.is_indel
+        at = len(alleles)
+        alleles += map(BASES.find, variant.ref + variant.alt)
+        details[row] = last, at, at + len(variant.ref), len(alleles), True
+    order = np.argsort(loci, kind="stable")
+    return Columns(loci[order], details[order], np.array(alleles).astype(np.uint8)), np.argsort(order)
+
+
+def as_arrays(values: NDArray) -> pl.Series:
+    return pl.Series(values.ravel()).reshape(values.shape)
+
+
+def _lengths(packed: NDArray[np.int64], keys: NDArray[np.int64], growth: NDArray[np.int64]) -> pl.Series:
+    """`growth` turns a span on the reference into the length of the molecule."""
+    bounds = zip(np.searchsorted(packed, keys << 11), np.searchsorted(packed, keys + 1 << 11), growth, strict=True)
+    lists = [pl.Series((packed[start:stop] & 2047) + extra, dtype=pl.Int16) for start, stop, extra in bounds]
+    return pl.Series(lists, dtype=pl.List(pl.Int16))

@@ -1,0 +1,128 @@
+"""One pass over an alignment file: its molecules' calls in each of some columns."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lb_assets.assays.molecules import families
+from lb_assets.assays.spans import merge_spans
+from lb_assets.errors import InputError
+from lb_assets.formats import allele_kernel as kernel
+from lb_assets.formats.alignment_header import AlignmentHeader, read_header, split_bam_header
+from lb_assets.formats.alignment_regions import open_regions
+from lb_assets.formats.bam import SortOrderBroken
+from lb_assets.formats.bam_kernel import NEEDS_DATA, OUTPUT_FULL
+from lb_assets.formats.fragments import MAX_FRAGMENT_LENGTH, Probe
+from lb_assets.formats.kinds import FileKind
+from lb_assets.formats.reference import Reference
+
+VERSION = 1  # of cached counts: raise it with any change to what is counted
+_BASES_TO_CHECK = 200
+
+
+class Columns(NamedTuple):
+    """Sorted `loci`, with what `allele_kernel.COLUMN` says of each."""
+
+    loci: NDArray[np.int64]
+    details: NDArray[np.void]
+    alleles: NDArray[np.uint8]
+
+
+class Pileup(NamedTuple):
+    """`counts` are molecules by column, support and call. `lengths` are sorted, as `count_molecules` packs them."""
+
+    counts: NDArray[np.uint32]
+    lengths: NDArray[np.int64]
+
+
+class Alignment:
+    """A BAM, CRAM or SAM file, whose header agrees with the reference."""
+
+    def __init__(self, path: Path, kind: FileKind, reference: Reference | None) -> None:
+        self.path, self.kind, self.reference = path, kind, reference
+        self.header: AlignmentHeader = read_header(path, kind)
+        self.origins = {contig: index << 32 for index, contig in enumerate(self.header.lengths)}
+        if reference:
+            reference.check_header(path.name, self.header.lengths, self.header.md5s)
+
+    def count_bases(self, positions: dict[str, NDArray[np.int64]]) -> NDArray[np.uint32]:
+        """Molecules by position, support and call, in the order given. A contig that the file lacks has none."""
+        absent = len(self.origins) << 32
+        loci = np.concatenate([np.empty(0, np.int64), *(self.origins.get(c, absent) + p for c, p in positions.items())])
+        distinct, rows = np.unique(loci, return_inverse=True)
+        columns = Columns(distinct, np.zeros(len(distinct), kernel.COLUMN), np.empty(0, np.uint8))
+        return self.pile_up(columns).counts[rows]
+
+    def check_bases(self, starts: NDArray[np.int64], counts: NDArray[np.integer]) -> None:
+        """Refuse a reference that the molecules do not resemble. `counts` are by stretch, position and base."""
+        if self.reference is None or np.count_nonzero(counts.any(axis=2)) < _BASES_TO_CHECK:
+            return
+        commonest = np.where(counts.any(axis=2), np.array(list(kernel.BASES))[counts.argmax(axis=2)], "N")
+        contigs = list(self.origins)
+        probes = [
+            Probe(contig=contigs[start >> 32], start=start & 0xFFFFFFFF, bases="".join(bases))
+            for start, bases in zip(starts[:_BASES_TO_CHECK].tolist(), commonest, strict=False)
+        ]
+        self.reference.check_bases(self.path.name, probes)
+
+    def pile_up(self, columns: Columns) -> Pileup:
+        try:
+            return self._pile_up(columns, may_be_sorted=True)
+        except SortOrderBroken:
+            return self._pile_up(columns, may_be_sorted=False)
+
+    def _pile_up(self, columns: Columns, *, may_be_sorted: bool) -> Pileup:
+        counts = np.zeros((len(columns.loci), len(families.SUPPORTS), kernel.OTHER + 1), np.uint32)
+        lengths = [np.empty(0, np.int64)]
+        for reads, calls in self._batches(columns, may_be_sorted):
+            pairs = np.empty(len(reads), families.PAIR)
+            pairs = pairs[: families.join_mates(reads, np.argsort(reads["name"]), pairs)]
+            pairs = pairs.take(np.lexsort((pairs["strand"], pairs["umi"], pairs["ends"])))
+            molecules = families.number_molecules(pairs)
+            order = np.argsort(molecules, kind="stable")
+            lengths.append(
+                families.count_molecules(pairs.take(order), molecules[order], reads, calls, columns.details, counts)
+            )
+        return Pileup(counts, np.sort(np.concatenate(lengths)))
+
+    def _regions(self, loci: NDArray[np.int64]) -> list[tuple[str, int, int]]:
+        regions = []
+        for contig, origin in self.origins.items():
+            own = loci[slice(*np.searchsorted(loci, [origin, origin + (1 << 32)]))] - origin
+            spans = merge_spans(own, own + 1, padding=MAX_FRAGMENT_LENGTH)
+            regions += [(contig, start, end) for start, end in zip(*map(list, spans), strict=True)]
+        return regions
+
+    def _batches(self, columns: Columns, may_be_sorted: bool) -> Iterator[tuple[NDArray[np.void], NDArray[np.uint8]]]:
+        """Reads and their calls, valid until the next batch. No molecule is in two. An unsorted file is one batch."""
+        if not (regions := self._regions(columns.loci)):
+            return
+        reads, calls = np.empty(2 * kernel.BATCH_READS, kernel.READ), np.empty(1 << 22, np.uint8)
+        state = np.zeros(kernel.STATE_SLOTS, np.int64)
+        state[kernel.OUT_OF_ORDER] = not may_be_sorted
+        rest, has_let_go = b"", False
+        with open_regions(self.path, self.kind, self.header, regions, self.reference) as chunks:
+            for chunk in itertools.chain([split_bam_header(chunks, self.path.name)[1]], chunks):
+                data = rest + chunk
+                records, offset, status = np.frombuffer(data, np.uint8), 0, OUTPUT_FULL
+                while status != NEEDS_DATA:
+                    status, offset = kernel.call_records(records, offset, *columns, reads, calls, state)
+                    if status == kernel.BATCH_COMPLETE:
+                        yield reads[: state[kernel.READS]], calls
+                        state[kernel.READS], state[kernel.CALLS], has_let_go = 0, 0, True
+                    elif status == OUTPUT_FULL and state[kernel.READS] == len(reads):
+                        reads = np.concatenate([reads, reads])
+                    elif status == OUTPUT_FULL:
+                        calls = np.concatenate([calls, calls])
+                    elif status != NEEDS_DATA:
+                        raise InputError(f"{self.path.name} is corrupt: a record is malformed.")
+                if has_let_go and state[kernel.OUT_OF_ORDER]:
+                    raise SortOrderBroken
+                rest = data[offset:]
+        if rest:
+            raise InputError(f"{self.path.name} is truncated: it ends inside a record.")
+        yield reads[: state[kernel.READS]], calls

@@ -1,0 +1,57 @@
+"""Whole records, with their bases, of the parts of a BAM, CRAM or SAM file that matter."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lb_assets.errors import InputError
+from lb_assets.formats.alignment import decode_to_bam, open_bam, require_complete
+from lb_assets.formats.alignment_header import AlignmentHeader
+from lb_assets.formats.genome import canonical_name
+from lb_assets.formats.kinds import FileKind
+from lb_assets.formats.reference import Reference
+
+MIN_BYTES_TO_SEEK = 32 << 20  # a smaller BAM is read through before a decoder has started
+_INDEX_ENDINGS = {"bam": (".bai", ".csi"), "cram": (".crai",)}
+
+
+@contextmanager
+def open_regions(
+    path: Path,
+    kind: FileKind,
+    header: AlignmentHeader,
+    regions: Iterable[tuple[str, int, int]],
+    reference: Reference | None,
+) -> Iterator[Iterator[bytes]]:
+    """An inflated BAM stream with every record that touches `regions`. Without an index it has all others too."""
+    require_complete(path, kind)
+    stored = {canonical_name(line.get("SN", "")): line.get("SN", "") for line in header.lines("@SQ")}
+    seeks = _has_current_index(path, kind) and stored.keys() == header.lengths.keys()
+    if kind == "bam" and not (seeks and path.stat().st_size >= MIN_BYTES_TO_SEEK):
+        with open_bam(path) as chunks:
+            yield chunks
+        return
+    options = []
+    if kind == "cram":
+        if reference is None:
+            raise InputError(f"The bases of {path.name} cannot be read without its genome: give --reference.")
+        # The header's MD5 has been checked. Those of slices would fail on ambiguity codes, which 2bit lacks.
+        options += ["-T", str(reference.as_fasta(list(stored.values())))]
+        options += ["--input-fmt-option", "ignore_md5=1", "--input-fmt-option", "decode_md=0"]
+    with tempfile.NamedTemporaryFile("w", suffix=".bed") as bed:
+        if seeks:
+            bed.writelines(f"{stored[contig]}\t{start}\t{end}\n" for contig, start, end in regions)
+            bed.flush()
+            options += ["-M", "-L", bed.name]
+        with decode_to_bam(path, options) as chunks:
+            yield chunks
+
+
+def _has_current_index(path: Path, kind: FileKind) -> bool:
+    """An index that is older than its file may miss reads without a word."""
+    path = path.resolve()
+    endings = _INDEX_ENDINGS.get(kind, ())
+    names = [name for ending in endings for name in (Path(f"{path}{ending}"), path.with_suffix(ending))]
+    times = [index.stat().st_mtime for index in names if index.exists()]
+    return bool(times) and min(times) >= path.stat().st_mtime
