@@ -13,7 +13,7 @@ from lb_assets.workspace.follow_up import FollowUpResult, tool_card
 LifecycleStage = Literal["generated", "pending", "blocked", "actioned"]
 LIFECYCLE: tuple[LifecycleStage, ...] = ("generated", "pending", "blocked", "actioned")
 KEY_SEPARATOR = "--"
-_NOT_COLUMNS = ("detection_limits", "missingness")
+_NOT_COLUMNS = ("detection_limits", "missingness", "ID prefix")
 _ASKS_ABOUT_SAMPLES = ("outlier", "low_depth", "gdna_contamination", "sex_mismatch", "failed_qc", "influential_sample")
 
 

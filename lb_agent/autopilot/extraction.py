@@ -6,10 +6,11 @@ import polars as pl
 
 from lb_agent.autopilot.signals import ResultSignal
 from lb_assets.assays.registry import FEATURE_BOOK
+from lb_assets.cohort.columns import ID_PREFIX
 from lb_assets.cohort.design import Design
 from lb_assets.cohort.effects import FEATURE_FDR, carriers
 from lb_assets.cohort.matrix_info import MatrixInfo
-from lb_assets.wording import in_sentence, listing, p_value, region_title
+from lb_assets.wording import counted, in_sentence, listing, p_value, region_title
 
 Tables = Mapping[str, pl.DataFrame]
 MAX_FEATURES_NAMED = 1000
@@ -84,7 +85,8 @@ def _describe(row: dict, info: MatrixInfo, design: Design, *, with_statistics: b
 
 
 def _ties(tables: Tables) -> Iterator[ResultSignal]:
-    for row in _flagged(tables, "audit_ties"):
+    rows = _flagged(tables, "audit_ties")
+    for row in (row for row in rows if not row["reported_with"]):
         measured = f"(strength {row['strength']:.2f} of 1; p = {p_value(row['p'])})"
         text = {
             "confounder": f"The groups are tied to {row['column']} {measured}, so a difference may be due to that.",
@@ -93,13 +95,20 @@ def _ties(tables: Tables) -> Iterator[ResultSignal]:
                 "It must not be a covariate or a feature."
             ),
         }[row["kind"]]
+        if row["column"] == ID_PREFIX:
+            text = (
+                f"The prefixes of the sample IDs separate the groups {measured}: {row['values']}. If they mark sources "
+                "or dates, a difference between the groups cannot be told from one between those."
+            )
+        if alike := [other["column"] for other in rows if other["reported_with"] == row["column"]]:
+            text += f" It stands for {counted(len(alike), 'more column')} that it varies with: {listing(alike, 4)}."
         key = f"{row['kind']}:{row['column']}"
         yield ResultSignal(
             kind=row["kind"],
             key=key,
             text=text,
             source="tables/audit_ties.tsv",
-            columns=[row["column"]],
+            columns=[row["column"], *alike],
             strength=row["strength"],
         )
 

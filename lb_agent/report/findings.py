@@ -12,6 +12,7 @@ from lb_agent.report.models import model_headline
 from lb_agent.report.outcomes import outcome_headline
 from lb_agent.report.results import Results
 from lb_assets.assays.follow_ups import EXPLORATORY
+from lb_assets.cohort.columns import ID_PREFIX
 from lb_assets.wording import counted, in_sentence, listing
 from lb_assets.workspace.stages.models import given_model
 
@@ -82,7 +83,7 @@ def headline(results: Results) -> str:
     else:
         sentences = ["The groups could not be compared: no feature varies and has enough values."]
     if given_model(results.dataset).exists():
-        sentences = model_headline(results) or sentences  # the scores are what was asked for
+        sentences = [*scored, *_prefix_caveat(results)] if (scored := model_headline(results)) else sentences
     else:
         sentences += [*tumour_headline(results), *outcome_headline(results), *model_headline(results)]
     faults = [signal for signal in results.evaluation.signals if signal.is_finding and signal.kind not in _RESULTS]
@@ -122,7 +123,7 @@ def next_steps(results: Results) -> list[str]:
     steps += results.evaluation.idea.missing if results.evaluation.idea else []
     for kind, (_, advice) in _KINDS.items():
         if advice and (
-            subjects := [name for signal in results.signals(kind) for name in signal.samples or signal.columns]
+            subjects := [name for signal in results.signals(kind) for name in signal.samples or signal.columns[:1]]
         ):
             steps.append(advice.format(listing(dict.fromkeys(subjects))))
     if results.signals("group_effect"):
@@ -166,6 +167,7 @@ def _caveats(results: Results) -> Iterator[str]:
             if found == verdict and (c in tied or verdict in ("inseparable", "does_not_hold"))
         ]:
             yield wording.get(verdict or "", "The groups are tied to {}.").format(listing(columns))
+    yield from _prefix_caveat(results)
     if leaks := [s.columns[0] for s in results.signals("confounder") if s.source == "tables/model_leaks.tsv"]:
         yield f"The label can be predicted from {listing(leaks).replace('_', ' ')} alone."
     fragile = results.concepts("effect_robustness", "does_not_hold") + results.concepts(
@@ -182,6 +184,11 @@ def _caveats(results: Results) -> Iterator[str]:
         yield "Some conclusions change when doubtful samples are set aside."
     elif results.concepts("sample_influence", "more") or results.concepts("count_once", "more"):
         yield "More differences stand out when doubtful samples are set aside."
+
+
+def _prefix_caveat(results: Results) -> Iterator[str]:
+    if any(signal.columns == [ID_PREFIX] for signal in results.signals("confounder")):
+        yield "The ID prefixes separate the groups, which may therefore differ in source or date."
 
 
 def _chains(results: Results) -> Iterator[Chain]:

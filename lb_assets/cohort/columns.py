@@ -10,6 +10,7 @@ from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.units import Units
 
 DEPTH = "depth"
+ID_PREFIX = "ID prefix"
 _MAX_CODED_LEVELS = 5
 
 

@@ -7,14 +7,17 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy import special
 
-from lb_assets.cohort.columns import DEPTH, Variable, unit_variable
+from lb_assets.cohort.audits.id_prefixes import id_prefixes
+from lb_assets.cohort.columns import DEPTH, ID_PREFIX, Variable, unit_variable
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.names import squash
-from lb_assets.cohort.units import comparison_units
+from lb_assets.cohort.units import Units, comparison_units
+from lb_assets.wording import listing
 
 TIE_ALPHA = 0.005  # over all columns together
 MIN_STRENGTH = 0.2
 RESTATES = 0.95
+ALIKE = 0.8  # the rank correlation at which two columns are one confounder
 _TECHNICAL = re.compile(
     r"batch|run|lane|plate|flowcell|site|cent(re|er)|lab(oratory)?$|operator|kit|tube|date|instrument|storage|prep"
 )
@@ -24,20 +27,21 @@ _CLINICAL = re.compile(
 
 
 def audit_ties(cohort: Cohort) -> pl.DataFrame | str:
-    """`strength` is 0 for no tie, and 1 where the column tells every label."""
+    """`strength` is 0 for no tie, and 1 where the column tells every label.
+
+    `reported_with` names a stronger confounder that this one rises and falls with.
+    """
     design, units = cohort.design, comparison_units(cohort)
     if not units.comparable:
         return "it needs two groups to compare"
     columns = dict.fromkeys(column for cells in cohort.sheet.values() for column in cells)
     if any(matrix.depths is not None for matrix in cohort.matrices.values()):
         columns[DEPTH] = None
-    tests = {
-        column: test
-        for column in columns
-        if column not in (design.label, design.patient, design.duration, design.event, design.censored)
-        and (test := _tie(unit_variable(cohort, units, column), units.is_case))
-    }
-    if not tests:
+    outcomes = (design.label, design.patient, design.duration, design.event, design.censored)
+    variables = {column: unit_variable(cohort, units, column) for column in columns if column not in outcomes}
+    tests = {column: test for column, variable in variables.items() if (test := _tie(variable, units.is_case))}
+    by_prefix = _separating_prefixes(cohort, units)
+    if not tests and not by_prefix:
         return "the sheet has no other column that varies"
     nuisances = {design.batch, design.site, design.age, design.sex, DEPTH, *design.covariates}
     rows = []
@@ -48,8 +52,38 @@ def audit_ties(cohort: Cohort) -> pl.DataFrame | str:
         flagged = (p < TIE_ALPHA / len(tests) and strength >= MIN_STRENGTH) or (
             strength == 1 and grouped and column != design.sex
         )
-        rows.append((column, "label_leak" if restates else "confounder", strength, p, flagged))
-    return pl.DataFrame(rows, ["column", "kind", "strength", "p", "flagged"], orient="row")
+        rows.append((column, "label_leak" if restates else "confounder", strength, p, flagged, None))
+    schema = {"column": str, "kind": str, "strength": float, "p": float, "flagged": bool, "values": str}
+    table = pl.DataFrame([*by_prefix, *rows], schema, orient="row")
+    tied = table.filter("flagged", kind="confounder").sort("p", maintain_order=True)["column"]
+    numeric = [variables[c] for c in tied if c in variables and variables[c].levels is None and c != design.age]
+    leaders = pl.col("column").replace_strict(_leaders(numeric), default=None, return_dtype=pl.String)
+    return table.with_columns(reported_with=leaders)
+
+
+def _separating_prefixes(cohort: Cohort, units: Units) -> list[tuple]:
+    """A row for the coarsest prefixes of the IDs that tell the groups apart, if any do."""
+    for variable in id_prefixes(cohort, units):
+        codes, design = variable.numbers.astype(int), cohort.design
+        if (test := _categorical(codes, units.is_case)) and test[0] >= RESTATES and test[1] < TIE_ALPHA:
+            sides = (
+                f"{listing(pl.Series(variable.levels).gather(np.unique(codes[own])).replace('', 'none'), 7)} in {name}"
+                for name, own in ((design.case_name, units.is_case), (design.control_name, ~units.is_case))
+            )
+            return [(ID_PREFIX, "confounder", *test[:2], True, "; ".join(sides))]
+    return []
+
+
+def _leaders(variables: list[Variable]) -> dict[str, str]:
+    """Each variable joins the first earlier one that it is like, as the many read counts of a sequencing run do."""
+    leaders: dict[str, str] = {}
+    for at, variable in enumerate(variables):
+        for earlier in variables[:at]:
+            both = pl.DataFrame({"a": variable.numbers, "b": earlier.numbers}).drop_nans()
+            if len(both) > 2 and abs(both.select(pl.corr("a", "b", method="spearman")).item()) >= ALIKE:
+                leaders[variable.name] = leaders.get(earlier.name, earlier.name)
+                break
+    return leaders
 
 
 def _tie(variable: Variable, is_case: NDArray[np.bool_]) -> tuple[float, float, bool] | None:
