@@ -32,6 +32,7 @@ def _sample_command(name: str, function: str, description: str) -> click.Command
     @click.argument("file", type=EXISTING_FILE)
     @click.option("--out", type=PATH, required=True, help="The folder for summary.json and the tables.")
     @click.option("--cache", type=PATH, help="Where a FASTA is kept in packed form; in LB_HOME by default.")
+    @click.option("--plot", is_flag=True, help="Draw the figures too.")
     @workers_option
     def command(file: Path, out: Path, **options: Any) -> None:
         # The matrices here are tiny, and idle library threads would cost more than they save.
@@ -53,11 +54,9 @@ COMMANDS = [
         "lb_assets.workspace.single_sample:measure_file",
         "Measure one BAM, CRAM, SAM or fragment file, without Dagster.",
     ),
-    click.option("--plot", is_flag=True, help="Draw the genome plot too.")(
-        _sample_command(
-            "cnv",
-            "lb_assets.workspace.single_cnv:measure_copy_number",
-            "Copy number and tumour fraction of one alignment, fragment file or read-count WIG, without Dagster.",
-        )
+    _sample_command(
+        "cnv",
+        "lb_assets.workspace.single_cnv:measure_copy_number",
+        "Copy number and tumour fraction of one alignment, fragment file or read-count WIG, without Dagster.",
     ),
 ]

@@ -25,6 +25,7 @@ def measure_file(
     path: Path,
     out: Path,
     *,
+    plot: bool = False,
     cache: Path | None = None,
     workers: int | None = None,
     on_progress: OnProgress = int,
@@ -39,10 +40,12 @@ def measure_file(
     with staged(out, "fragments") as staging:
         assays = [name for name in FRAGMENT_ASSAYS if FEATURE_BOOK[name].applies({kind}, settings)]
         genome = scan_file(path, kind, staging / STORE_FILE, settings, cache, workers, on_progress, assays=assays)
-        summary, *others = [measure_store(name, staging / STORE_FILE, staging, genome, settings) for name in assays]
-        if settings.sites or settings.tss:
-            spec, given = FEATURE_BOOK["nucleosomes"], AssayInput(settings, cache_folder(cache), {"sample": staging})
-            draw_sample(spec, spec.code("cohort").collect(given), "sample", staging)
+        given, summaries = AssayInput(settings, cache_folder(cache), {"sample": staging}), []
+        for spec in (FEATURE_BOOK[name] for name in assays):
+            summaries.append(measure_store(spec.name, staging / STORE_FILE, staging, genome, settings))
+            if plot:
+                draw_sample(spec, spec.code("cohort").collect(given), "sample", staging)
+        summary, *others = summaries
         for other in others:
             summary.measures.update(other.measures)
             summary.not_assessed |= other.not_assessed

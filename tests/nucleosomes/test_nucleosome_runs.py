@@ -40,7 +40,7 @@ def test_a_cohort_gets_matrices_figures_tracks_and_the_right_finding(tmp_path, r
 def test_one_sample_gets_figures_and_a_rerun_leaves_none_behind(tmp_path, rng):
     reads, out = write_sample(tmp_path / "a.frag.tsv", rng, is_open=True), tmp_path / "out"
     sites = write_sites(tmp_path / "open.bed", [("chr1", at, "+") for at in PLACES[1::2]])
-    assert "not GC-corrected" in lb("fragments", reads, "--out", out, "--sites", sites, "--export", "wps")
+    assert "not GC-corrected" in lb("fragments", reads, "--out", out, "--sites", sites, "--export", "wps", "--plot")
     assert float(read_tsv(out / "site_summary.tsv")[0]["central_coverage"]) < 0.6
     assert (out / "site_profiles_1.png").exists() and (out / "wps.bw").exists()
     lb("fragments", reads, "--out", out)
