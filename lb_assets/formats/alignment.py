@@ -24,7 +24,7 @@ _CRAM_FIELDS, _CRAM_TAGS = 0x1FF, 0x800
 _DECODE_TO_BAM = """
 import sys, pysam
 try:
-    pysam.view(*sys.argv[1:], catch_stdout=False)
+    getattr(pysam, sys.argv[1])(*sys.argv[2:], catch_stdout=False)
 except pysam.SamtoolsError as error:
     sys.exit(str(error.value).partition("stderr=")[2])
 """
@@ -55,7 +55,7 @@ def read_alignment(
     options = ["-@", str(threads - 1)]
     if kind == "cram":
         options += ["--input-fmt-option", f"required_fields={_CRAM_FIELDS | _CRAM_TAGS * read_umis}"]
-    opened = open_bam(path, threads, on_read) if kind == "bam" else decode_to_bam(path, options)
+    opened = open_bam(path, threads, on_read) if kind == "bam" else decode_to_bam([path], options)
     with opened as chunks:
         header, first_records = split_bam_header(chunks, path.name)
         pairer = MatePairer(header, path.name, may_be_sorted=may_be_sorted)
@@ -100,22 +100,27 @@ def open_bam(path: Path, threads: int = 1, on_read: bgzf.OnBytes = len) -> Itera
 
 
 @contextmanager
-def decode_to_bam(path: Path, options: list[str]) -> Iterator[Iterator[bytes]]:
-    """Inflated BAM from a pysam child process, which also keeps a crash in htslib away from this one."""
-    arguments = ["-u", "--no-PG", *options]
+def decode_to_bam(paths: list[Path], options: list[str]) -> Iterator[Iterator[bytes]]:
+    """Inflated BAM from a pysam child process, which also keeps a crash in htslib away from this one.
+
+    Several files are merged.
+    """
+    name = " or ".join(path.name for path in paths)
+    arguments = [*(["merge", "-f", "-O", "bam"] if len(paths) > 1 else ["view"]), "-u", "--no-PG", *options]
     offline = os.environ | {"REF_PATH": os.devnull, "REF_CACHE": os.devnull}
     reader, writer = os.pipe()
-    command = [sys.executable, "-P", "-c", _DECODE_TO_BAM, *arguments, "-o", f"/dev/fd/{writer}", str(path.resolve())]
+    command = [sys.executable, "-P", "-c", _DECODE_TO_BAM, *arguments, "-o", f"/dev/fd/{writer}"]
+    command += [str(path.resolve()) for path in paths]
     with tempfile.TemporaryFile("w+", errors="replace") as log, os.fdopen(reader, "rb") as stream:
         child = subprocess.Popen(command, pass_fds=[writer], stdin=subprocess.DEVNULL, stderr=log, env=offline)
         os.close(writer)
 
         def chunks() -> Iterator[bytes]:
-            yield from bgzf.inflate(stream, path.name)
+            yield from bgzf.inflate(stream, name)
             if child.wait():
                 log.seek(0)
                 cause = log.read(2000).strip().partition("\n")[0] or "the decoder stopped"
-                raise InputError(f"{path.name} is truncated or corrupt: {cause}")
+                raise InputError(f"{name} is truncated or corrupt: {cause}")
 
         try:
             yield chunks()

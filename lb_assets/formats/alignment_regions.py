@@ -18,33 +18,36 @@ _INDEX_ENDINGS = {"bam": (".bai", ".csi"), "cram": (".crai",)}
 
 @contextmanager
 def open_regions(
-    path: Path,
-    kind: FileKind,
+    files: dict[Path, FileKind],
     header: AlignmentHeader,
     regions: Iterable[tuple[str, int, int]],
     reference: Reference | None,
 ) -> Iterator[Iterator[bytes]]:
-    """An inflated BAM stream with every record that touches `regions`. Without an index it has all others too."""
-    require_complete(path, kind)
+    """An inflated BAM stream with every record that touches `regions`. Without an index it has all others too.
+
+    `files` are one sample's lanes, which share `header`.
+    """
+    for path, kind in files.items():
+        require_complete(path, kind)
     stored = {canonical_name(line.get("SN", "")): line.get("SN", "") for line in header.lines("@SQ")}
-    seeks = _has_current_index(path, kind) and stored.keys() == header.lengths.keys()
-    if kind == "bam" and not (seeks and path.stat().st_size >= MIN_BYTES_TO_SEEK):
+    seeks = len(files) == 1 and _has_current_index(path, kind) and stored.keys() == header.lengths.keys()
+    if [*files.values()] == ["bam"] and not (seeks and path.stat().st_size >= MIN_BYTES_TO_SEEK):
         with open_bam(path) as chunks:
             yield chunks
         return
     options = []
-    if kind == "cram":
+    if "cram" in files.values():
         if reference is None:
             raise InputError(f"The bases of {path.name} cannot be read without its genome: give --reference.")
         # The header's MD5 has been checked. Those of slices would fail on ambiguity codes, which 2bit lacks.
-        options += ["-T", str(reference.as_fasta(list(stored.values())))]
+        options += ["--reference", str(reference.as_fasta(list(stored.values())))]
         options += ["--input-fmt-option", "ignore_md5=1", "--input-fmt-option", "decode_md=0"]
     with tempfile.NamedTemporaryFile("w", suffix=".bed") as bed:
         if seeks:
             bed.writelines(f"{stored[contig]}\t{start}\t{end}\n" for contig, start, end in regions)
             bed.flush()
             options += ["-M", "-L", bed.name]
-        with decode_to_bam(path, options) as chunks:
+        with decode_to_bam(list(files), options) as chunks:
             yield chunks
 
 

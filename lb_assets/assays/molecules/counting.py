@@ -1,5 +1,6 @@
 """Count the molecules that carry each allele of some variants."""
 
+from collections.abc import Sequence
 from functools import cache as remembered
 from pathlib import Path
 
@@ -8,9 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lb_assets.assays.molecules.haplotypes import Haplotypes, Uncountable, find_haplotypes
-from lb_assets.assays.molecules.pileup import VERSION, Alignment, Columns
+from lb_assets.assays.molecules.pileup import Alignment, Columns, cache_file
+from lb_assets.assays.records import DataFile
 from lb_assets.formats.allele_kernel import ALT, BASES, COLUMN, OTHER, REF
-from lb_assets.formats.files import atomic_path, digest, file_identity
+from lb_assets.formats.files import atomic_path
 from lb_assets.formats.genome import canonical_name
 from lb_assets.formats.kinds import FileKind
 from lb_assets.formats.reference import Reference
@@ -33,16 +35,23 @@ def count_alleles(
     - `ref_lengths` and `alt_lengths`: the length of each molecule, where reads are paired.
     - `repeat`: the bases along which an indel can be moved. Without a reference it is 0.
 
+    For a sample with several lanes, use `count_in_sample`.
     A CRAM needs `reference`. With it, reference alleles are checked and indels are found anywhere in a repeat.
     """
+    return count_in_sample([DataFile(path, kind)], sites, reference, cache=cache)
+
+
+def count_in_sample(
+    files: Sequence[DataFile], sites: pl.DataFrame, reference: Reference | None, *, cache: Path | None = None
+) -> pl.DataFrame:
+    """`count_alleles` for all lanes of a sample together: a molecule that is in two lanes counts once."""
     sites = sites.select(SITE)
     if cache is None:
-        return _count(Alignment(path, kind, reference), sites)
-    key = digest(VERSION, file_identity(path), reference and file_identity(reference.path), sites.write_csv())
-    stored = cache / "molecules" / f"{key}.parquet"
+        return _count(Alignment(files, reference), sites)
+    stored = cache_file(cache, files, reference, sites.write_csv()).with_suffix(".parquet")
     if not stored.exists():
         with atomic_path(stored) as temporary:
-            _count(Alignment(path, kind, reference), sites).write_parquet(temporary)
+            _count(Alignment(files, reference), sites).write_parquet(temporary)
     return pl.read_parquet(stored)
 
 

@@ -1,7 +1,7 @@
 """One pass over an alignment file: its molecules' calls in each of some columns."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,16 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lb_assets.assays.molecules import families
+from lb_assets.assays.records import DataFile
 from lb_assets.assays.spans import merge_spans
 from lb_assets.errors import InputError
 from lb_assets.formats import allele_kernel as kernel
-from lb_assets.formats.alignment_header import AlignmentHeader, read_header, split_bam_header
+from lb_assets.formats.alignment_header import read_header, split_bam_header
 from lb_assets.formats.alignment_regions import open_regions
 from lb_assets.formats.bam import SortOrderBroken
 from lb_assets.formats.bam_kernel import NEEDS_DATA, OUTPUT_FULL
+from lb_assets.formats.files import digest, file_identity
 from lb_assets.formats.fragments import MAX_FRAGMENT_LENGTH, Probe
-from lb_assets.formats.kinds import FileKind
 from lb_assets.formats.reference import Reference
+from lb_assets.wording import listing
 
 VERSION = 1  # of cached counts: raise it with any change to what is counted
 _BASES_TO_CHECK = 200
@@ -39,18 +41,27 @@ class Pileup(NamedTuple):
     lengths: NDArray[np.int64]
 
 
-class Alignment:
-    """A BAM, CRAM or SAM file, whose header agrees with the reference."""
+def cache_file(cache: Path, files: Sequence[DataFile], reference: Reference | None, *asked: object) -> Path:
+    """Where what was counted in these files is kept, without a suffix."""
+    paths = [file.path for file in files] + ([reference.path] if reference else [])
+    return cache / "molecules" / digest(VERSION, [file_identity(path) for path in paths], *asked)
 
-    def __init__(self, path: Path, kind: FileKind, reference: Reference | None) -> None:
-        self.path, self.kind, self.reference = path, kind, reference
-        self.header: AlignmentHeader = read_header(path, kind)
+
+class Alignment:
+    """One sample's BAM, CRAM or SAM files, whose headers agree with each other and with the reference."""
+
+    def __init__(self, files: Sequence[DataFile], reference: Reference | None) -> None:
+        self.files, self.reference = {file.path: file.kind for file in files}, reference
+        self.name = listing(file.path.name for file in files)
+        self.header, *others = (read_header(file.path, file.kind) for file in files)
+        if any([*other.lengths.items()] != [*self.header.lengths.items()] for other in others):
+            raise InputError(f"{self.name} are of one sample, but their headers list different contigs.")
         self.origins = {contig: index << 32 for index, contig in enumerate(self.header.lengths)}
         if reference:
-            reference.check_header(path.name, self.header.lengths, self.header.md5s)
+            reference.check_header(self.name, self.header.lengths, self.header.md5s)
 
     def count_bases(self, positions: dict[str, NDArray[np.int64]]) -> NDArray[np.uint32]:
-        """Molecules by position, support and call, in the order given. A contig that the file lacks has none."""
+        """Molecules by position, support and call, in the order given. A contig that the files lack has none."""
         absent = len(self.origins) << 32
         loci = np.concatenate([np.empty(0, np.int64), *(self.origins.get(c, absent) + p for c, p in positions.items())])
         distinct, rows = np.unique(loci, return_inverse=True)
@@ -67,7 +78,7 @@ class Alignment:
             Probe(contig=contigs[start >> 32], start=start & 0xFFFFFFFF, bases="".join(bases))
             for start, bases in zip(starts[:_BASES_TO_CHECK].tolist(), commonest, strict=False)
         ]
-        self.reference.check_bases(self.path.name, probes)
+        self.reference.check_bases(self.name, probes)
 
     def pile_up(self, columns: Columns) -> Pileup:
         try:
@@ -105,8 +116,8 @@ class Alignment:
         state = np.zeros(kernel.STATE_SLOTS, np.int64)
         state[kernel.OUT_OF_ORDER] = not may_be_sorted
         rest, has_let_go = b"", False
-        with open_regions(self.path, self.kind, self.header, regions, self.reference) as chunks:
-            for chunk in itertools.chain([split_bam_header(chunks, self.path.name)[1]], chunks):
+        with open_regions(self.files, self.header, regions, self.reference) as chunks:
+            for chunk in itertools.chain([split_bam_header(chunks, self.name)[1]], chunks):
                 data = rest + chunk
                 records, offset, status = np.frombuffer(data, np.uint8), 0, OUTPUT_FULL
                 while status != NEEDS_DATA:
@@ -119,10 +130,10 @@ class Alignment:
                     elif status == OUTPUT_FULL:
                         calls = np.concatenate([calls, calls])
                     elif status != NEEDS_DATA:
-                        raise InputError(f"{self.path.name} is corrupt: a record is malformed.")
+                        raise InputError(f"{self.name} is corrupt: a record is malformed.")
                 if has_let_go and state[kernel.OUT_OF_ORDER]:
                     raise SortOrderBroken
                 rest = data[offset:]
         if rest:
-            raise InputError(f"{self.path.name} is truncated: it ends inside a record.")
+            raise InputError(f"{self.name} is truncated: it ends inside a record.")
         yield reads[: state[kernel.READS]], calls
