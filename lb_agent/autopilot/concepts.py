@@ -111,6 +111,11 @@ def _questions(signal: ResultSignal, everything: list[ResultSignal]) -> Iterator
         yield Question(
             kind="effect_robustness", subject=signal.matrix or "", text=text, parameters={"matrix": signal.matrix}
         )
+        if (signal.matrix or "").startswith("enrichment_"):
+            text = "Is it a difference in how well the libraries were pulled down?"
+            yield Question(
+                kind="pull_down_check", subject=signal.matrix or "", text=text, parameters={"matrix": signal.matrix}
+            )
     elif signal.kind in ("region", "sample_region"):
         yield region_question(signal.features[0], signal.samples)
     elif signal.kind == "confounder" and signal.columns[0] not in _NOT_COLUMNS:

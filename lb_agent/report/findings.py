@@ -170,6 +170,8 @@ def _caveats(results: Results) -> Iterator[str]:
     yield from _prefix_caveat(results)
     if leaks := [s.columns[0] for s in results.signals("confounder") if s.source == "tables/model_leaks.tsv"]:
         yield f"The label can be predicted from {listing(leaks).replace('_', ' ')} alone."
+    if results.concepts("pull_down_check", "does_not_hold") or results.concepts("pull_down_check", "inseparable"):
+        yield "The difference in enrichment may be one in how well the libraries were pulled down."
     fragile = results.concepts("effect_robustness", "does_not_hold") + results.concepts(
         "effect_robustness", "inseparable"
     )

@@ -73,6 +73,15 @@ _SPECS = (
         limits=(EXPLORATORY, "A gene in a broad event need not be what drives it."),
     ),
     FollowUpSpec(
+        kind="pull_down_check",
+        answered_by="lb_assets.assays.enrichment.efficiency:check_pull_down",
+        priority=0.85,
+        task_sequence=("compare the groups in each measure of the pull-down", "hold each fixed in turn"),
+        required_outputs=("measures",),
+        verification_standard="Every measure of the pull-down that varies has the share of the effect that it leaves.",
+        limits=(EXPLORATORY, "A wide change in the mark itself also moves these measures."),
+    ),
+    FollowUpSpec(
         kind="region_detail",
         answered_by="lb_assets.assays.fragmentomics.region:region_detail",
         priority=0.5,

@@ -90,6 +90,7 @@ class AssayInput:
     companions: dict[str, list[Companion]] = field(default_factory=dict)
     alignments: dict[str, list[DataFile]] = field(default_factory=dict)
     genome_build: str | None = None
+    enriched: dict[str, str] = field(default_factory=dict)  # the protocol of each library that was pulled down
 
 
 @dataclass(frozen=True)

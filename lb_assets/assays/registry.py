@@ -2,13 +2,14 @@
 
 from lb_assets.assays.contract import FeatureSpec
 from lb_assets.assays.copy_number.contract import COPY_NUMBER
+from lb_assets.assays.enrichment.contract import ENRICHMENT
 from lb_assets.assays.feature_table.contract import FEATURE_TABLE
 from lb_assets.assays.fragmentomics.contract import FRAGMENTOMICS
 from lb_assets.assays.nucleosomes.contract import NUCLEOSOMES
 from lb_assets.assays.tracks.contract import TRACKS
 
 FEATURE_BOOK: dict[str, FeatureSpec] = {
-    spec.name: spec for spec in (FRAGMENTOMICS, NUCLEOSOMES, COPY_NUMBER, TRACKS, FEATURE_TABLE)
+    spec.name: spec for spec in (FRAGMENTOMICS, NUCLEOSOMES, COPY_NUMBER, TRACKS, ENRICHMENT, FEATURE_TABLE)
 }
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
+from lb_assets.assays.enrichment.protocols import TITLES, WHOLE_GENOME, protocol_named
 from lb_assets.errors import InputError
 
 
@@ -15,9 +16,15 @@ def _as_list(value: Any) -> Any:
     return [part.strip() for item in items for part in str(item).split(",") if part.strip()]
 
 
+def length_range(text: str | None, longest: int) -> tuple[int, int]:
+    """The least and the greatest length of an option such as `160-170`; all lengths if it is not stated."""
+    low, high = map(int, (text or f"1-{longest}").split("-"))
+    return min(low, longest + 1), min(high, longest)
+
+
 AT_SITES = "_at_sites"
 _TRACKS = ("coverage", "wps", "adjusted_wps", "cleavage")
-EXPORTS = (*_TRACKS, "fragments", *(name + AT_SITES for name in _TRACKS))
+EXPORTS = (*_TRACKS, "fragments", "clean_fragments", *(name + AT_SITES for name in _TRACKS))
 
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Paths = Annotated[list[Path], BeforeValidator(_as_list)]
@@ -60,8 +67,32 @@ class AssaySettings(BaseModel):
     solution: Names | None = Field(
         default=None, description="Report another tumour-fraction solution than the first, as SAMPLE=NUMBER."
     )
+    enrichment: str | None = Field(
+        default=None, description="The pull-down of the libraries: cfmedip, medip, mbd, cfchip, 5hmc, or none."
+    )
+    scaling: Literal["library", "background", "spike_in"] | None = Field(
+        default=None, description="What enrichment is scaled by: library, background or spike_in."
+    )
+    scale_factors: str | None = Field(default=None, description="The sheet column to multiply enrichment counts by.")
+    background: Path | None = Field(default=None, description="A BED file of regions that no pull-down enriches.")
+    spike_ins: Names | None = Field(default=None, description="The contigs or rows of spike-ins, as patterns: dm6_*.")
+    fragment_lengths: str | None = Field(
+        default=None, description="The lengths for enrichment and for clean_fragments, as 100-220."
+    )
+    kmer_size: int | None = Field(
+        default=None, ge=1, le=8, description="Encode the sequence that enriched libraries cover as k-mers this long."
+    )
 
-    @field_validator("motif_lengths")
+    @field_validator("enrichment")
+    @classmethod
+    def _is_a_protocol(cls, name: str | None) -> str | None:
+        if name is None or name.lower() == WHOLE_GENOME:
+            return name and WHOLE_GENOME
+        if not (protocol := protocol_named(name)):
+            raise ValueError(f"{name!r} is not one of {', '.join([*TITLES, WHOLE_GENOME])}")
+        return protocol
+
+    @field_validator("motif_lengths", "fragment_lengths")
     @classmethod
     def _is_a_range(cls, text: str | None) -> str | None:
         low, _, high = (part.strip() for part in (text or "").partition("-"))

@@ -55,3 +55,4 @@ class MatrixSource(BaseModel):
     parts: list[TablePart]
     scale: Scale | None = None
     units: str = ""
+    enrichment: str | None = None  # the protocol, for a table that the enrichment assay reads

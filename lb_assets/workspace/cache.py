@@ -11,6 +11,7 @@ from lb_assets.assays.settings import AssaySettings
 from lb_assets.formats.files import digest, file_identity
 from lb_assets.formats.kinds import FileKind
 from lb_assets.workspace.state import DataState, Sample
+from lb_assets.workspace.survey.enrichment import takes
 
 SCAN_VERSION = 2  # raise with any change to what the scan keeps
 STORE_FILE = "fragments.store"
@@ -48,9 +49,9 @@ class SampleTask(BaseModel):
 
 
 def sample_task(state: DataState, sample: Sample) -> SampleTask:
-    settings = state.settings()
+    settings = state.settings(sample)
     reads = [(state.locate(name), kind) for name, kind in sample.reads.items()]
-    specs = [FEATURE_BOOK[name] for name in state.signal_families]
+    specs = [FEATURE_BOOK[name] for name in state.signal_families if takes(state, name, sample)]
     return SampleTask(
         sample_id=sample.sample_id,
         reads=reads,

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from lb_assets.assays.enrichment.protocols import WHOLE_GENOME
 from lb_assets.assays.settings import AssaySettings
 from lb_assets.cohort.design import Design
 from lb_assets.cohort.matrix_info import MatrixSource
@@ -44,6 +45,7 @@ class Sample(BaseModel):
     genome_build: str | None = None
     cells: dict[str, str] = {}
     material: Material | None = None
+    enrichment: str | None = None  # the protocol, if its reads or tracks are of a pull-down
 
     @property
     def kinds(self) -> set[FileKind]:
@@ -89,8 +91,19 @@ class DataState(BaseModel):
     def cache(self) -> Path:
         return cache_folder(Path(self.options["cache"]) if "cache" in self.options else None)
 
-    def settings(self) -> AssaySettings:
-        return AssaySettings.model_validate(self.options | self.resources | {"reference": self.reference})
+    @property
+    def enrichment(self) -> str | None:
+        """The protocol of the first sample or table that has one."""
+        protocols = [sample.enrichment for sample in self.usable] + [source.enrichment for source in self.matrices]
+        return next(filter(None, protocols), None)
+
+    def settings(self, sample: Sample | None = None) -> AssaySettings:
+        """Only the protocol can differ between samples."""
+        protocol = sample.enrichment if sample else self.enrichment
+        if sample and self.options.get("enrichment") == WHOLE_GENOME:
+            protocol = WHOLE_GENOME
+        found = {"reference": self.reference, "enrichment": protocol}
+        return AssaySettings.model_validate(self.options | self.resources | found)
 
     def overview(self) -> dict[str, Any]:
         """Without the lists of samples and files, for the ledger."""

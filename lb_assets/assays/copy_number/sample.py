@@ -7,6 +7,7 @@ import polars as pl
 
 from lb_assets.assays.copy_number.contract import MIN_MAPQ
 from lb_assets.assays.copy_number.sources import COUNTS_FILE, SMALL_BIN
+from lb_assets.assays.enrichment.evidence import why_uneven
 from lb_assets.assays.fragmentomics.kernels import SHORT_LENGTHS
 from lb_assets.assays.fragmentomics.reads import Reads, open_reads
 from lb_assets.assays.records import SampleSummary
@@ -23,6 +24,8 @@ def measure_sample(
     reads = open_reads(store, reference, settings)
     if not reads.covered:
         raise InputError(f"{reads.name} has no fragment on a nuclear chromosome.")
+    if uneven := why_uneven(reads, settings.enrichment):
+        return SampleSummary(genome_build=reads.build, not_assessed={"tumour_fraction": uneven})
     pl.concat(_count_contig(reads, contig) for contig in reads.lengths).write_parquet(folder / COUNTS_FILE)
     notes = ["Copy number is from the off-target reads of a capture panel."] if reads.capture else []
     return SampleSummary(genome_build=reads.build, min_mapq=MIN_MAPQ, notes=notes)

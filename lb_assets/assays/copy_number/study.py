@@ -15,7 +15,8 @@ from lb_assets.assays.copy_number.sources import (
     read_table,
     store_source,
 )
-from lb_assets.assays.records import AssayInput
+from lb_assets.assays.enrichment.protocols import why_withheld
+from lb_assets.assays.records import AssayInput, read_summary
 from lb_assets.errors import InputError
 from lb_assets.wording import listing
 
@@ -69,13 +70,20 @@ def take_in(given: AssayInput) -> Intake:
 
 def _sources(given: AssayInput, intake: Intake) -> dict[str, Source]:
     """Reads come first, then read counts, then copy ratios."""
-    sources = {sample: store_source(sample, folder) for sample, folder in given.sample_folders.items()}
+    sources = {}
+    for sample, folder in given.sample_folders.items():
+        if uneven := read_summary(folder).not_assessed.get("tumour_fraction"):
+            intake.not_assessed[sample] = uneven
+        else:
+            sources[sample] = store_source(sample, folder)
     for sample, files in given.sample_files.items():
         binned = sorted((f for f in files if f.kind in _PREFERENCE), key=lambda file: _PREFERENCE.index(file.kind))
         # CNVkit's `.call.cns` repeats its `.cns`, and has the longer name.
         segments = sorted((f for f in files if f.kind == "segments"), key=lambda file: len(file.path.name))
+        if binned and sample in given.enriched:
+            intake.not_assessed[sample], binned = why_withheld(given.enriched[sample]), []
         try:
-            if binned and sample not in sources:
+            if binned and sample not in given.sample_folders:
                 if len(twins := [file.path.name for file in binned if file.kind == binned[0].kind]) > 1:
                     raise InputError(f"{listing(twins)} are all of this sample. Keep one, or give each a sheet row.")
                 sources[sample] = file_source(binned.pop(0))

@@ -26,7 +26,8 @@ def collect(given: AssayInput) -> AssayOutput:
     matrices: list[Matrix] = []
     notes: list[str] = []
     failures, limits = [], []
-    for source in given.matrices:
+    sources = [source for source in given.matrices if not source.enrichment]
+    for source in sources:
         try:
             block = assemble(source, given.locate)
             if not source.scale:
@@ -50,9 +51,9 @@ def collect(given: AssayInput) -> AssayOutput:
     described = [(m.info.name, m.info.title, len(m.features), len(m.samples), m.info.scale) for m in matrices]
     tables = {
         "feature_tables": pl.DataFrame(described, ["matrix", "source", "features", "samples", "scale"], orient="row"),
-        "table_columns": _column_roles(given.matrices),
+        "table_columns": _column_roles(sources),
     }
-    paths = map(given.locate, dict.fromkeys(part.file for source in given.matrices for part in source.parts))
+    paths = map(given.locate, dict.fromkeys(part.file for source in sources for part in source.parts))
     return AssayOutput(
         measures=_missing_shares(matrices),
         matrices=matrices,

@@ -23,7 +23,7 @@ def collect(given: AssayInput) -> AssayOutput:
         *matrices.length_matrices(folders),
         *matrices.motif_matrices(folders, with_breakpoints),
         *matrices.regional_matrices(folders, corrected=settings.reference is not None),
-        *matrices.interval_matrices(folders),
+        *matrices.interval_matrices(folders, compares_coverage=not given.enriched),
     ]
     for depths in [matrix for matrix in found if matrix.info.name == "arm_depth"]:
         if scores := arm_z_scores(depths, matrices.arm_fragments(folders).values, given):

@@ -27,6 +27,7 @@ FRAGMENTOMICS = FeatureSpec(
         "window_size",
         "breakpoint_size",
         "motif_lengths",
+        "enrichment",
     ),
     depth_measure="fragments",
     measures=(

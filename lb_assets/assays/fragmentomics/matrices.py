@@ -66,11 +66,15 @@ def arm_fragments(folders: Folders) -> Matrix:
     return next(_gather(folders, "arms", pl.col("arm"), [(MatrixInfo(name="fragments", title=""), counts)]))
 
 
-def interval_matrices(folders: Folders) -> Iterator[Matrix]:
+def interval_matrices(folders: Folders, *, compares_coverage: bool) -> Iterator[Matrix]:
+    """The enrichment assay compares the coverage of enriched libraries."""
     deep_enough = pl.when(pl.col("fragments").cast(int) >= MIN_FRAGMENTS)
     median = MatrixInfo(name="interval_median_length", title="Median length by interval", compared=False)
     wanted = [
-        (_compared("interval_coverage", "Coverage by interval", "intervals"), pl.col("per_million")),
+        (
+            _compared("interval_coverage", "Coverage by interval", "intervals", compared=compares_coverage),
+            pl.col("per_million"),
+        ),
         (
             _compared("interval_short_fraction", "Short fraction by interval", "intervals"),
             deep_enough.then("short_fraction"),

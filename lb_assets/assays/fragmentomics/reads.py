@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lb_assets.assays.capture import Capture, find_capture
+from lb_assets.assays.enrichment.protocols import WHOLE_GENOME
 from lb_assets.assays.fragmentomics.contract import DEFAULT_MIN_MAPQ, DEFAULT_MOTIF_MAPQ
-from lb_assets.assays.settings import AssaySettings
+from lb_assets.assays.settings import AssaySettings, length_range
 from lb_assets.assays.spans import NO_SPANS, Spans, merge_spans, read_spans, reads_genome
 from lb_assets.formats.fragment_store import Fragments, FragmentStore
 from lb_assets.formats.fragments import MAX_FRAGMENT_LENGTH
@@ -60,7 +61,6 @@ def open_reads(store: FragmentStore, reference: Reference | None, settings: Assa
     extents = index.extents
     lengths = extents | index.lengths | (reference.lengths if reference else {})
     names = analysed_contigs(extents | index.lengths)
-    low, high = map(int, (settings.motif_lengths or f"1-{MAX_FRAGMENT_LENGTH}").split("-"))
     return Reads(
         store=store,
         reference=reference,
@@ -69,7 +69,7 @@ def open_reads(store: FragmentStore, reference: Reference | None, settings: Assa
         build=reads_genome(index, reference)[1],
         min_mapq=DEFAULT_MIN_MAPQ if stated is None else stated,
         motif_mapq=DEFAULT_MOTIF_MAPQ if stated is None else stated,
-        motif_lengths=(min(low, MAX_FRAGMENT_LENGTH + 1), min(high, MAX_FRAGMENT_LENGTH)),
-        capture=find_capture(store, settings),
+        motif_lengths=length_range(settings.motif_lengths, MAX_FRAGMENT_LENGTH),
+        capture=find_capture(store, settings) if settings.enrichment in (None, WHOLE_GENOME) else None,
         blacklist=read_spans(settings.blacklist, index, reference) if settings.blacklist else {},
     )

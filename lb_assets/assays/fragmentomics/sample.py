@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from lb_assets.assays.contract import Measures
+from lb_assets.assays.enrichment.evidence import why_uneven
 from lb_assets.assays.fragmentomics import accounting, bins, intervals, motifs, ratios, tally
 from lb_assets.assays.fragmentomics.contract import DEFAULT_BREAKPOINT_SIZE, DEFAULT_WINDOW_SIZE, FRAGMENTOMICS
 from lb_assets.assays.fragmentomics.lengths import length_measures
@@ -64,7 +65,12 @@ def measure_sample(
     why_no_gc = "the reference is unknown under every fragment" if reference else _NO_REFERENCE
     results.add({"gc_fraction": tally.gc_fraction(reads)}, why_no_gc)
     add_motifs(reads, results, settings.breakpoint_size or DEFAULT_BREAKPOINT_SIZE)
-    if (windows := add_delfi(reads, results, settings.window_size or DEFAULT_WINDOW_SIZE)) is not None:
+    if uneven := why_uneven(reads, settings.enrichment):
+        results.add(dict.fromkeys(("on_target_fraction", "x_ratio", "y_ratio")), uneven)
+        results.notes.append(
+            f"Short/long ratios and the depths of arms and sex chromosomes were not assessed: {uneven}."
+        )
+    elif (windows := add_delfi(reads, results, settings.window_size or DEFAULT_WINDOW_SIZE)) is not None:
         add_regional_mds(reads, results, windows)
     if settings.intervals:
         add_intervals(reads, results, settings.intervals, fragments)

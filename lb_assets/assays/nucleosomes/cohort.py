@@ -24,7 +24,7 @@ FEATURE_TITLES = dict(
 PROFILE_STEP = 10  # bases that a row of the WPS and orientation matrices stands for
 CLEAVAGE_REACH = 100
 _LEAST_FILLED = 0.5
-_EXPORTS = ("*.bw", "fragments.bed.gz*")
+_EXPORTS = ("*.bw", "*fragments.bed.gz*")
 
 
 class Gathered(NamedTuple):

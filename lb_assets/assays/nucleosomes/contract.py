@@ -17,7 +17,17 @@ NUCLEOSOMES = FeatureSpec(
     accepts=READ_KINDS,
     reads_fragment_store=True,
     checks_settings=True,
-    settings=("reference", "min_mapq", "sites", "tss", "blacklist", "targets", "export"),
+    settings=(
+        "reference",
+        "min_mapq",
+        "sites",
+        "tss",
+        "blacklist",
+        "targets",
+        "export",
+        "fragment_lengths",
+        "enrichment",
+    ),
     needs_one_of=("sites", "tss", "export"),
     depth_measure="fragments",
     measures=(

@@ -14,10 +14,11 @@ from lb_assets.assays.nucleosomes.library import Library
 from lb_assets.assays.nucleosomes.site_lists import SiteLists
 from lb_assets.assays.nucleosomes.smoothing import ADJUSTMENT_REACH, MEDIAN_WINDOW, SMOOTHING_WINDOW, adjust_wps
 from lb_assets.assays.nucleosomes.sweep import near, sweep
-from lb_assets.assays.settings import AT_SITES
+from lb_assets.assays.settings import AT_SITES, AssaySettings, length_range
 from lb_assets.assays.spans import Spans, merge_spans
 from lb_assets.formats.bigwig_writer import Piece, write_bigwig
 from lb_assets.formats.fragment_store import Fragments
+from lb_assets.formats.fragments import MAX_FRAGMENT_LENGTH
 from lb_assets.formats.tabix_writer import write_indexed_bed
 
 SITE_REACH = 2500
@@ -60,19 +61,37 @@ def write_fragments(folder: Path, library: Library, gc_bias: GcBias | None, min_
     """BED6 with MAPQ as the score. With `gc_bias`, a seventh column has the weight."""
 
     def rows(contig: str, fragments: Fragments) -> pl.DataFrame:
-        bed = pl.select(
-            chrom=pl.lit(contig),
-            start=pl.Series(fragments.starts),
-            end=pl.Series(fragments.starts + fragments.lengths),
-            name=pl.lit("."),
-            mapq=pl.Series(fragments.mapqs),
-            strand=pl.Series(["+", "-"]).gather(fragments.minus.view(np.uint8)),
-        )
+        bed = _bed6(contig, fragments)
         return bed.with_columns(weight=pl.Series(gc_bias.weights(contig, fragments)).fill_nan(None)) if gc_bias else bed
 
     least = TRACK_MAPQ if min_mapq is None else min_mapq
     frames = (rows(name, chunk) for name in library.lengths for chunk in library.store.read(name, min_mapq=least))
     write_indexed_bed(folder / "fragments.bed.gz", frames)
+
+
+def write_clean_fragments(folder: Path, library: Library, settings: AssaySettings) -> None:
+    """BED6 of the fragments within the length limits that touch neither the blacklist nor a gap."""
+    low, high = length_range(settings.fragment_lengths, MAX_FRAGMENT_LENGTH)
+
+    def rows(contig: str, fragments: Fragments) -> pl.DataFrame:
+        starts, lengths = fragments.starts, fragments.lengths
+        kept = (lengths >= low) & (lengths <= high) & ~library.unusable[contig].touch(starts, starts + lengths)
+        return _bed6(contig, fragments.select(kept))
+
+    least = TRACK_MAPQ if settings.min_mapq is None else settings.min_mapq
+    frames = (rows(name, chunk) for name in library.lengths for chunk in library.store.read(name, min_mapq=least))
+    write_indexed_bed(folder / "clean_fragments.bed.gz", frames)
+
+
+def _bed6(contig: str, fragments: Fragments) -> pl.DataFrame:
+    return pl.select(
+        chrom=pl.lit(contig),
+        start=pl.Series(fragments.starts),
+        end=pl.Series(fragments.starts + fragments.lengths),
+        name=pl.lit("."),
+        mapq=pl.Series(fragments.mapqs),
+        strand=pl.Series(["+", "-"]).gather(fragments.minus.view(np.uint8)),
+    )
 
 
 def _pieces(library: Library, contig: str, windows: Spans, track: Track) -> Iterator[Piece]:

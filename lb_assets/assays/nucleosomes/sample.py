@@ -7,7 +7,7 @@ import polars as pl
 
 from lb_assets.assays.contract import Measures
 from lb_assets.assays.nucleosomes.contract import NUCLEOSOMES, TRACK_MAPQ
-from lb_assets.assays.nucleosomes.exports import write_fragments, write_track
+from lb_assets.assays.nucleosomes.exports import write_clean_fragments, write_fragments, write_track
 from lb_assets.assays.nucleosomes.gc_weights import MIN_FRAGMENTS, TYPICAL_LENGTH, estimate_gc_bias
 from lb_assets.assays.nucleosomes.library import Library, open_library
 from lb_assets.assays.nucleosomes.promoters import measure_promoters
@@ -65,7 +65,9 @@ def measure_sample(
     notes = _notes(library, lists, tables, reference) if needs_weights else []
     if "fragments" in exports:
         write_fragments(folder, library, gc_bias, settings.min_mapq)
-    tracks = [name for name in exports if name != "fragments"]
+    if "clean_fragments" in exports:
+        write_clean_fragments(folder, library, settings)
+    tracks = [name for name in exports if not name.endswith("fragments")]
     if left_out := [name for name in tracks if not write_track(folder, name, library, lists, settings.min_mapq)]:
         notes.append(f"Short single-end reads have no fragment ends, so {listing(left_out)} could not be exported.")
     missing = (name for name, value in measures.items() if value is None)

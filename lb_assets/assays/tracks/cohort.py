@@ -30,13 +30,7 @@ def collect(given: AssayInput) -> AssayOutput:
     site_files = list(given.settings.files(["sites", "tss"]))
     loci = locus_windows(given.settings.locus) if given.settings.locus else []
     windows = [*site_windows(given.settings), *loci]
-    tracks, faults = _read_tracks(given, windows)
-    genome, refused = settle_genome(tracks, _known_genome(given))
-    members, misfits = sort_into_signals([track for track in tracks if track not in refused])
-    for track, fault in (refused | misfits).items():
-        faults[track.sample].append(fault)
-    if not members:
-        raise InputError("No track can be used. " + " ".join([text for own in faults.values() for text in own][:10]))
+    genome, members, faults = comparable_tracks(given, windows)
     _check_places(site_files, loci, genome, [track for own in members.values() for track in own])
     signals = [measure_signal(name, own, windows, given.settings.bin_size) for name, own in members.items()]
     files = _file_table(signals)
@@ -55,6 +49,20 @@ def collect(given: AssayInput) -> AssayOutput:
         methods=_methods(signals, has_sites=bool(site_files)),
         failed_samples={sample: " ".join(own) for sample, own in faults.items()},
     )
+
+
+def comparable_tracks(
+    given: AssayInput, windows: list[Windows]
+) -> tuple[Genome, dict[str, list[Track]], dict[str, list[str]]]:
+    """The tracks of each signal, with their genome and the faults of each sample."""
+    tracks, faults = _read_tracks(given, windows)
+    genome, refused = settle_genome(tracks, _known_genome(given))
+    members, misfits = sort_into_signals([track for track in tracks if track not in refused])
+    for track, fault in (refused | misfits).items():
+        faults[track.sample].append(fault)
+    if not members:
+        raise InputError("No track can be used. " + " ".join([text for own in faults.values() for text in own][:10]))
+    return genome, members, faults
 
 
 def _read_tracks(given: AssayInput, windows: list[Windows]) -> tuple[list[Track], dict[str, list[str]]]:

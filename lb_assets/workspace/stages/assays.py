@@ -15,6 +15,7 @@ from lb_assets.workspace.stage import Check, CheckOutcome, Outcome, Stage, Stage
 from lb_assets.workspace.stages.inputs import load_state
 from lb_assets.workspace.stages.scans import SAMPLE_SCANS, Scans, require_cached
 from lb_assets.workspace.survey.companions import alignments, companions
+from lb_assets.workspace.survey.enrichment import takes
 
 ARTIFACT_CHECK = Check("contract_is_met", "The assay ran, and every artifact of its contract has rows.")
 _RESERVED_NAMES = {
@@ -46,9 +47,11 @@ def _run_assay(spec: FeatureSpec, run: StageRun) -> Outcome:
     files = {
         sample.sample_id: own
         for sample in state.usable
+        if takes(state, spec.name, sample)
         if (own := [DataFile(state.locate(f.name), f.kind, f.part) for f in sample.files if f.kind in spec.accepts])
     }
-    if spec.name not in state.signal_families or (spec.reads_fragment_store and not tasks and not files):
+    has_tables = "table" in spec.accepts and state.matrices
+    if spec.name not in state.signal_families or (spec.reads_fragment_store and not (tasks or files or has_tables)):
         save_record(run.folder, AssayResult())
         return Outcome(status="absent", checks=_checks(spec, {}, []))
     require_cached(tasks, run.workers)
@@ -65,6 +68,7 @@ def _run_assay(spec: FeatureSpec, run: StageRun) -> Outcome:
         sheet={sample.sample_id: sample.cells for sample in state.usable},
         companions=companions(state),
         alignments=alignments(state),
+        enriched={sample.sample_id: sample.enrichment for sample in state.usable if sample.enrichment},
     )
     try:
         output: AssayOutput = spec.code("cohort").collect(given)

@@ -38,6 +38,7 @@ def fill_cache(tasks: list[SampleTask], workers: int | None) -> tuple[int, dict[
 def _scan(run: StageRun) -> Outcome:
     state = load_state(run.dataset)
     tasks = [sample_task(state, sample) for sample in state.usable if sample.reads]
+    tasks = [task for task in tasks if task.assays]
     scanned, passing_faults = fill_cache(tasks, run.workers)
     failures = {sample.sample_id: sample.reason for sample in state.samples if sample.status == "failed"}
     for task in (task for task in tasks if not task.is_measured):

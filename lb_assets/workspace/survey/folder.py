@@ -16,6 +16,7 @@ from lb_assets.wording import counted, listing
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.state import DataState
 from lb_assets.workspace.survey.companions import account_for_companions, paired_samples
+from lb_assets.workspace.survey.enrichment import assay_names, mark_enriched, without_idle_assays
 from lb_assets.workspace.survey.inventory import Inventory
 from lb_assets.workspace.survey.layouts import SHEET_NAME
 from lb_assets.workspace.survey.matrices import add_matrices
@@ -57,6 +58,7 @@ def survey_folder(folder: Path, options: Options) -> DataState:
         kinds.add("variants")
     assays = _chosen_assays(options) if kinds else []
     state.signal_families = [name for name in assays if FEATURE_BOOK[name].applies(kinds, state.settings())]
+    state.signal_families = without_idle_assays(state)
     if options.locus and "track" not in kinds and not state.blockers:
         state.warnings.append("--locus was not used: it draws from tracks, and no sample has one.")
     state.next_actions = _next_actions(state)
@@ -64,7 +66,8 @@ def survey_folder(folder: Path, options: Options) -> DataState:
 
 
 def _chosen_assays(options: Options) -> list[str]:
-    chosen = [find_name(name, list(FEATURE_BOOK), "--assay", "known assay") for name in options.assay or FEATURE_BOOK]
+    stated = assay_names(options.assay or FEATURE_BOOK)
+    chosen = [find_name(name, list(FEATURE_BOOK), "--assay", "known assay") for name in stated]
     return [name for name in FEATURE_BOOK if name in chosen]
 
 
@@ -110,6 +113,7 @@ def _find_samples(state: DataState, inventory: Inventory, options: Options) -> N
         state.design.case, state.design.control, state.design.classes = [], [], []
         state.design.questions = ["The samples are declared not to be independent. Pass --patient."]
     check_builds(state, reads)
+    mark_enriched(state, options, tables)
     state.warnings += [text for name, text in tables.unused.items() if state.sheet and name in state.sheet.tables]
     for name in (name for name in inventory.of_kind("other") if not state.sheet and _SHEET_FILE.search(name)):
         state.warnings.append(f"{name} was not used as the sheet: {inventory.ignored[name]}.")

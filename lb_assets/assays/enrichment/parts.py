@@ -1,0 +1,84 @@
+"""What one kind of input adds to the assay, and the regions that all kinds share."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lb_assets.assays.contract import Measures
+from lb_assets.assays.records import InputFile
+from lb_assets.assays.spans import Spans, spans_by_contig
+from lb_assets.cohort.matrix import Matrix, MatrixInfo
+from lb_assets.formats.genome import natural_order
+from lb_assets.formats.regions import check_regions, read_regions
+
+_PLACE = pl.format("{}:{}-{}", "chrom", "start", "end")
+REGION_ID = pl.concat_str(_PLACE, pl.col("name").cast(pl.String), separator=" ", ignore_nulls=True)
+BLACKLISTED = "on the blacklist"
+
+
+@dataclass
+class Findings:
+    """The first input that measures a sample keeps the measure. `kmers` are by sample."""
+
+    measures: dict[str, Measures] = field(default_factory=lambda: defaultdict(dict))
+    matrices: list[Matrix] = field(default_factory=list)
+    scaling: list[pl.DataFrame] = field(default_factory=list)
+    left_out: list[pl.DataFrame] = field(default_factory=list)
+    kmers: dict[str, dict[str, float]] = field(default_factory=dict)
+    inputs: list[InputFile] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    methods: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    failed_samples: dict[str, str] = field(default_factory=dict)
+    exports: dict[str, Callable[[Path], object]] = field(default_factory=dict)
+
+    def measure(self, sample: str, measures: Measures) -> None:
+        self.measures[sample] = {k: v for k, v in measures.items() if v is not None} | self.measures[sample]
+
+    def leave_out(self, matrix: str, features: pl.Series, reason: str) -> None:
+        if len(features):
+            self.left_out.append(pl.select(matrix=pl.lit(matrix), feature_id=features, reason=pl.lit(reason)))
+
+
+@dataclass(frozen=True)
+class Places:
+    """The genome that a file of regions must fit. `of` names the data in a message."""
+
+    lengths: Mapping[str, int | None]
+    build: str | None
+    of: str
+
+    def read(self, path: Path) -> pl.DataFrame:
+        """Every distinct row, in the genome's order."""
+        regions = read_regions(path)
+        check_regions(regions, path, self.lengths, self.build, of=self.of)
+        return in_genome_order(regions.select("chrom", "start", "end", "name").unique())
+
+    def blacklist(self, path: Path | None) -> dict[str, Spans]:
+        return spans_by_contig(self.read(path)) if path else {}
+
+
+def in_genome_order(regions: pl.DataFrame) -> pl.DataFrame:
+    contigs = pl.Enum(sorted(regions["chrom"].unique(), key=natural_order))
+    return regions.sort(pl.col("chrom").cast(contigs), "start", "end", "name")
+
+
+def touching(regions: pl.DataFrame, spans: Mapping[str, Spans]) -> NDArray[np.bool_]:
+    found, starts, ends = np.zeros(len(regions), bool), regions["start"].to_numpy(), regions["end"].to_numpy()
+    for contig, own in spans.items():
+        rows = (regions["chrom"] == contig).fill_null(False).to_numpy()
+        found[rows] = own.touch(starts[rows], ends[rows])
+    return found
+
+
+def share_matrix(info: MatrixInfo, shares: Mapping[str, Mapping[str, float]]) -> list[Matrix]:
+    """From the same features of each sample that has any."""
+    if not (columns := {sample: own for sample, own in shares.items() if own}):
+        return []
+    values = np.array([list(own.values()) for own in columns.values()]).T
+    return [Matrix(info, list(next(iter(columns.values()))), list(columns), values)]

@@ -1,0 +1,160 @@
+"""One enriched library: its counts by region, its background, its spike-ins and the sequence that it pulled down."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lb_assets.assays.contract import Measures
+from lb_assets.assays.enrichment import background as even
+from lb_assets.assays.enrichment.contract import TILE
+from lb_assets.assays.enrichment.protocols import NOT_OF_METHYL_CPG
+from lb_assets.assays.enrichment.sequence import Stretches, cpg_content, genome_pieces, kmer_shares
+from lb_assets.assays.fragmentomics import sample as fragmentomics
+from lb_assets.assays.fragmentomics.interval_kernels import count_classes
+from lb_assets.assays.fragmentomics.intervals import read_intervals
+from lb_assets.assays.fragmentomics.reads import Reads, open_reads
+from lb_assets.assays.fragmentomics.tally import check_reference
+from lb_assets.assays.records import InputFile, SampleSummary
+from lb_assets.assays.settings import AssaySettings, length_range
+from lb_assets.assays.spans import NO_SPANS, Spans, read_spans, spans_by_contig
+from lb_assets.errors import InputError
+from lb_assets.formats.fragment_store import Fragments, FragmentStore
+from lb_assets.formats.fragments import MAX_FRAGMENT_LENGTH
+from lb_assets.formats.genome import SEX_CHROMOSOMES
+from lb_assets.formats.reference import Reference
+
+REGIONS_FILE, CPGS_FILE, KMERS_FILE = "regions.parquet", "cpgs.parquet", "kmers.parquet"
+SEQUENCE_FRAGMENTS, BASELINE_BASES = 1_000_000, 50_000_000  # of more, an even sample is taken
+MAX_CPGS = 30
+check_settings = fragmentomics.check_settings
+
+
+@dataclass
+class _Tally:
+    """`windows` are the autosomal counts that show the background. `totals` are of fragments, and of bases."""
+
+    regions: list[pl.DataFrame] = field(default_factory=list)
+    windows: list[NDArray[np.int64]] = field(default_factory=list)
+    stretches: dict[str, Stretches] = field(default_factory=dict)
+    totals: Counter[str] = field(default_factory=Counter)
+
+
+def measure_sample(
+    store: FragmentStore, folder: Path, *, reference: Reference | None, settings: AssaySettings
+) -> SampleSummary:
+    reads, index = open_reads(store, reference, settings), store.index
+    if reference:
+        check_reference(store, reference, reads.covered, reads.name)
+    if settings.fragment_lengths and not index.has_lengths:
+        raise InputError(f"{reads.name} has short single-end reads, which --fragment-lengths cannot choose among.")
+    tally = _count(reads, settings)
+    if not (totals := tally.totals)["kept"]:
+        raise InputError(f"{reads.name} has no fragment that passes MAPQ, the blacklist and the length limits.")
+    windows = np.concatenate([np.empty(0, np.int64), *tally.windows])
+    rate = _background_per_base(tally, windows, settings)
+    expected = pl.col("open_bases") * pl.lit(rate, pl.Float64)
+    pl.concat(tally.regions).with_columns(background=expected).write_parquet(folder / REGIONS_FILE)
+    spike_ins = {
+        contig: sum(len(chunk.starts) for chunk in store.read(contig, min_mapq=reads.min_mapq))
+        for contig in even.spike_in_names(index.extents | index.lengths, settings)
+    }
+    in_background = None if rate is None or not windows.any() else min(rate * even.WINDOW / windows.mean(), 1)
+    measures: Measures = {
+        "library_fragments": totals["kept"],
+        "blacklisted_fraction": totals["blacklisted"] / totals["all"] if settings.blacklist else None,
+        "panel_fraction": totals["in_panel"] / totals["kept"] if settings.intervals else None,
+        "background_fraction": in_background,
+    }
+    measures |= even.spike_in_measures(spike_ins) | _measure_sequence(reads, tally.stretches, settings, folder)
+    inputs = [InputFile(name=source.name, size=source.size, checksum=source.checksum) for source in index.sources]
+    facts = {"genome_build": reads.build, "layout": index.layout, "min_mapq": reads.min_mapq, "inputs": inputs}
+    return SampleSummary.model_validate(measures | facts)
+
+
+def _count(reads: Reads, settings: AssaySettings) -> _Tally:
+    index, tally = reads.store.index, _Tally()
+    panel = read_intervals(settings.intervals, reads).unique(maintain_order=True) if settings.intervals else None
+    in_panel = {} if panel is None else spans_by_contig(panel)
+    quiet = read_spans(settings.background, index, reads.reference) if settings.background else {}
+    step = sum(chunk.fragments for chunk in index.chunks) // SEQUENCE_FRAGMENTS or 1
+    for contig in reads.covered:
+        fragments, totals = _passing(reads, contig, settings, tally.totals), tally.totals
+        midpoints, length = fragments.midpoints, max(reads.lengths[contig], index.extents[contig])
+        regions = _tiles(contig, length) if panel is None else panel.filter(chrom=contig)
+        tally.regions.append(_count_regions(reads, contig, fragments, regions))
+        totals["in_panel"] += int(in_panel.get(contig, NO_SPANS).touch(midpoints, midpoints + 1).sum())
+        chosen = fragments.select(slice(None, None, step))
+        tally.stretches[contig] = Stretches(chosen.starts.copy(), chosen.starts + chosen.lengths)
+        if contig in quiet:
+            totals["quiet"] += int(quiet[contig].touch(midpoints, midpoints + 1).sum())
+            totals["quiet_bases"] += int(_open_bases(reads, contig, quiet[contig]).sum())
+        if contig not in SEX_CHROMOSOMES:
+            counts = np.bincount(midpoints // even.WINDOW)
+            is_open = reads.open_bases(contig, np.arange(len(counts) + 1) * even.WINDOW) == even.WINDOW
+            tally.windows.append(counts[is_open & even.live_windows(counts)])
+    return tally
+
+
+def _passing(reads: Reads, contig: str, settings: AssaySettings, totals: Counter[str]) -> Fragments:
+    low, high = length_range(settings.fragment_lengths, MAX_FRAGMENT_LENGTH)
+    kept = []
+    for chunk in reads.store.read(contig, min_mapq=reads.min_mapq):
+        unlisted = reads.genome_wide(contig, chunk)
+        kept.append(unlisted.select((unlisted.lengths >= low) & (unlisted.lengths <= high)))
+        counts = len(chunk.starts), len(unlisted.starts), len(kept[-1].starts)
+        totals.update(all=counts[0], blacklisted=counts[0] - counts[1], kept=counts[2])
+    return Fragments(*map(np.concatenate, zip(*(vars(chunk).values() for chunk in kept), strict=True)))
+
+
+def _tiles(contig: str, length: int) -> pl.DataFrame:
+    starts = np.arange(0, length, TILE)
+    return pl.DataFrame({"chrom": contig, "start": starts, "end": starts + TILE, "name": None})
+
+
+def _count_regions(reads: Reads, contig: str, fragments: Fragments, regions: pl.DataFrame) -> pl.DataFrame:
+    spans = Spans(regions["start"].to_numpy().copy(), regions["end"].to_numpy().copy())
+    counts, one_class = np.zeros((len(regions), 1), np.int32), np.zeros((1, len(fragments.starts)), np.int32)
+    rows = np.searchsorted(fragments.starts, [spans.starts - MAX_FRAGMENT_LENGTH // 2, spans.ends])
+    count_classes(fragments.midpoints, one_class, *spans, rows, counts)
+    return regions.cast({"name": pl.String}).with_columns(
+        fragments=counts[:, 0], open_bases=_open_bases(reads, contig, spans)
+    )
+
+
+def _open_bases(reads: Reads, contig: str, spans: Spans) -> NDArray[np.int64]:
+    return reads.open_bases(contig, np.column_stack(spans).ravel())[::2]
+
+
+def _background_per_base(tally: _Tally, windows: NDArray[np.int64], settings: AssaySettings) -> float | None:
+    if settings.background:
+        return tally.totals["quiet"] / bases if (bases := tally.totals["quiet_bases"]) else None
+    return even.background_rate(windows) / even.WINDOW if len(windows) else None
+
+
+def _measure_sequence(
+    reads: Reads, fragments: Mapping[str, Stretches], settings: AssaySettings, folder: Path
+) -> Measures:
+    if not (reference := reads.reference):
+        return {}
+    if settings.kmer_size and (shares := kmer_shares(reference, fragments, settings.kmer_size)):
+        pl.DataFrame({"feature": shares.keys(), "share": shares.values()}).write_parquet(folder / KMERS_FILE)
+    if settings.enrichment in NOT_OF_METHYL_CPG:
+        return {}
+    found = cpg_content(reference, fragments)
+    usual = cpg_content(reference, genome_pieces(reads.store.index, reads.covered, BASELINE_BASES))
+    if not found or not usual:
+        return {}
+    measures: Measures = {
+        "cpg_enrichment": found.per_base / usual.per_base,
+        "cpg_observed_expected": found.observed_expected / usual.observed_expected,
+    }
+    if not reads.store.index.has_lengths:
+        return measures
+    by_cpgs = np.bincount(found.each.clip(max=MAX_CPGS), minlength=MAX_CPGS + 1) / len(found.each)
+    pl.DataFrame({"feature": map(str, range(MAX_CPGS + 1)), "share": by_cpgs}).write_parquet(folder / CPGS_FILE)
+    return measures | {"no_cpg_fraction": float(by_cpgs[0])}

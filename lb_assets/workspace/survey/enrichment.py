@@ -1,0 +1,122 @@
+"""Which samples and tables are of enriched libraries, and so go to the enrichment assay in place of others."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import PurePosixPath
+
+from lb_assets.assays.enrichment.protocols import (
+    REGION_NAME,
+    TITLES,
+    UNSPECIFIED,
+    WHOLE_GENOME,
+    protocol_named,
+    protocols_in,
+)
+from lb_assets.cohort.names import squash
+from lb_assets.wording import counted, listing
+from lb_assets.workspace.options import Options
+from lb_assets.workspace.state import DataState, Sample
+from lb_assets.workspace.survey.tables import Tables
+
+_PROTOCOL_COLUMN = re.compile(r"assay|strategy|protocol|method|library|datatype|experiment|enrichment|antibody")
+_REGIONS_TO_JUDGE = 50
+
+
+def assay_names(stated: Iterable[str]) -> list[str]:
+    """`--assay cfmedip` is the enrichment assay."""
+    return [UNSPECIFIED if protocol_named(name) else name for name in stated]
+
+
+def mark_enriched(state: DataState, options: Options, tables: Tables) -> None:
+    """A sample's own row or file name comes first, so that input controls and other assays stay what they are."""
+    if options.enrichment == WHOLE_GENOME:
+        return
+    named = [protocol for name in options.assay or () if (protocol := protocol_named(name))]
+    stated = options.enrichment or min(named, key=UNSPECIFIED.__eq__, default=None)
+    is_only_assay = bool(named) and len(named) == len(options.assay or ())
+    for sample in state.usable:
+        files = [*sample.reads, *(file.name for file in sample.files if file.kind in ("track", "read_counts"))]
+        if files:
+            sample.enrichment = _settle(_in_row(sample) or _in_paths(files), stated, state)
+            if is_only_assay and not (sample.enrichment or sample.tables):
+                sample.status, sample.reason = "excluded", "not an enriched library, by its name or its row"
+    rows = {sample.sample_id: _in_row(sample) for sample in state.usable}
+    first_features = {layout.file: layout.features[:_REGIONS_TO_JUDGE] for layout in tables.data}
+    alone = len(state.matrices) == 1 or is_only_assay
+    for source in state.matrices:
+        file = source.parts[0].file
+        features, own = first_features[file], _in_paths([file])
+        declared = tables.declarations[file].assay if file in tables.declarations else ""
+        if declared and (protocol := protocol_named(declared) or _sole(protocols_in(declared))):
+            source.enrichment = None if protocol == WHOLE_GENOME else protocol
+        elif (
+            (stated and alone) or own or 2 * sum(bool(re.match(REGION_NAME, name)) for name in features) > len(features)
+        ):
+            source.enrichment = _settle(own or _of_all(rows, source.parts[0].sample_of.values()), stated, state)
+    if options.assay and "enrichment" not in assay_names(options.assay):
+        state.matrices = [source.model_copy(update={"enrichment": None}) for source in state.matrices]
+    _say_what_was_inferred(state, stated)
+
+
+def takes(state: DataState, assay: str, sample: Sample) -> bool:
+    """Tracks of enriched libraries are compared once: the tracks assay reads them only to draw sites and loci."""
+    if assay == "enrichment":
+        return bool(sample.enrichment)
+    if assay == "tracks" and sample.enrichment and "enrichment" in state.signal_families:
+        return not state.options.keys().isdisjoint(("sites", "tss", "locus"))
+    return True
+
+
+def without_idle_assays(state: DataState) -> list[str]:
+    """The signal families, less those whose data all went to the enrichment assay."""
+    if "enrichment" not in state.signal_families:
+        return state.signal_families
+    with_depth = {"read_counts", "copy_ratios", "segments"}
+    is_needed = {
+        "feature_table": not all(source.enrichment for source in state.matrices),
+        "tracks": any("track" in sample.kinds and takes(state, "tracks", sample) for sample in state.usable),
+        "copy_number": any((s.reads and not s.enrichment) or s.kinds & with_depth for s in state.usable),
+    }
+    return [name for name in state.signal_families if is_needed.get(name, True)]
+
+
+def _settle(own: str | None, stated: str | None, state: DataState) -> str | None:
+    """The dataset's folder names the protocol only where no option does."""
+    of_folder = _sole(protocols_in(state.folder.name) - {WHOLE_GENOME}) if stated in (None, UNSPECIFIED) else None
+    return None if own == WHOLE_GENOME else own or of_folder or stated
+
+
+def _sole(protocols: set[str]) -> str | None:
+    return next(iter(protocols)) if len(protocols) == 1 else None
+
+
+def _in_row(sample: Sample) -> str | None:
+    return _in_names(cell for column, cell in sample.cells.items() if _PROTOCOL_COLUMN.search(squash(column)))
+
+
+def _of_all(rows: Mapping[str, str | None], samples: Iterable[str]) -> str | None:
+    return _sole({rows[sample] or "" for sample in samples if sample in rows}) or None
+
+
+def _in_paths(paths: list[str]) -> str | None:
+    """The file's name, and then its folders from the inside out. A folder called `input` may hold anything."""
+    parts = (part for path in paths for part in reversed(PurePosixPath(path).parts))
+    return next(filter(None, (_in_names([part]) for part in parts if part.lower() != "input")), None)
+
+
+def _in_names(names: Iterable[str]) -> str | None:
+    """`cfmedip_input` is an input control."""
+    found = {protocol for name in names for protocol in protocols_in(name)}
+    return WHOLE_GENOME if WHOLE_GENOME in found else _sole(found)
+
+
+def _say_what_was_inferred(state: DataState, stated: str | None) -> None:
+    enriched = [sample for sample in state.usable if sample.enrichment]
+    if stated and (others := [s.sample_id for s in state.usable if s.reads and not s.enrichment]):
+        state.warnings.append(f"{listing(others)}: not taken as enriched, by their names or rows in the sheet.")
+    if enriched and not stated:
+        titles = listing(dict.fromkeys(TITLES[sample.enrichment or ""] for sample in enriched))
+        state.warnings.append(
+            f"The data of {counted(len(enriched), 'sample')} were taken as {titles}, by the names of files and folders "
+            f"or by the sheet. If they are not enriched, pass --enrichment {WHOLE_GENOME}."
+        )
