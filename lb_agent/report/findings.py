@@ -11,6 +11,7 @@ from lb_agent.report.copy_number import tumour_headline
 from lb_agent.report.models import model_headline
 from lb_agent.report.outcomes import outcome_headline
 from lb_agent.report.results import Results
+from lb_agent.report.variants import variant_headline
 from lb_assets.assays.follow_ups import EXPLORATORY
 from lb_assets.cohort.columns import ID_PREFIX
 from lb_assets.wording import counted, in_sentence, listing
@@ -22,6 +23,8 @@ _KINDS = {
     "confounder": ("Confounder", "Add samples that break the tie between the groups and {}."),
     "group_effect": ("Group difference", ""),
     "copy_number_event": ("Copy number", ""),
+    "tumour_variant": ("Tumour variants", ""),
+    "clonal_haematopoiesis": ("Clonal haematopoiesis", ""),
     "class_effect": ("Difference between classes", ""),
     "survival_association": ("Survival", "Test the association with survival in new patients."),
     "cohort_shift": (
@@ -43,7 +46,15 @@ _KINDS = {
     "sample_region": ("A region stands out", ""),
     "failed_qc": ("Failed QC", ""),
 }
-_RESULTS = ("goal", "group_effect", "copy_number_event", "class_effect", "survival_association", "no_effect")
+_RESULTS: tuple[str, ...] = (
+    "goal",
+    "group_effect",
+    "copy_number_event",
+    "class_effect",
+    "survival_association",
+    "no_effect",
+)
+_RESULTS += ("tumour_variant", "clonal_haematopoiesis")
 _VERDICTS = {
     "holds": ("It holds.", "good"),
     "unchanged": ("The conclusions hold.", "good"),
@@ -85,7 +96,12 @@ def headline(results: Results) -> str:
     if given_model(results.dataset).exists():
         sentences = [*scored, *_prefix_caveat(results)] if (scored := model_headline(results)) else sentences
     else:
-        sentences += [*tumour_headline(results), *outcome_headline(results), *model_headline(results)]
+        sentences += [
+            *tumour_headline(results),
+            *variant_headline(results),
+            *outcome_headline(results),
+            *model_headline(results),
+        ]
     faults = [signal for signal in results.evaluation.signals if signal.is_finding and signal.kind not in _RESULTS]
     if doubtful := list(dict.fromkeys(sample for signal in faults for sample in signal.samples)):
         sentences.append(f"Take a second look at {'sample' if len(doubtful) == 1 else 'samples'} {listing(doubtful)}.")

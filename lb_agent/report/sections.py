@@ -7,6 +7,7 @@ import polars as pl
 from lb_agent.report.blocks import Block, Bullets, Heading, Paragraph, Picture, Table
 from lb_agent.report.copy_number import tumour_table
 from lb_agent.report.results import Results
+from lb_agent.report.variants import variant_table
 from lb_assets.assays.contract import Measure
 from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.wording import counted, in_sentence, listing, p_value
@@ -94,6 +95,8 @@ def assay_sections(results: Results) -> Iterator[Block]:
         yield from map(Paragraph, results.assays[spec.name].notes)
         if spec.name == "copy_number":
             yield from tumour_table(results)
+        if spec.name == "variants":
+            yield from variant_table(results)
         yield from _pictures(results, spec.name)
 
 

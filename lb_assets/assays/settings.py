@@ -82,6 +82,15 @@ class AssaySettings(BaseModel):
     kmer_size: int | None = Field(
         default=None, ge=1, le=8, description="Encode the sequence that enriched libraries cover as k-mers this long."
     )
+    min_qual: float | None = Field(default=None, description="Mark variants with a lower QUAL.")
+    min_vaf: float | None = Field(default=None, ge=0, le=1, description="Mark variants under this fraction, as 0.005.")
+    ch_genes: Names | None = Field(default=None, description="The genes of clonal haematopoiesis; 15 by default.")
+    variant_filters: Annotated[list[Literal["ch_genes", "matched_normal"]], BeforeValidator(_as_list)] | None = Field(
+        default=None, description="Also mark variants in those genes, or of the white cells: ch_genes, matched_normal."
+    )
+    error_rate: float | None = Field(
+        default=None, gt=0, le=0.1, description="The chance of a given wrong base, for variants; 0.0001 by default."
+    )
 
     @field_validator("enrichment")
     @classmethod

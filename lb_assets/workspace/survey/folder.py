@@ -26,6 +26,7 @@ from lb_assets.workspace.survey.resources import find_resources
 from lb_assets.workspace.survey.sample_files import add_sample_files, find_holdings, holding_names, without_unlisted
 from lb_assets.workspace.survey.sheets import find_sheets, join_sheets, read_design
 from lb_assets.workspace.survey.tables import Tables, find_tables, sheet_sources
+from lb_assets.workspace.survey.variant_cells import add_variant_cells
 
 _SHEET_FILE = re.compile(rf"({SHEET_NAME.pattern}).*\.(csv|tsv|xlsx?)$", re.IGNORECASE)
 
@@ -107,6 +108,7 @@ def _find_samples(state: DataState, inventory: Inventory, options: Options) -> N
     if FEATURE_ID in sample_of.values():
         raise InputError(f"A sample cannot be named {FEATURE_ID}.")
     sheet = join_sheets(state, inventory, sheets, sample_of)
+    add_variant_cells(state, inventory, sheet)
     exclude = [rule for rule in options.exclude or [] if rule not in inventory.matched_exclusions]
     read_design(state, sheet, options, exclude, sheet_is_stated=bool(stated_sheet))
     if not state.design.patient and any(d.independent_samples is False for d in tables.declarations.values()):

@@ -1,0 +1,1 @@
+"""Small variants in plasma: their fractions, their origin and their course."""

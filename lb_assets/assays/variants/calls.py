@@ -1,0 +1,111 @@
+"""What the files say of each sample: one row for each variant."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from lb_assets.assays.records import AssayInput, DataFile
+from lb_assets.assays.variants.marks import mark_calls
+from lb_assets.assays.variants.normalise import normalise_variants
+from lb_assets.cohort.builds import off_build
+from lb_assets.errors import InputError
+from lb_assets.formats.genome import build_from_lengths
+from lb_assets.formats.reference import Reference
+from lb_assets.formats.variant_rows import VariantFile, variant_frame
+from lb_assets.formats.variants import read_variant_file, rows_of
+from lb_assets.wording import counted, listing
+
+
+@dataclass
+class Calls:
+    """`rows` are of plasma and of companions. `files` account for each file; `failed` has a reason for each sample."""
+
+    rows: pl.DataFrame
+    samples: list[str] = field(default_factory=list)
+    files: list[dict[str, object]] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    genome_build: str | None = None
+
+
+def read_calls(given: AssayInput, reference: Reference | None) -> Calls:
+    others = {other.sample_id: other.files for own in given.companions.values() for other in own}
+    files = {
+        sample: own
+        for sample, held in (given.sample_files | others).items()
+        if (own := [file for file in held if file.kind == "variants"])
+    }
+    read, faults = _read_files(files, reference, given.genome_build)
+    calls = Calls(normalise_variants(variant_frame([]), None, ""))
+    frames = [calls.rows.with_columns(sample_id=pl.lit(""), file=pl.lit(""))]
+    for sample, own in files.items():
+        # A sample is never measured from its substitutions alone, when its indels cannot be read.
+        if fault := " ".join(faults[file.path] for file in own if file.path in faults):
+            calls.failed[sample] = fault
+            continue
+        calls.samples.append(sample)
+        for file in own:
+            rows = rows_of(read[file.path], file.part, file.path)
+            frames.append(rows.with_columns(sample_id=pl.lit(sample), file=pl.lit(file.path.name)))
+    listed = mark_calls(pl.concat(frames, rechunk=True), given.settings)
+    best_first = listed.with_row_index().sort(
+        ~pl.col("called"), pl.col("marks").is_not_null(), -pl.col("depth"), nulls_last=True, maintain_order=True
+    )
+    calls.rows = best_first.unique(["sample_id", "variant"], keep="first").sort("index").drop("index")
+    calls.files = [_account(path, found) for path, found in read.items()]
+    calls.notes = _notes(read, repeats=len(listed) - len(calls.rows))
+    calls.genome_build = next((f.genome_build for p, f in read.items() if f.genome_build and p not in faults), None)
+    return calls
+
+
+def _read_files(
+    files: dict[str, list[DataFile]], reference: Reference | None, build: str | None
+) -> tuple[dict[Path, VariantFile], dict[Path, str]]:
+    """Each file once, normalised; and why some cannot be used."""
+    read, faults = {}, {}
+    for path in dict.fromkeys(file.path for own in files.values() for file in own):
+        try:
+            found = read_variant_file(path)
+            found.rows = normalise_variants(found.rows, reference, path.name)
+            read[path] = found
+        except InputError as error:
+            faults[path] = str(error)
+    builds = {str(path): found.genome_build for path, found in read.items() if found.genome_build}
+    if build := (build_from_lengths(reference.lengths) if reference else build):
+        other = "the reference is" if reference else "the reads are"
+        wrong = {name: f"{Path(name).name} is on {own}, but {other} on {build}." for name, own in builds.items()}
+        wrong = {name: text for name, text in wrong.items() if builds[name] != build}
+    else:
+        wrong = off_build(builds, {name: Path(name).name for name in builds})
+    return read, faults | {Path(name): text for name, text in wrong.items()}
+
+
+def _account(path: Path, found: VariantFile) -> dict[str, object]:
+    return {
+        "file": path.name,
+        "genome_build": found.genome_build or "unknown",
+        "rows": len(found.rows),
+        "rows_without_fraction": found.rows["fields"].null_count(),
+        "counts_from": "; ".join(found.rows["fields"].drop_nulls().unique().sort()),
+        "skipped": "; ".join(f"{count:,} {reason}" for reason, count in found.skipped.items()),
+    }
+
+
+def _notes(read: dict[Path, VariantFile], *, repeats: int) -> list[str]:
+    about = defaultdict(list)
+    for path, found in read.items():
+        called = found.rows.filter("called")
+        if len(called) and not called["fields"].count():
+            about["no allele counts or fractions in a form that is known, so fractions are not assessed"].append(path)
+        elif len(called) and not called["alt_count"].count():
+            about["fractions without counts, which were taken as given"].append(path)
+        if called["chrom"].null_count():
+            about["some variants have no position, and go by their gene and protein change"].append(path)
+        if found.skipped:
+            about["some records are not small variants; tables/variant_files.tsv counts them"].append(path)
+    notes = [f"{listing(path.name for path in paths)}: {text}." for text, paths in about.items()]
+    if repeats:
+        notes.append(f"{counted(repeats, 'row')} repeated a sample's variant. The deepest call that passes was kept.")
+    return notes + [note for found in read.values() for note in found.notes]

@@ -1,0 +1,126 @@
+"""The variants of a cohort: measures, tables and matrices."""
+
+import polars as pl
+
+from lb_assets.assays.contract import Measures
+from lb_assets.assays.records import AssayInput, AssayOutput
+from lb_assets.assays.variants.contract import BLOOD, DEFAULT_ERROR_RATE, OF_HOST, OF_TUMOUR, VARIANTS
+from lb_assets.assays.variants.limits import MIN_MOLECULES
+from lb_assets.assays.variants.matrices import variant_matrices
+from lb_assets.assays.variants.normalise import SITE
+from lb_assets.assays.variants.origin import MAX_BLOOD_RATIO
+from lb_assets.assays.variants.patients import ANNOTATIONS
+from lb_assets.assays.variants.same_person import identity_notes
+from lb_assets.assays.variants.tracing import Traced, trace_variants
+from lb_assets.errors import InputError
+from lb_assets.formats.variant_rows import UNKNOWN_ANCHOR
+from lb_assets.wording import counted, listing
+
+IS_FOUND = (pl.col("call") == "detected") & pl.col("marks").is_null()
+IS_SOMATIC = IS_FOUND & ~pl.col("origin").is_in(OF_HOST)
+_COLUMNS = (
+    "sample_id", *SITE, "alt_count", "depth", "vaf", "origin", "origin_reason", "call", "marks", "patient", "variant",
+    *ANNOTATIONS[:3], "possible_ch", "possible_germline", "ref_count", "vaf_high", "detection_limit", "error_rate",
+    "^molecule_.*$", "^wbc_.*$", "^tissue_.*$", "called", "caller_vaf", "fields", "filter", "qual", *ANNOTATIONS[3:],
+    "context", "file", "line",
+)  # fmt: skip
+
+
+def collect(given: AssayInput) -> AssayOutput:
+    traced = trace_variants(given)
+    calls, draws = traced.calls, traced.draws
+    plasma = given.sheet | given.sample_files
+    samples = [sample for sample in plasma if sample in {*calls.samples, *traced.counted} - calls.failed.keys()]
+    faults = list(dict.fromkeys(calls.failed.values()))
+    if not samples and faults:
+        raise InputError(" ".join(faults[:3]))
+    draws = draws.filter(pl.col("sample_id").is_in(samples))
+    tables = {
+        "variants": _readable(draws.select(_COLUMNS)),
+        "patient_variants": _readable(
+            traced.patients.with_columns(pl.col("called_in").list.join(",").replace("", None))
+        ),
+        "variant_files": pl.DataFrame(calls.files),
+    }
+    tables |= traced.identity.tables if traced.identity else {}
+    return AssayOutput(
+        measures=_measures(draws, samples),
+        matrices=variant_matrices(draws.filter(IS_SOMATIC), samples) if samples else [],
+        inputs=[],
+        tables=tables,
+        notes=_notes(given, traced),
+        methods=_methods(given, traced),
+        failures=faults,
+        failed_samples=calls.failed,
+        genome_build=calls.genome_build,
+    )
+
+
+def _readable(table: pl.DataFrame) -> pl.DataFrame:
+    """An unknown base before an A would spell NA, which R and pandas read as missing."""
+    is_unknown = pl.all_horizontal(pl.col("ref", "alt").str.starts_with(UNKNOWN_ANCHOR))
+    return table.with_columns(
+        pl.when(is_unknown).then(UNKNOWN_ANCHOR.lower() + pl.col(name).str.slice(1)).otherwise(name).alias(name)
+        for name in ("ref", "alt")
+    )
+
+
+def _measures(draws: pl.DataFrame, samples: list[str]) -> dict[str, Measures]:
+    is_tumour, passes = pl.col("origin").is_in(OF_TUMOUR), pl.col("marks").is_null()
+    has_white_cells = pl.col("wbc_vaf").is_not_null().any() & pl.col("blocked").is_null().all()
+    found = draws.group_by("sample_id").agg(
+        somatic_variants=pl.when(pl.col("call").is_not_null().any()).then(IS_SOMATIC.sum()),
+        max_vaf=pl.col("vaf").filter(IS_SOMATIC & ~pl.col("possible_germline")).max(),
+        tumour_variants=pl.when(has_white_cells | is_tumour.any()).then((IS_FOUND & is_tumour).sum()),
+        tumour_vaf=pl.col("vaf").filter(is_tumour & passes).mean(),
+        ch_variants=pl.when(has_white_cells).then((IS_FOUND & (pl.col("origin") == BLOOD)).sum()),
+        variant_depth=pl.median("depth").round().cast(pl.Int64),
+        variant_limit=pl.median("detection_limit"),
+        variants_with_fraction=pl.col("vaf").is_not_null().filter("called").mean(),
+    )
+    measured = found.rows_by_key("sample_id", named=True, unique=True)
+    without_rows: Measures = dict.fromkeys(measure.name for measure in VARIANTS.measures) | {"somatic_variants": 0}
+    return {sample: measured.get(sample, without_rows) for sample in samples}
+
+
+def _notes(given: AssayInput, traced: Traced) -> list[str]:
+    draws, notes = traced.draws, []
+    if marks := draws["marks"].drop_nulls().str.split(",").explode().value_counts().sort("marks").rows():
+        failed = listing(f"{count:,} {name}" for name, count in marks)
+        notes.append(f"Calls that fail a filter are marked in tables/variants.tsv, and not counted: {failed}.")
+    for name, column in (("min_qual", "qual"), ("min_vaf", "vaf")):
+        if getattr(given.settings, name) is not None and (blank := draws.filter("called")[column].null_count()):
+            notes.append(f"--{name.replace('_', '-')} was not applied to {counted(blank, 'call')} without a value.")
+    found = draws.filter(IS_FOUND)
+    if len(unpaired := found.filter(pl.col("wbc_vaf").is_null())):
+        genes = unpaired.filter("possible_ch")["gene"]
+        flagged = (
+            f"Possible clonal haematopoiesis: {len(genes):,}, in {listing(genes.unique().sort())}."
+            if len(genes)
+            else "None is flagged as possible clonal haematopoiesis." if unpaired["gene"].count()
+            else "Their files name no genes, so possible clonal haematopoiesis is not assessed."
+        )  # fmt: skip
+        notes.append(
+            f"White-cell counts are missing for {len(unpaired):,} of {counted(len(found), 'detected variant')}. "
+            f"All were kept. {flagged} Possibly germline: {unpaired['possible_germline'].sum():,}."
+        )
+    if not given.settings.reference and (draws["ref"].str.len_bytes() != draws["alt"].str.len_bytes()).any():
+        notes.append("Without --reference, indels are not left-aligned, so two files may spell one differently.")
+    if traced.counted:
+        notes.append(f"Each patient's variants were counted in the reads of {counted(len(traced.counted), 'sample')}.")
+    return traced.calls.notes + notes + traced.notes + identity_notes(traced.identity)
+
+
+def _methods(given: AssayInput, traced: Traced) -> str:
+    stated = given.settings.error_rate
+    error = f"{stated:g}" if stated else f"{DEFAULT_ERROR_RATE:g}"
+    error += ", or the rate beside the variants if higher" if traced.counted and not stated else ""
+    return (
+        "Allele fractions were computed from each caller's counts, after multi-allelic records were split and alleles "
+        f"trimmed{' and left-aligned' if given.settings.reference else ''}. A variant in about half of the white "
+        "cells' reads was called germline. One in two or more white-cell reads was called clonal haematopoiesis, "
+        f"unless its plasma fraction was at least {MAX_BLOOD_RATIO} times as high. One that was significantly higher "
+        "in plasma (conditional binomial test) was called likely tumour, and one in tumour tissue tumour-confirmed. "
+        f"A site's detection limit is the fraction that gives, 95% of the time, at least {MIN_MOLECULES} molecules "
+        f"and more than an error rate of {error} explains."
+    )

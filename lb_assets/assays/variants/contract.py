@@ -1,0 +1,118 @@
+"""The FeatureBook contract of variants."""
+
+from lb_assets.assays.contract import Artifact, FeatureSpec, Measure, QcCheck
+from lb_assets.assays.follow_ups import COHORT_FOLLOW_UPS
+
+CONFIRMED, LIKELY, UNRESOLVED = "tumour_confirmed", "likely_tumour", "unresolved"
+BLOOD, GERMLINE = "clonal_haematopoiesis", "germline"
+ORIGIN_TITLES = {
+    CONFIRMED: "tumour-confirmed",
+    LIKELY: "likely tumour",
+    UNRESOLVED: "unresolved",
+    BLOOD: "clonal haematopoiesis",
+    GERMLINE: "germline",
+}
+OF_TUMOUR, OF_HOST = [CONFIRMED, LIKELY], [BLOOD, GERMLINE]
+DEFAULT_ERROR_RATE = 1e-4
+# The canonical genes of Razavi et al., Nature Medicine 2019.
+CH_GENES = (
+    "DNMT3A", "TET2", "ASXL1", "PPM1D", "TP53", "JAK2", "RUNX1", "SF3B1", "SRSF2", "IDH1", "IDH2", "U2AF1", "CBL",
+    "ATM", "CHEK2",
+)  # fmt: skip
+
+VARIANTS = FeatureSpec(
+    name="variants",
+    title="Variants",
+    description="Allele fractions of small variants, and whether each is from the tumour, the blood or the germline.",
+    package=__package__ or "",
+    version=1,
+    accepts=("variants",),
+    cohort_settings=(
+        "reference", "targets", "blacklist", "min_qual", "min_vaf", "ch_genes", "variant_filters", "error_rate",
+    ),
+    measures=(
+        Measure(
+            name="somatic_variants",
+            title="Somatic variants",
+            definition="Detected, unmarked variants that are not known to be germline or from blood cells",
+            style=",.0f",
+            compared=True,
+            headline=True,
+        ),
+        Measure(
+            name="max_vaf",
+            title="Highest allele fraction",
+            definition="Among those, without the ones that look germline",
+            style=".2%",
+            compared=True,
+            headline=True,
+        ),
+        Measure(
+            name="tumour_variants",
+            title="Tumour variants",
+            definition="Those that are tumour-confirmed or likely tumour",
+            style=",.0f",
+        ),
+        Measure(
+            name="tumour_vaf",
+            title="Tumour allele fraction",
+            definition="Mean over the patient's tumour variants that were assessed in this sample",
+            style=".2%",
+        ),
+        Measure(
+            name="ch_variants",
+            title="Blood-derived variants",
+            definition="Detected, unmarked variants of clonal haematopoiesis",
+            style=",.0f",
+        ),
+        Measure(
+            name="variant_depth", title="Variant depth", definition="Median depth at the sample's sites", style=",.0f"
+        ),
+        Measure(
+            name="variant_limit",
+            title="Variant limit",
+            definition="Median over its sites of the allele fraction that is found 19 times in 20",
+            style=".2%",
+        ),
+        Measure(
+            name="variants_with_fraction",
+            title="Variants with a fraction",
+            definition="Share of the called variants whose file gives counts or a fraction",
+            style=".0%",
+        ),
+    ),
+    artifacts=(
+        Artifact(kind="table", name="variant_files"),
+        Artifact(kind="table", name="variants", needs="depth"),
+        Artifact(kind="table", name="patient_variants", needs="depth"),
+        Artifact(kind="table", name="identity_samples", needs="depth"),
+        Artifact(kind="table", name="identity_pairs", needs="depth"),
+        Artifact(kind="matrix", name="variant_signature", needs="depth"),
+        Artifact(kind="matrix", name="variant_contexts", needs="option"),
+        Artifact(kind="matrix", name="variant_effects", needs="option"),
+    ),
+    checks=(
+        QcCheck(
+            name="variants_are_deep",
+            measure="variant_depth",
+            low=200,
+            meaning="allele fractions under about 3% are missed.",
+        ),
+        QcCheck(
+            name="variants_have_counts",
+            measure="variants_with_fraction",
+            low=0.5,
+            meaning="its files give no counts that can be read, so those fractions are not assessed.",
+        ),
+    ),
+    limits=(
+        "Variants are those that your caller reported. Absence from its file does not show that a variant is absent.",
+        "Without white cells, a plasma variant may be germline or from a clone of blood cells, in any gene.",
+        "A clone that makes up most of the blood cannot be told from a germline variant.",
+        "A detection limit takes depth for distinct molecules. A nanogram holds about 300 genomes, whatever the depth.",
+        "The tumour fraction is about twice the allele fraction only at clonal, heterozygous, diploid sites.",
+    ),
+    follow_ups=COHORT_FOLLOW_UPS,
+    keywords=("variant", "mutation", "vcf", "vaf", "haematopoiesis", "hematopoiesis", "oncoprint", "germline"),
+    skill="variants",
+)  # fmt: skip

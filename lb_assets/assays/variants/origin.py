@@ -1,0 +1,115 @@
+"""Where a variant comes from, by its counts in a patient's plasma, white cells and tumour tissue."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scipy.special import bdtr, bdtrc
+
+from lb_assets.assays.variants.contract import BLOOD, CONFIRMED, DEFAULT_ERROR_RATE, GERMLINE, LIKELY, UNRESOLVED
+
+CHANCE = 0.05
+MAX_BLOOD_RATIO = 4  # of a blood clone's fraction in plasma to that in white cells, after Razavi et al.
+MIN_READS = 3
+COMMON_IN_POPULATION = 0.001
+_SURELY_GERMLINE, _PERHAPS_GERMLINE = 0.35, 0.2
+_HETEROZYGOUS, _HOMOZYGOUS = (0.4, 0.6), 0.9
+_MIN_TISSUE_FRACTION = 0.02  # blood cells in a biopsy give less
+
+
+class Evidence(NamedTuple):
+    """One specimen's counts. A file may give only the fraction `vaf`, or only that the variant was `called`."""
+
+    alt: int | None = None
+    depth: int | None = None
+    vaf: float | None = None
+    called: bool = False
+    error_rate: float = DEFAULT_ERROR_RATE
+
+    @property
+    def counts(self) -> tuple[int, int] | None:
+        if not self.depth or self.vaf is None:
+            return None
+        return round(self.vaf * self.depth) if self.alt is None else self.alt, self.depth
+
+
+class Origin(NamedTuple):
+    name: str
+    reason: str
+    may_be_germline: bool = False
+
+
+def find_origin(
+    draws: Sequence[Evidence], white_cells: Evidence, tissue: Evidence, population_af: float | None = None
+) -> Origin:
+    if _is_germline(white_cells):
+        return Origin(GERMLINE, "in about half of the white cells' reads, or more")
+    in_tissue = _is_in_tissue(tissue)
+    if not (counts := white_cells.counts):
+        return _without_white_cells(draws, in_tissue, population_af, "no white-cell counts")
+    reads, depth = counts
+    if not _is_below(reads, depth, 0.5, 0.01):
+        return _without_white_cells(draws, in_tissue, population_af, "too few white-cell reads")
+    # One read, or as many as errors give, is no sign of a clone.
+    in_blood = reads > 1 and bdtrc(reads - 1, depth, white_cells.error_rate) < CHANCE
+    blood_bound = MAX_BLOOD_RATIO * reads / depth
+    is_higher = _is_higher(draws, reads, depth, MAX_BLOOD_RATIO if in_blood else 1)
+    absent = "its few white-cell reads are carry-over" if reads else "not in white cells"
+    if in_tissue and (not in_blood or is_higher or (tissue.vaf or 0) >= blood_bound):
+        return Origin(CONFIRMED, f"in tumour tissue; {absent}")
+    if is_higher and (not reads or max(draw.vaf or 0 for draw in draws) >= blood_bound):
+        return Origin(LIKELY, f"far higher in plasma; {absent}" if reads else f"{absent}, whose depth would show it")
+    if in_blood and not _is_higher(draws, reads, depth, 1, least=blood_bound):
+        return Origin(BLOOD, "in white cells, and not much higher in plasma")
+    if reads:
+        return Origin(UNRESOLVED, "its white-cell reads may be a clone, carry-over or errors")
+    if not any(draw.vaf for draw in draws):
+        return Origin(UNRESOLVED, "no fraction in plasma to set against the white cells")
+    return Origin(UNRESOLVED, "white-cell depth could have missed a clone of this size")
+
+
+def _without_white_cells(draws: Sequence[Evidence], in_tissue: bool, population_af: float | None, why: str) -> Origin:
+    """Tissue has the germline too, so it confirms a variant only if plasma shows that it is not inherited."""
+    fits = [_fits_germline(draw) for draw in draws if draw.vaf is not None]
+    may_be_germline = (population_af or 0) >= COMMON_IN_POPULATION or (bool(fits) and all(fits))
+    if in_tissue and fits and not may_be_germline:
+        return Origin(CONFIRMED, f"in tumour tissue, and not at a germline fraction in plasma; {why}")
+    return Origin(UNRESOLVED, why, may_be_germline)
+
+
+def _is_germline(white_cells: Evidence) -> bool:
+    fraction = white_cells.vaf or 0
+    if not (counts := white_cells.counts):
+        return fraction >= _SURELY_GERMLINE
+    fits_half = fraction >= _PERHAPS_GERMLINE and not _is_below(*counts, 0.5, 0.01)
+    return counts[0] >= MIN_READS and (fraction >= _SURELY_GERMLINE or fits_half)
+
+
+def _is_in_tissue(tissue: Evidence) -> bool:
+    if tissue.vaf is None:
+        return tissue.called
+    return tissue.vaf >= _MIN_TISSUE_FRACTION and (tissue.alt is None or tissue.alt >= MIN_READS)
+
+
+def _is_below(reads: int, depth: int, fraction: float, chance: float = CHANCE) -> bool:
+    return bool(bdtr(reads, depth, fraction) < chance)
+
+
+def _fits_germline(draw: Evidence) -> bool:
+    low, high = _HETEROZYGOUS
+    if not (counts := draw.counts):
+        return low <= (draw.vaf or 0) <= high or (draw.vaf or 0) >= _HOMOZYGOUS
+    reads, depth = counts
+    is_heterozygous = not (_is_below(reads, depth, low) or _is_below(depth - reads, depth, 1 - high))
+    return is_heterozygous or not _is_below(reads, depth, _HOMOZYGOUS)
+
+
+def _is_higher(draws: Sequence[Evidence], reads: int, depth: int, ratio: float, *, least: float = 0) -> bool:
+    """Whether a draw's fraction is at `least` this, and beyond chance over `ratio` times that of the white cells.
+
+    Given the variant reads of both specimens, those in plasma are binomial, by the two depths.
+    """
+    seen = [counts for draw in draws if (counts := draw.counts) and counts[0]]
+    return any(
+        alt / own >= least and bdtrc(alt - 1, alt + reads, ratio * own / (ratio * own + depth)) < CHANCE / len(seen)
+        for alt, own in seen
+    )
