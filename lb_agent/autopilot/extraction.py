@@ -77,6 +77,8 @@ def _describe(row: dict, info: MatrixInfo, design: Design, *, with_statistics: b
         show = FEATURE_BOOK[info.assay].measure(row["feature_id"]).show
         name = f"the {in_sentence(name)}"
         numbers.append(f"{show(row['mean_case'])} against {show(row['mean_control'])}")
+    if row["beta_difference"] is not None:
+        numbers.append(f"beta difference {row['beta_difference']:+.2g}")
     if with_statistics:
         interval = f"95% CI {row['effect_ci_low']:.1f} to {row['effect_ci_high']:.1f}"
         numbers += [f"effect size {row['effect_size']:.1f} SD, {interval}", f"adjusted p = {p_value(row['padj'])}"]

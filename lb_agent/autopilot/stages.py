@@ -56,6 +56,7 @@ def current_evidence(dataset: Dataset) -> str:
 def evaluate(dataset: Dataset) -> Evaluation:
     from lb_agent.autopilot.copy_number_signals import copy_number_signals
     from lb_agent.autopilot.extraction import signals_from_tables
+    from lb_agent.autopilot.methylation_signals import methylation_signals
     from lb_agent.autopilot.variant_signals import variant_signals
 
     state, index, evidence = (
@@ -65,12 +66,13 @@ def evaluate(dataset: Dataset) -> Evaluation:
     )
     tables = {
         name: table
-        for stage in ("copy_number", "variants", "matrices", "contrasts", "audits")
+        for stage in ("copy_number", "methylation", "variants", "matrices", "contrasts", "audits")
         for name, table in load_tables(stage_folder(dataset, stage)).items()
     }
     signals = signals_from_tables(tables, index.design, index.infos)
     signals += [*copy_number_signals(tables), *outcome_signals(dataset), *model_signals(dataset)]
     signals += variant_signals(tables)
+    signals += methylation_signals(tables, index.design)
     ledger = PlanLedger(dataset)
     answered = {run.concept.run_name: run.concept for run in ledger.runs() if run.concept.evidence == evidence}
     for signal in [signal for signal in signals if signal.kind == "group_effect"]:

@@ -8,6 +8,7 @@ from lb_agent.autopilot.concepts import Concept
 from lb_agent.autopilot.follow_up import follow_up_folder
 from lb_agent.report.blocks import Block, Bullets, Chain, Heading, Paragraph, Picture, Step
 from lb_agent.report.copy_number import tumour_headline
+from lb_agent.report.methylation import methylation_headline
 from lb_agent.report.models import model_headline
 from lb_agent.report.outcomes import outcome_headline
 from lb_agent.report.results import Results
@@ -22,6 +23,7 @@ _KINDS = {
     "goal": ("Your goal", ""),
     "confounder": ("Confounder", "Add samples that break the tie between the groups and {}."),
     "group_effect": ("Group difference", ""),
+    "differential_methylation": ("Single CpGs", ""),
     "copy_number_event": ("Copy number", ""),
     "tumour_variant": ("Tumour variants", ""),
     "clonal_haematopoiesis": ("Clonal haematopoiesis", ""),
@@ -54,7 +56,7 @@ _RESULTS: tuple[str, ...] = (
     "survival_association",
     "no_effect",
 )
-_RESULTS += ("tumour_variant", "clonal_haematopoiesis")
+_RESULTS += ("differential_methylation", "tumour_variant", "clonal_haematopoiesis")
 _VERDICTS = {
     "holds": ("It holds.", "good"),
     "unchanged": ("The conclusions hold.", "good"),
@@ -89,6 +91,7 @@ def headline(results: Results) -> str:
     elif results.signals("no_effect"):
         sentences = [
             f"No difference between {design.case_name} and {design.control_name} stands out.",
+            *methylation_headline(results),
             *_caveats(results),
         ]
     else:

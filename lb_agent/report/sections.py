@@ -6,6 +6,7 @@ import polars as pl
 
 from lb_agent.report.blocks import Block, Bullets, Heading, Paragraph, Picture, Table
 from lb_agent.report.copy_number import tumour_table
+from lb_agent.report.methylation import array_tables, site_tables
 from lb_agent.report.results import Results
 from lb_agent.report.variants import variant_table
 from lb_assets.assays.contract import Measure
@@ -95,6 +96,10 @@ def assay_sections(results: Results) -> Iterator[Block]:
         yield from map(Paragraph, results.assays[spec.name].notes)
         if spec.name == "copy_number":
             yield from tumour_table(results)
+        if spec.name == "methylation":
+            yield from site_tables(results)
+        if spec.name == "methylation_array":
+            yield from array_tables(results)
         if spec.name == "variants":
             yield from variant_table(results)
         yield from _pictures(results, spec.name)

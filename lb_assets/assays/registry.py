@@ -5,12 +5,25 @@ from lb_assets.assays.copy_number.contract import COPY_NUMBER
 from lb_assets.assays.enrichment.contract import ENRICHMENT
 from lb_assets.assays.feature_table.contract import FEATURE_TABLE
 from lb_assets.assays.fragmentomics.contract import FRAGMENTOMICS
+from lb_assets.assays.methylation.contract import METHYLATION
+from lb_assets.assays.methylation_array.contract import METHYLATION_ARRAY
 from lb_assets.assays.nucleosomes.contract import NUCLEOSOMES
 from lb_assets.assays.tracks.contract import TRACKS
 from lb_assets.assays.variants.contract import VARIANTS
 
 FEATURE_BOOK: dict[str, FeatureSpec] = {
-    spec.name: spec for spec in (FRAGMENTOMICS, NUCLEOSOMES, COPY_NUMBER, TRACKS, ENRICHMENT, VARIANTS, FEATURE_TABLE)
+    spec.name: spec
+    for spec in (
+        FRAGMENTOMICS,
+        NUCLEOSOMES,
+        COPY_NUMBER,
+        TRACKS,
+        ENRICHMENT,
+        VARIANTS,
+        METHYLATION,
+        METHYLATION_ARRAY,
+        FEATURE_TABLE,
+    )
 }
 
 

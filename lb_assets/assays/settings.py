@@ -58,6 +58,13 @@ class AssaySettings(BaseModel):
     gc: Path | None = Field(default=None, description="GC content by bin, as ichorCNA's WIG.")
     mappability: Path | None = Field(default=None, description="Mappability by bin, as ichorCNA's WIG.")
     normals: Path | None = Field(default=None, description="A panel of normals, as ichorCNA writes it.")
+    tile_size: int | None = Field(
+        default=None,
+        ge=100,
+        le=10**7,
+        multiple_of=100,
+        description="Bases in a methylation tile; 1000 or 10000 by default.",
+    )
     atlas: Path | None = Field(
         default=None, description="A methylation atlas, in the layout of MethAtlas, UXM, CelFiE or MetDecode."
     )

@@ -18,6 +18,7 @@ class Matrix:
     """`measured` has the values before they were put on the tested scale, for counts and abundances.
 
     `limits` has each feature's common floor and ceiling, to which the measured values were clipped; NaN for none.
+    If the values are shares, `calls` has the count behind each, 0 for none, and the comparison weighs them by it.
     """
 
     info: MatrixInfo
@@ -27,6 +28,7 @@ class Matrix:
     depths: NDArray[np.float64] | None = None
     measured: NDArray[np.float64] | None = None
     limits: NDArray[np.float64] | None = None
+    calls: NDArray[np.float32] | None = None
 
 
 def row_blocks(values: NDArray, cells: int = BLOCK_CELLS) -> Iterator[slice]:

@@ -44,7 +44,7 @@ def _write_arrays(arrays: Path, matrix: Matrix) -> None:
         )
         for rows in row_blocks(matrix.values):
             handle.write(np.ascontiguousarray(transform(matrix.values[rows]), dtype).data)
-    for name, array in (untransformed(matrix) | {"limits": matrix.limits}).items():
+    for name, array in (untransformed(matrix) | {"limits": matrix.limits, "calls": matrix.calls}).items():
         if array is not None:
             np.save(arrays / f"{name}.npy", array)
 

@@ -25,6 +25,7 @@ class MatrixInfo(BaseModel):
     modelled: bool = True
     audited: bool = True
     scale: Scale = "linear"
+    units: str = ""  # where an option chooses them: a model scores only values in its own
     depth_measure: str | None = None
     regional: bool = False
     of_measures: bool = False
@@ -55,4 +56,5 @@ class MatrixSource(BaseModel):
     parts: list[TablePart]
     scale: Scale | None = None
     units: str = ""
+    is_array: bool = False  # for a table of probes, which the methylation-array assay reads
     enrichment: str | None = None  # the protocol, for a table that the enrichment assay reads

@@ -57,7 +57,7 @@ def contrast(matrix: Matrix, units: Units, nuisance: Floats | None = None) -> pl
         effect = difference * scale
         effect_reach = 1.96 * np.sqrt((plain_error * scale) ** 2 + effect**2 / (2 * found["freedom"]))
     p_rank = np.where(np.isfinite(p), found["p_rank"], np.nan)
-    return pl.DataFrame(
+    table = pl.DataFrame(
         {
             "matrix": matrix.info.name,
             "feature_id": matrix.features,
@@ -82,6 +82,11 @@ def contrast(matrix: Matrix, units: Units, nuisance: Floats | None = None) -> pl
         },
         nan_to_null=True,
     )
+    if matrix.calls is None:
+        return table
+    from lb_assets.cohort.proportions import weigh_by_depth
+
+    return weigh_by_depth(table, matrix, units, design)
 
 
 def model_design(units: Units, nuisance: Floats | None) -> Floats:

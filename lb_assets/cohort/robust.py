@@ -23,8 +23,10 @@ def well_measured(matrix: Matrix) -> Matrix:
     kept = np.flatnonzero(present >= np.median(present[present > 0]) / 2) if present.any() else present[:0]
     if len(kept) == len(present):
         return matrix
-    depths = None if matrix.depths is None else matrix.depths[kept]
-    return replace(matrix, samples=[matrix.samples[i] for i in kept], values=matrix.values[:, kept], depths=depths)
+    depths, calls = (None if counts is None else counts[..., kept] for counts in (matrix.depths, matrix.calls))
+    return replace(
+        matrix, samples=[matrix.samples[i] for i in kept], values=matrix.values[:, kept], depths=depths, calls=calls
+    )
 
 
 def precision_of_samples(scores: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:

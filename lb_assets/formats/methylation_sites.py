@@ -53,7 +53,7 @@ def site_blocks(path: Path, *, mark: str = METHYL) -> Iterator[pl.DataFrame]:
     layout = site_layout(path)
     for found, contig, calls in call_blocks(path, layout, Counter()):
         if found == mark:
-            calls = _in_order([calls])
+            calls = in_order([calls])
             _require_cpgs(path, calls)
             yield _frame(contig, merge_strands(calls, Counter()), layout)
 
@@ -68,7 +68,7 @@ def load_sites(path: Path, reference: Reference | None = None) -> SiteFile:
         else:
             parts[mark, contig].append(calls)
     for mark, contig in sorted(parts, key=lambda key: natural_order(key[1])):
-        calls = _in_order(parts.pop((mark, contig)))
+        calls = in_order(parts.pop((mark, contig)))
         if reference and contig in reference.lengths:
             calls = _place_on(reference, path, contig, calls)
             outside = calls.strand == 0
@@ -120,7 +120,7 @@ def _merge(
     return last + 1, joined, repeated
 
 
-def _in_order(parts: list[Calls]) -> Calls:
+def in_order(parts: list[Calls]) -> Calls:
     calls = Calls(*map(np.concatenate, zip(*parts, strict=True)))
     is_sorted = (calls.start[1:] >= calls.start[:-1]).all()
     return calls if is_sorted else calls.take(np.argsort(calls.start, kind="stable"))

@@ -22,11 +22,14 @@ _FEATURES_LISTED = 60
 
 
 def collect(given: AssayInput) -> AssayOutput:
+    return read_tables([source for source in given.matrices if not (source.enrichment or source.is_array)], given)
+
+
+def read_tables(sources: list[MatrixSource], given: AssayInput) -> AssayOutput:
     """A table that cannot be read fails alone."""
     matrices: list[Matrix] = []
     notes: list[str] = []
     failures, limits = [], []
-    sources = [source for source in given.matrices if not source.enrichment]
     for source in sources:
         try:
             block = assemble(source, given.locate)

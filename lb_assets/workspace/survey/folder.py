@@ -15,6 +15,8 @@ from lb_assets.formats.kinds import READ_KINDS, SAMPLE_FILE_KINDS
 from lb_assets.wording import counted, listing
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.state import DataState
+from lb_assets.workspace.survey.arrays import mark_arrays, without_tableless_assays
+from lb_assets.workspace.survey.bin_resources import choose_bin_resources
 from lb_assets.workspace.survey.companions import account_for_companions, paired_samples
 from lb_assets.workspace.survey.enrichment import assay_names, mark_enriched, without_idle_assays
 from lb_assets.workspace.survey.inventory import Inventory
@@ -60,6 +62,7 @@ def survey_folder(folder: Path, options: Options) -> DataState:
     assays = _chosen_assays(options) if kinds else []
     state.signal_families = [name for name in assays if FEATURE_BOOK[name].applies(kinds, state.settings())]
     state.signal_families = without_idle_assays(state)
+    state.signal_families = without_tableless_assays(state)
     if options.locus and "track" not in kinds and not state.blockers:
         state.warnings.append("--locus was not used: it draws from tracks, and no sample has one.")
     state.next_actions = _next_actions(state)
@@ -115,7 +118,9 @@ def _find_samples(state: DataState, inventory: Inventory, options: Options) -> N
         state.design.case, state.design.control, state.design.classes = [], [], []
         state.design.questions = ["The samples are declared not to be independent. Pass --patient."]
     check_builds(state, reads)
+    choose_bin_resources(state, inventory, options)
     mark_enriched(state, options, tables)
+    mark_arrays(state, tables, _chosen_assays(options))
     state.warnings += [text for name, text in tables.unused.items() if state.sheet and name in state.sheet.tables]
     for name in (name for name in inventory.of_kind("other") if not state.sheet and _SHEET_FILE.search(name)):
         state.warnings.append(f"{name} was not used as the sheet: {inventory.ignored[name]}.")

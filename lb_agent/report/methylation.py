@@ -1,0 +1,60 @@
+"""Methylation in the report: the regions, probes and CpGs that differ most, as differences in level."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from lb_agent.report.blocks import Block, Paragraph, Table
+from lb_agent.report.results import Results
+from lb_assets.cohort.effects import FEATURE_FDR, carriers
+from lb_assets.wording import counted, p_value
+from lb_assets.workspace.outputs import load_tables
+from lb_assets.workspace.stage import stage_folder
+
+_ROWS = 10
+
+
+def methylation_headline(results: Results) -> list[str]:
+    """Single CpGs can differ where no region does."""
+    found = results.signals("differential_methylation") and not results.signals("group_effect")
+    return ["Single CpGs do differ in methylation."] if found else []
+
+
+def array_tables(results: Results) -> Iterator[Block]:
+    """Probes are tested as M-values, which mean little to a reader."""
+    for info in results.assays["methylation_array"].matrices if "group_contrast" in results.tables else ():
+        differing = carriers(results.tables["group_contrast"], info.name)
+        if info.scale == "beta" and len(differing):
+            sizes = differing["beta_difference"]
+            yield Paragraph(
+                f"{info.title}: of {counted(len(differing), 'differing probe')}, {(sizes >= 0.2).sum():,} have a beta at "
+                f"least 0.2 higher in {results.state.design.case_name}, and {(sizes <= -0.2).sum():,} at least 0.2 lower."
+            )
+            rows = [
+                [row["feature_id"], f"{row['beta_difference']:+.3f}", f"{row['difference']:+.2f}", p_value(row["padj"])]
+                for row in differing.head(_ROWS).rows(named=True)
+            ]
+            yield Table(["Probe", "Beta difference", "M-value difference", "Adjusted p"], rows, range(1, 4))
+
+
+def site_tables(results: Results) -> Iterator[Block]:
+    tables, design = load_tables(stage_folder(results.dataset, "methylation")), results.state.design
+    if "differential_summary" not in tables:
+        return
+    for row in tables["differential_summary"].rows(named=True):
+        yield Paragraph(
+            f"Of {counted(row['tested'], 'CpG')} tested for {row['mark']}, {row['differing']:,} differ at a false "
+            f"discovery rate of {FEATURE_FDR:.0%}."
+        )
+    place = pl.when(pl.col("placed_by") == "position").then(pl.lit("")).otherwise(pl.lit("CpG"))
+    runs = (
+        tables["differential_regions"]
+        .head(_ROWS)
+        .with_columns(name=pl.format("{}:{}{}-{}", "chrom", place, "start", "end"))
+    )
+    rows = [
+        [row["name"], row["mark"], f"{row['sites']:,}", f"{row['mean_case']:.1%}", f"{row['mean_control']:.1%}"]
+        for row in runs.rows(named=True)
+    ]
+    if rows:
+        yield Table(["Run of differing CpGs", "Mark", "CpGs", design.case_name, design.control_name], rows, range(2, 5))

@@ -1,0 +1,1 @@
+"""Methylation from counted calls: bisulfite, enzymatic and nanopore."""

@@ -1,0 +1,124 @@
+"""The FeatureBook contract of methylation counts."""
+
+from lb_assets.assays.contract import Artifact, FeatureSpec, Measure, QcCheck
+from lb_assets.assays.follow_ups import COHORT_FOLLOW_UPS
+
+METHYLATION = FeatureSpec(
+    name="methylation",
+    title="Methylation",
+    description="Methylated and total calls by CpG or region, from bisulfite, enzymatic or nanopore sequencing.",
+    package=__package__ or "",
+    version=1,
+    accepts=("methylation_sites", "pat", "marker_counts"),
+    cohort_settings=("reference", "intervals", "tile_size"),
+    depth_measure="cpg_calls",
+    measures=(
+        Measure(name="cpg_sites", title="CpGs", definition="Autosomal CpGs with a call", style=",.0f", headline=True),
+        Measure(name="cpg_calls", title="CpG calls", definition="Calls at those CpGs, or in the regions", style=",.0f"),
+        Measure(
+            name="cpg_depth",
+            title="CpG depth",
+            definition="Median calls at those CpGs, on both strands together",
+            style=",.0f",
+            headline=True,
+        ),
+        Measure(
+            name="methylation_level",
+            title="Methylation",
+            definition="Mean of their levels",
+            style=".1%",
+            compared=True,
+            headline=True,
+        ),
+        Measure(
+            name="hydroxymethylation_level",
+            title="5hmC",
+            definition="The same for 5hmC, where a file calls it apart from 5mC",
+            style=".2%",
+            compared=True,
+        ),
+        Measure(
+            name="conversion_rate",
+            title="Conversion",
+            definition="Share of the calls on lambda, or else outside CpGs, that are unmethylated",
+            style=".2%",
+            headline=True,
+        ),
+        Measure(name="conversion_basis", title="Conversion from", definition="lambda or non-CpG", style="s"),
+        Measure(
+            name="methylated_control",
+            title="Methylated control",
+            definition="Share of the calls at the CpGs of pUC19 that are methylated",
+            style=".1%",
+        ),
+        Measure(
+            name="shared_cpgs",
+            title="Shared CpGs",
+            definition="Share of the sample's CpGs that a widely covered sample also has, beyond chance",
+            style=".0%",
+        ),
+        Measure(
+            name="region_level",
+            title="Methylation of regions",
+            definition="Mean level of the regions of a table of counts",
+            style=".1%",
+            compared=True,
+            headline=True,
+        ),
+        Measure(
+            name="regions_covered",
+            title="Regions covered",
+            definition="Share of that table's regions with at least 10 calls",
+            style=".0%",
+            headline=True,
+        ),
+    ),
+    artifacts=(
+        Artifact(kind="table", name="methylation_files"),
+        Artifact(kind="matrix", name="methylation_tiles", needs="depth"),
+        Artifact(kind="matrix", name="methylation_intervals", needs="option"),
+        Artifact(kind="table", name="differential_sites", needs="depth"),
+        Artifact(kind="table", name="differential_regions", needs="depth"),
+    ),
+    checks=(
+        QcCheck(
+            name="cytosines_are_converted",
+            measure="conversion_rate",
+            low=0.98,
+            meaning="unconverted cytosines pass for methylated ones, so its levels are too high.",
+        ),
+        QcCheck(
+            name="methylated_control_is_kept",
+            measure="methylated_control",
+            low=0.9,
+            meaning="methylated cytosines were converted too, so its levels are too low.",
+        ),
+        QcCheck(
+            name="cpgs_are_deep_enough",
+            measure="cpg_depth",
+            low=5,
+            meaning="single CpGs say little, though regions may still be measured well.",
+        ),
+        QcCheck(
+            name="cpgs_are_shared",
+            measure="shared_cpgs",
+            low=0.1,
+            meaning="it may be on another genome build or another panel than the rest.",
+        ),
+        QcCheck(
+            name="regions_are_covered",
+            measure="regions_covered",
+            low=0.8,
+            meaning="it takes part in few of the comparisons.",
+        ),
+    ),
+    limits=(
+        "Methylation calls are taken as given: read filters, trimming and duplicates cannot be checked. Bisulfite "
+        "and enzymatic conversion count 5hmC as methylated.",
+        "Plasma is mostly DNA of blood cells, so a difference in methylation can be one in their proportions.",
+        "A region's level is that of the CpGs that each sample covers. Compare only libraries of one protocol.",
+    ),
+    follow_ups=COHORT_FOLLOW_UPS,
+    keywords=("methylation", "bisulfite", "nanopore", "cpg", "dmr", "wgbs", "rrbs", "5hmc"),
+    skill="methylation",
+)

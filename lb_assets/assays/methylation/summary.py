@@ -1,0 +1,141 @@
+"""One pass over a sample's file, kept in the cache: its CpGs in order, and what quality control needs."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from lb_assets.assays.methylation.contract import METHYLATION
+from lb_assets.assays.records import DataFile
+from lb_assets.errors import InputError
+from lb_assets.formats.files import atomic_path, digest, file_identity, write_text
+from lb_assets.formats.genome import SEX_CHROMOSOMES, analysed_contigs
+from lb_assets.formats.methylation_rows import METHYL, Calls
+from lb_assets.formats.methylation_sites import SiteFile, load_sites
+from lb_assets.formats.native import kernel
+from lb_assets.formats.pat_sites import load_pat_sites
+from lb_assets.formats.reference import Reference
+
+LEVEL_BINS, LEVEL_MIN_DEPTH, MAX_DEPTH_BIN = 10, 5, 10_000
+_SPIKE_INS = {
+    "lambda": re.compile(r"lambda|^chrL$|J02459|NC_001416", re.IGNORECASE),
+    "pUC19": re.compile(r"puc[_-]?19|L09137|M77789", re.IGNORECASE),
+}
+_COLUMNS = ("start", "methylated", "depth")
+
+
+class MarkFacts(BaseModel):
+    """`rows` are each contig's in the stored columns. The rest is of autosomes: `depths` and `levels` are histograms."""
+
+    rows: dict[str, tuple[int, int]]
+    sites: int
+    calls: int
+    level_sum: float
+    depths: dict[int, int]
+    levels: list[int]
+
+
+class SiteFacts(BaseModel):
+    """`controls` has the methylated and total calls on `lambda`, at the CpGs of `pUC19` and at `non-CpG` cytosines."""
+
+    layout: str
+    assumption: str
+    has_depth: bool
+    by_number: bool
+    is_converted: bool
+    tally: dict[str, int]
+    controls: dict[str, tuple[int, int]]
+    marks: dict[str, MarkFacts]
+
+
+@dataclass(frozen=True)
+class SampleSites:
+    sample: str
+    path: Path
+    facts: SiteFacts
+    folder: Path
+
+    def calls(self, mark: str, contig: str) -> tuple[np.ndarray, ...]:
+        """Starts, methylated calls and depths. They take memory only while they are in use."""
+        first, last = self.facts.marks[mark].rows.get(contig, (0, 0))
+        return tuple(
+            np.asarray(np.load(self.folder / f"{mark}.{name}.npy", mmap_mode="r"))[first:last] for name in _COLUMNS
+        )
+
+
+def autosomes(contigs: list[str]) -> list[str]:
+    hosts = [name for name in contigs if not any(pattern.search(name) for pattern in _SPIKE_INS.values())]
+    return [name for name in analysed_contigs(hosts) if name not in SEX_CHROMOSOMES]
+
+
+def summarise(sample: str, file: DataFile, reference: Reference | None, cache: Path) -> SampleSites:
+    key = digest(
+        METHYLATION.version, file_identity(file.path), file.path.name, reference and file_identity(reference.path)
+    )
+    folder = cache / "methylation" / key
+    if not (record := folder / "facts.json").exists():
+        found = (load_pat_sites if file.kind == "pat" else load_sites)(file.path, reference)
+        if not found.marks:
+            raise InputError(f"{file.path.name} has no CpG with a call.")
+        facts = SiteFacts(
+            layout=found.layout.name,
+            assumption="" if reference else found.layout.assumption,
+            has_depth=found.layout.has_depth,
+            by_number=file.kind == "pat" and not reference,
+            is_converted="code" not in found.layout.columns,
+            tally=found.tally,
+            controls=_controls(found),
+            marks={mark: _store(folder, mark, contigs) for mark, contigs in found.marks.items()},
+        )
+        write_text(record, facts.model_dump_json())
+    return SampleSites(sample, file.path, SiteFacts.model_validate_json(record.read_bytes()), folder)
+
+
+def _controls(found: SiteFile) -> dict[str, tuple[int, int]]:
+    """A few rows outside the reference's CpGs are variants that made one, and say nothing of conversion."""
+    cpgs = found.marks.get(METHYL, {})
+
+    def at_cpgs(spike_in: str) -> list[np.ndarray]:
+        own = [calls for contig, calls in cpgs.items() if _SPIKE_INS[spike_in].search(contig)]
+        return [np.array([calls.methylated.sum(), calls.depth.sum()]) for calls in own]
+
+    on_lambda = [counts for contig, counts in found.non_cpg.items() if _SPIKE_INS["lambda"].search(contig)]
+    parts = {"lambda": at_cpgs("lambda") + on_lambda, "pUC19": at_cpgs("pUC19")}
+    if found.tally["outside_cpgs"] > sum(len(calls.start) for calls in cpgs.values()):
+        parts["non-CpG"] = [found.non_cpg[contig] for contig in autosomes(list(found.non_cpg))]
+    return {name: tuple(np.sum(own, axis=0).tolist()) for name, own in parts.items() if own and found.layout.has_depth}
+
+
+def _store(folder: Path, mark: str, contigs: dict[str, Calls]) -> MarkFacts:
+    ends = np.cumsum([len(calls.start) for calls in contigs.values()]).tolist()
+    count_type = np.min_scalar_type(max(calls.depth.max() for calls in contigs.values()))
+    for name, dtype in zip(_COLUMNS, (np.int32, count_type, count_type), strict=True):
+        with atomic_path(folder / f"{mark}.{name}.npy") as temporary, temporary.open("wb") as handle:
+            header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": (ends[-1],)}
+            np.lib.format.write_array_header_1_0(handle, header)
+            handle.writelines(getattr(calls, name).astype(dtype, copy=False).data for calls in contigs.values())
+    depths, levels = np.zeros(MAX_DEPTH_BIN + 1, np.int64), np.zeros(LEVEL_BINS, np.int64)
+    sums = [
+        _add_sites(contigs[name].methylated, contigs[name].depth, depths, levels) for name in autosomes(list(contigs))
+    ]
+    return MarkFacts(
+        rows=dict(zip(contigs, zip([0, *ends], ends, strict=False), strict=True)),
+        sites=int(depths.sum()),
+        calls=sum(calls for calls, _ in sums),
+        level_sum=sum(level for _, level in sums),
+        depths={int(depth): int(depths[depth]) for depth in np.flatnonzero(depths)},
+        levels=levels.tolist(),
+    )
+
+
+@kernel
+def _add_sites(methylated: np.ndarray, depth: np.ndarray, depths: np.ndarray, levels: np.ndarray) -> tuple[int, float]:
+    calls, level_sum = 0, 0.0
+    for row in range(len(depth)):
+        level = methylated[row] / depth[row]
+        calls, level_sum = calls + depth[row], level_sum + level
+        depths[min(depth[row], MAX_DEPTH_BIN)] += 1
+        levels[min(int(level * LEVEL_BINS), LEVEL_BINS - 1)] += depth[row] >= LEVEL_MIN_DEPTH
+    return calls, level_sum

@@ -1,0 +1,1 @@
+"""Methylation from Illumina arrays, as matrices of betas."""
