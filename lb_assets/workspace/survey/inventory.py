@@ -36,6 +36,10 @@ class Inventory:
     def leave_out(self, name: str, reason: str) -> None:
         self.found[name], self.ignored[name] = Recognition("other"), reason
 
+    def reserve(self, name: str, option: str) -> None:
+        self.leave_out(name, "")
+        self.used[name] = f"the file of --{option}"
+
     def name_of(self, path: Path) -> str:
         """A file outside the folder is added under its full path."""
         name = next((name for name, known in self.paths.items() if known.resolve() == path.resolve()), str(path))
