@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from lb_assets.cohort.contrast import moments
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.matrix import Matrix
-from lb_assets.cohort.plots import Drawing, draw_profiles, group_profiles, new_figure, short
+from lb_assets.cohort.plots import Drawing, draw_profiles, group_profiles, mark_chromosomes, new_figure, short
 
 _MOST_POINTS = 700
 _MOST_LABELS = 40
@@ -96,11 +96,5 @@ def _along_genome(
     shown = features[::run]
     table = group_profiles(shown, values, cohort.groups(matrix.samples))
     draw_profiles(axes, np.arange(len(shown)), table, cohort.colours(), marked=len(shown) <= 60, joined=joined)
-    chromosomes = np.array([name.partition(" ")[0].rpartition(":")[0].removeprefix("chr") for name in shown])
-    firsts = np.flatnonzero(np.append(True, chromosomes[1:] != chromosomes[:-1]))
-    lasts = np.append(firsts[1:], len(shown))
-    for first, last in list(zip(firsts, lasts, strict=True))[1::2]:
-        axes.axvspan(first - 0.5, last - 0.5, color="0.95", zorder=0, linewidth=0)
-    axes.set_xticks(((firsts + lasts - 1) / 2)[:60], chromosomes[firsts][:60], fontsize=8)
-    axes.set(xlabel="Chromosome", xlim=(-0.5, len(shown) - 0.5))
+    mark_chromosomes(axes, np.array([name.partition(" ")[0].rpartition(":")[0] for name in shown]))
     return table

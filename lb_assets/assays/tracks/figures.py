@@ -16,7 +16,7 @@ from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.exploration.legend import add_group_legend
 from lb_assets.cohort.exploration.view import even_spread
 from lb_assets.cohort.matrix import Matrix
-from lb_assets.cohort.plots import Drawing, draw_profiles, group_profiles, new_figure, short
+from lb_assets.cohort.plots import Drawing, draw_profiles, group_profiles, mark_chromosomes, new_figure, short
 
 MAX_ROWS, MAX_NAMED_ROWS, MAX_COLUMNS = 200, 24, 600
 MAX_SITE_PANELS = 6
@@ -131,20 +131,11 @@ def _pooled(contigs: NDArray, values: NDArray) -> tuple[NDArray[np.int64], NDArr
 
 
 def _mark_bins(axes: Axes, bins: list[str], contigs: NDArray) -> None:
-    firsts = np.flatnonzero(np.append(True, contigs[1:] != contigs[:-1]))
-    axes.set_xlim(-0.5, len(bins) - 0.5)
-    if len(firsts) == 1:
+    mark_chromosomes(axes, contigs, shaded=False)
+    if (contigs == contigs[0]).all():
         ticks = even_spread(len(bins), 7)
         axes.set_xticks(ticks, [f"{int(bins[at].rpartition(':')[2].partition('-')[0]) / 1e6:g}" for at in ticks])
         axes.set(xlabel=f"Bins with data on {contigs[0]} (Mb)")
-        return
-    widths = np.diff(firsts, append=len(bins))
-    named = np.flatnonzero((widths > len(bins) / 45) | (np.arange(len(firsts)) % 2 == 1))[:60]
-    labels = [name.removeprefix("chr") for name in contigs[firsts[named]]]
-    axes.set_xticks((firsts + (widths - 1) / 2)[named], labels, fontsize=7)
-    axes.set(xlabel="Chromosome")
-    for first in firsts[1:60]:
-        axes.axvline(first - 0.5, color="0.75", linewidth=0.4)
 
 
 def _parts(matrix: Matrix) -> Iterator[tuple[str, list[str], NDArray[np.int64], NDArray]]:
