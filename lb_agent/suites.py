@@ -73,17 +73,21 @@ def run_copywriter_like_cnv_proxy(
     return _run_assay("copy_number", input_path, output_dir, options | targets)
 
 
-def _run_assay(assay: str, inputs: Inputs, out: Location, options: dict[str, Any]) -> Summary:
+def input_folder(name: str, inputs: Inputs, out: Location | None) -> Path:
+    """The one folder among `inputs`, or else a folder called `name` that links to them."""
     paths = [Path(path).expanduser().absolute() for path in ([inputs] if isinstance(inputs, str | Path) else inputs)]
     if not paths:
         raise InputError("Pass a folder or a file as input_path.")
     for path in (path for path in paths if not path.exists()):
         raise InputError(f"{path} does not exist.")
-    require_outside(Path(out).expanduser().resolve(), [path.resolve() for path in paths if path.is_dir()])
-    is_one_folder = len(paths) == 1 and paths[0].is_dir()
-    folder = paths[0] if is_one_folder else _links_side_by_side(assay, paths)
+    if out:
+        require_outside(Path(out).expanduser().resolve(), [path.resolve() for path in paths if path.is_dir()])
+    return paths[0] if len(paths) == 1 and paths[0].is_dir() else _links_side_by_side(name, paths)
+
+
+def _run_assay(assay: str, inputs: Inputs, out: Location, options: dict[str, Any]) -> Summary:
     defaults: dict[str, Any] = {"reset": True, "assay": assay}
-    return run_autopilot(folder, out=out, **defaults | options)
+    return run_autopilot(input_folder(assay, inputs, out), out=out, **defaults | options)
 
 
 def _with_figures(output_dir: Location, summary: Summary) -> dict[str, Any]:

@@ -136,7 +136,7 @@ ENRICHMENT = FeatureSpec(
         "Enrichment is relative. It is not a percentage of methylation or of a mark, and it cannot be compared between "
         "regions, which differ in CpG density and mappability.",
         "A region's signal also rises with its copy number, and with the efficiency of the pull-down.",
-        "Enriched libraries get no tumour fraction, arm depths or regional short/long ratios: those need even coverage.",
+        "Enriched libraries get no tumour fraction, arm depths or regional short/long ratios, which need even depth.",
     ),
     follow_ups=(*COHORT_FOLLOW_UPS, "pull_down_check"),
     keywords=("medip", "cfmedip", "cfchip", "5hmc", "hydroxymethylation", "histone", "spike-in"),

@@ -14,13 +14,14 @@ from lb_assets.wording import counted
 
 
 def check_pull_down(cohort: Cohort, *, matrix: str) -> Answer:
-    units, rows, variables = comparison_units(cohort), [], []
+    units, variables = comparison_units(cohort), []
+    rows: list[tuple[str, float, float]] = []
     for name in EFFICIENCY_MEASURES:
         numbers = units.average(cohort.samples[name].cast(pl.Float64).to_numpy()[None], cohort.sample_ids)[0]
         sides = [own[np.isfinite(own)] for own in (numbers[units.is_case], numbers[~units.is_case])]
         if min(map(len, sides)) > 1 and np.nanstd(numbers) > 0:
             variables.append(Variable(name, numbers, None))
-            rows.append((name, *(float(own.mean()) for own in sides)))
+            rows.append((name, float(sides[0].mean()), float(sides[1].mean())))
     if not variables:
         raise Unanswerable("No measure of the pull-down varies among these libraries.")
     score = effect_score(cohort.matrices[matrix], units, carriers(cohort.tables["group_contrast"], matrix))

@@ -122,7 +122,7 @@ def _kmers(reference: Reference, regions: pl.DataFrame, values: Floats, size: in
     rows = regions.with_row_index("row").filter(pl.col("chrom").is_in(list(reference.lengths)))
     for name in rows.filter(pl.col("end") > pl.col("chrom").replace_strict(reference.lengths))["feature_id"]:
         raise reference.mismatch("the table", f"{name} is past the end of its chromosome")
-    groups = [
+    groups: list[tuple] = [
         (contig, *(own[column].to_numpy(writable=True) for column in ("row", "start", "end")))
         for (contig,), own in rows.group_by("chrom", maintain_order=True)
     ]

@@ -168,8 +168,8 @@ def _sums(track: Track, regions: pl.DataFrame) -> Floats:
         order = np.flatnonzero(~np.isnan(values))[np.argsort(starts[~np.isnan(values)])]
         if contig in by_contig and len(order):
             (rows, edges), knots = by_contig[contig], np.column_stack([starts[order], ends[order]]).ravel()
-            for total, heights in zip(totals, (values[order], 1), strict=True):
-                area = np.append(0, np.cumsum(heights * (ends - starts)[order], dtype=float))
+            for total, heights in zip(totals, (values[order].astype(float), np.ones(len(order))), strict=True):
+                area = np.append(0, np.cumsum(heights * (ends - starts)[order]))
                 total[rows] += np.diff(np.interp(edges, knots, np.repeat(area, 2)[1:-1]))[::2]
     return totals
 

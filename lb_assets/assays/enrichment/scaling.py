@@ -72,7 +72,7 @@ def add_scaled(info: MatrixInfo, counts: Counts, given: AssayInput, found: Findi
         named = listing(sample for sample, is_kept in zip(counts.samples, kept, strict=True) if not is_kept)
         found.notes.append(f"{named}: left out of {info.title}, since {_WITHOUT[method]}.")
     samples = [sample for sample, is_kept in zip(counts.samples, kept, strict=True) if is_kept]
-    scaled = info.model_copy(update={"scale": "abundance"})
+    scaled = info.model_copy(update={"scale": "abundance", "units": UNITS[method]})
     found.matrices.append(Matrix(scaled, counts.features, samples, values[:, kept] / divisors[kept]))
     found.scaling.append(scaling_rows(info.name, counts.samples, method, 1 / np.where(kept, divisors, np.nan)))
     found.notes.append(f"{info.title}: {len(counts.features):,} {info.noun}, {UNITS[method]}, tested as log2.")

@@ -44,6 +44,9 @@ class Predictions:
 def predict(model: StoredModel, cohort: Cohort, samples: list[str]) -> Predictions:
     matched, notes = _match_matrices(model.sources, cohort)
     sources = [source for source in model.sources if source.name in matched]
+    for source in (source for source in sources if source.units != matched[source.name].info.units):
+        ours, theirs = (units or "as they were given" for units in (source.units, matched[source.name].info.units))
+        raise InputError(f"The model reads {source.title} {ours}, and these are {theirs}. Scale both alike.")
     draws = join_draws(cohort, list(matched.values()), samples)
     measured = {s.name: draw_values(matched[s.name], s.features, draws) for s in sources}
     inputs = {source.name: source.rescale(measured[source.name]) for source in sources}

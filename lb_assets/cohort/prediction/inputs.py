@@ -31,6 +31,7 @@ class Source(BaseModel):
     name: str
     title: str
     scale: str
+    units: str = ""
     features: list[str]
     floors: Array
     ceilings: Array
@@ -65,6 +66,7 @@ def make_source(matrix: Matrix, samples: list[str]) -> Source:
         name=matrix.info.name,
         title=matrix.info.title,
         scale=matrix.info.scale,
+        units=matrix.info.units,
         features=[matrix.features[row] for row in rows],
         floors=limits[:, 0],
         ceilings=limits[:, 1],

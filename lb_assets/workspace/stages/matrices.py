@@ -120,7 +120,7 @@ def _sample_row(
 def _save_file_tables(run: StageRun, state: DataState, results: dict[str, AssayResult]) -> None:
     import polars as pl
 
-    inputs = [file for result in results.values() for file in result.inputs]
+    inputs = list({(file.name, file.checksum): file for result in results.values() for file in result.inputs}.values())
     data_files = {part.file for source in state.matrices for part in source.parts}
     sheets = [file for file in state.sheet.files if file not in data_files] if state.sheet else []
     held = dict.fromkeys(file.name for sample in state.usable for file in sample.files)

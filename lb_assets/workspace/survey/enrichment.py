@@ -42,7 +42,7 @@ def mark_enriched(state: DataState, options: Options, tables: Tables) -> None:
                 sample.status, sample.reason = "excluded", "not an enriched library, by its name or its row"
     rows = {sample.sample_id: _in_row(sample) for sample in state.usable}
     first_features = {layout.file: layout.features[:_REGIONS_TO_JUDGE] for layout in tables.data}
-    alone = len(state.matrices) == 1 or is_only_assay
+    alone = len(state.matrices) == 1 or (options.assay and "featuretable" not in map(squash, options.assay))
     for source in state.matrices:
         file = source.parts[0].file
         features, own = first_features[file], _in_paths([file])
