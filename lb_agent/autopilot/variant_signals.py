@@ -17,11 +17,13 @@ def variant_signals(tables: Mapping[str, pl.DataFrame]) -> Iterator[ResultSignal
         return
     found = tables["variants"].filter(call="detected")
     if len(tumour := found.filter(pl.col("origin").is_in(OF_TUMOUR), pl.col("marks").is_null())):
-        yield _signal("tumour_variant", tumour, "from the tumour, by the white cells or the tissue")
+        yield _signal("tumour_variant", tumour, "tumour-confirmed or likely tumour")
     if len(
         blood := found.filter(pl.col("marks").fill_null("matched_normal").str.contains(_ONLY_BY_ORIGIN), origin=BLOOD)
     ):
-        yield _signal("clonal_haematopoiesis", blood, "from clones of blood cells, and no sign of a tumour")
+        yield _signal(
+            "clonal_haematopoiesis", blood, "from clones of blood cells, and should not be counted as tumour DNA"
+        )
 
 
 def _signal(kind: str, rows: pl.DataFrame, origin: str) -> ResultSignal:

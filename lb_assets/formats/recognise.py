@@ -68,6 +68,10 @@ def recognise(path: Path) -> Recognition:
     if head.startswith((signal_kinds.BIGWIG_MAGIC, signal_kinds.BIGBED_MAGIC)):
         return _big_track(path)
     found = _by_content(head, path.name)
+    if found.kind == "table" and head.startswith((b"PAR1", b"PK")):
+        from lb_assets.formats.variant_table import is_variant_table
+
+        found = Recognition("variants") if is_variant_table(path) else found
     # Other tools name their results `x.frag.tsv`, so readable text under such a name is not a damaged sample.
     named_as_text = re.search(r"\.(bed|tsv)(\.b?gz)?$", path.name, re.IGNORECASE)
     kind = _promised_kind(path, _READS_BY_NAME | _RESULTS_BY_NAME)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-VCF_START = re.compile(rb"(\xef\xbb\xbf)?\s*(##fileformat=VCF|(##[^\n]*\n\s*)*#CHROM\s+POS\s+ID\s+REF\s+ALT)", re.I)
+VCF_START = re.compile(rb'(\xef\xbb\xbf)?[\s"]*(##fileformat=VCF|#CHROM\s+POS\s+ID\s+REF\s+ALT\s+QUAL\s+FILTER)', re.I)
 SCORES = ("cadd", "revel", "alphamissense", "sift", "polyphen")
 _HEADER_LINES = 200  # a MAF may start with the whole header of its VCF
 _BUILD = r"(hg\d\d|grch\d\d|b37)?"
@@ -25,6 +25,7 @@ _SPELLINGS = _ANNOTATIONS | {
     "patient": ("(patient|subject|donor|participant|case)(id|no|number)?",),
     "time": ("timepoint|visit|draw|cycle|(collection|draw|sample)?(date|day|week|month|time)",),
     "material": ("(sample|specimen)type|material|source",),
+    "group": ("group|diagnosis|condition",),
     "chrom": ("chr|chrom|chromosome|contig|seqnames?",),
     "pos": (f"(start)?(pos|position){_BUILD}", "start"),
     "end": ("end(pos|position)?|stop",),
@@ -77,7 +78,9 @@ def is_variant_header(header: Sequence[str]) -> bool:
     """Alleles at positions; or counts of variants that have a name, as a gene and a protein change."""
     roles = variant_roles(header).keys()
     is_named = "locus" in roles or {"gene", "protein"} <= roles
-    return {"chrom", "pos", "ref", "alt"} <= roles or (is_named and not roles.isdisjoint({"alt_count", "caller_vaf"}))
+    # A sample sheet may note each sample's group and driver mutation, with its fraction.
+    is_measured = "alt_count" in roles or ("caller_vaf" in roles and "group" not in roles)
+    return {"chrom", "pos", "ref", "alt"} <= roles or (is_named and is_measured)
 
 
 def holds_variants(head: bytes) -> bool:

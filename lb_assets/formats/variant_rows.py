@@ -20,7 +20,8 @@ SCHEMA: dict[str, Any] = {
     **dict.fromkeys(("gene", "protein", "consequence"), pl.String),
     **{f"{specimen}_{name}": kind for specimen in ("normal", "tissue") for name, kind in _EVIDENCE.items()},
     **dict.fromkeys(("population_af", *SCORES), pl.Float64),
-    **{"patient": pl.String, "time": pl.String, "material": pl.String, "line": pl.Int64},
+    **dict.fromkeys(("patient", "time", "material", "group"), pl.String),
+    "line": pl.Int64,
 }
 
 

@@ -1,12 +1,14 @@
 """MAF files and plain tables of variants. Positions are 1-based, and indels get the VCF's base before them."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from lb_assets.errors import InputError
 from lb_assets.formats.genome import canonical_name
 from lb_assets.formats.table import MISSING, TextTable, read_text_table
+from lb_assets.formats.table_cells import table_format, table_parts
 from lb_assets.formats.variant_columns import annotation_roles, is_variant_header, variant_roles
 from lb_assets.formats.variant_rows import (
     BASES,
@@ -24,7 +26,9 @@ from lb_assets.wording import listing
 _ALLELE = r"([ACGTN]*|-|\(null\))"
 # chr7:140453136A>T, 7-140453136-A-T, chr7:g.140453136A>T and chr5.fa:112175246-112175246_C_(null)
 _LOCUS = re.compile(rf"(\w+?(?:\.\d+)?)(?:\.fa)?[:_ -](?:g\.)?(\d+)(?:-\d+)?[:_ -]?{_ALLELE}[:_>/-]{_ALLELE}", re.I)
+_TEXT_ROLES = ("filter", "patient", "time", "material", "group")
 _NO_BASES = ("", "-", "(NULL)")
+_MAX_WORKBOOK_BYTES = 4 << 20  # a larger one is a matrix, and slow to open twice
 _NOT_PLASMA = re.compile(r"wbc|buffy|pbmc|leu[ck]ocyte|white|germline|normal|tissue|tumou?r|biopsy|ffpe", re.I)
 
 
@@ -57,7 +61,7 @@ def read_variant_table(path: Path) -> VariantFile:
             continue
         for prefix, specimen in counts.items():
             row |= specimen[index].columns(prefix)
-        row |= {role: own[role] for role in ("filter", "patient", "time", "material") if _is_given(own.get(role))}
+        row |= {role: own[role] for role in _TEXT_ROLES if _is_given(own.get(role))}
         called = row["alt_count"] != 0 and row["vaf"] != 0
         rows.append(row | allele | {"sample": samples[index], "called": called, "line": line})
     builds = {named_build(text) for text in {*cells.get("build", ()), roles.get("locus", ""), roles.get("pos", "")}}
@@ -66,6 +70,15 @@ def read_variant_table(path: Path) -> VariantFile:
     found.rows, found.genome_build = variant_frame(rows), next(iter(builds), None)
     found.samples = list(dict.fromkeys(filter(None, samples)))
     return found
+
+
+def is_variant_table(path: Path) -> bool:
+    """For a Parquet file or a workbook of one worksheet, whose header is not in its first bytes."""
+    with suppress(InputError):  # reported when it is read as any other table
+        kind = table_format(path)
+        if kind == "parquet" or (kind == "workbook" and path.stat().st_size < _MAX_WORKBOOK_BYTES):
+            return table_parts(path) == [None] and is_variant_header(read_text_table(path, first_rows=True).columns)
+    return False
 
 
 def _is_given(cell: str | None) -> bool:

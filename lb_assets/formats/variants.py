@@ -6,13 +6,11 @@ from pathlib import Path
 import polars as pl
 
 from lb_assets.errors import InputError
-from lb_assets.formats.files import open_decompressed
-from lb_assets.formats.fragment_layout import HEAD_BYTES
 from lb_assets.formats.variant_columns import VCF_START
 from lb_assets.formats.variant_rows import VariantFile
 from lb_assets.formats.variant_table import read_variant_table
 from lb_assets.formats.vcf import read_vcf
-from lb_assets.formats.vcf_header import read_vcf_header
+from lb_assets.formats.vcf_header import read_vcf_header, vcf_lines
 from lb_assets.wording import listing
 
 _PLACEHOLDER = re.compile(r"tumou?r|normal|sample_?1?|plasma|cfdna|unknown|none|default", re.IGNORECASE)
@@ -47,5 +45,4 @@ def variant_samples(path: Path) -> list[str]:
 
 
 def is_vcf(path: Path) -> bool:
-    with open_decompressed(path) as stream:
-        return bool(VCF_START.match(stream.read(HEAD_BYTES)))
+    return bool(VCF_START.match(next(vcf_lines(path), (0, ""))[1].encode()))

@@ -81,7 +81,8 @@ def _specimen_counts(formats: dict[str, Fields], info: Fields, ref: str, alts: l
     if len(formats) > 1 or any(own.fields for found in counts.values() for own in found):
         return counts
     fractions = ("VAF", "AF") if "VD" in info or ("DP4" in info and not formats) else ("VAF",)
-    return {next(iter(formats), ""): allele_counts(info, ref, alts, fractions)}
+    pooled = allele_counts(info, ref, alts, fractions)
+    return counts if counts and not any(own.fields for own in pooled) else {next(iter(formats), ""): pooled}
 
 
 def _is_called(counts: Counts, genotype: str | None, allele: int, *, is_joint: bool) -> bool:

@@ -9,7 +9,6 @@ import polars as pl
 from lb_assets.assays.records import AssayInput, DataFile
 from lb_assets.assays.variants.marks import mark_calls
 from lb_assets.assays.variants.normalise import normalise_variants
-from lb_assets.cohort.builds import off_build
 from lb_assets.errors import InputError
 from lb_assets.formats.genome import build_from_lengths
 from lb_assets.formats.reference import Reference
@@ -30,14 +29,19 @@ class Calls:
     genome_build: str | None = None
 
 
-def read_calls(given: AssayInput, reference: Reference | None) -> Calls:
+def read_calls(given: AssayInput, reference: Reference | None, patients: dict[str, str]) -> Calls:
     others = {other.sample_id: other.files for own in given.companions.values() for other in own}
     files = {
         sample: own
         for sample, held in (given.sample_files | others).items()
         if (own := [file for file in held if file.kind == "variants"])
     }
-    read, faults = _read_files(files, reference, given.genome_build)
+    read, faults = _read_files(files, reference)
+    builds = {path: found.genome_build for path, found in read.items() if found.genome_build}
+    of_patient: dict[str, set[Path]] = defaultdict(set)
+    for sample, own in files.items():
+        of_patient[patients[sample]].update(file.path for file in own)
+    faults |= _off_build(builds, of_patient, given, reference)
     calls = Calls(normalise_variants(variant_frame([]), None, ""))
     frames = [calls.rows.with_columns(sample_id=pl.lit(""), file=pl.lit(""))]
     for sample, own in files.items():
@@ -56,12 +60,14 @@ def read_calls(given: AssayInput, reference: Reference | None) -> Calls:
     calls.rows = best_first.unique(["sample_id", "variant"], keep="first").sort("index").drop("index")
     calls.files = [_account(path, found) for path, found in read.items()]
     calls.notes = _notes(read, repeats=len(listed) - len(calls.rows))
-    calls.genome_build = next((f.genome_build for p, f in read.items() if f.genome_build and p not in faults), None)
+    if len(used := {build for path, build in builds.items() if path not in faults}) > 1:
+        calls.notes.append(f"Positions are as in each file, on {listing(sorted(used))}: see tables/variant_files.tsv.")
+    calls.genome_build = used.pop() if len(used) == 1 else None
     return calls
 
 
 def _read_files(
-    files: dict[str, list[DataFile]], reference: Reference | None, build: str | None
+    files: dict[str, list[DataFile]], reference: Reference | None
 ) -> tuple[dict[Path, VariantFile], dict[Path, str]]:
     """Each file once, normalised; and why some cannot be used."""
     read, faults = {}, {}
@@ -72,14 +78,24 @@ def _read_files(
             read[path] = found
         except InputError as error:
             faults[path] = str(error)
-    builds = {str(path): found.genome_build for path, found in read.items() if found.genome_build}
-    if build := (build_from_lengths(reference.lengths) if reference else build):
+    return read, faults
+
+
+def _off_build(
+    builds: dict[Path, str], of_patient: dict[str, set[Path]], given: AssayInput, reference: Reference | None
+) -> dict[Path, str]:
+    """Builds may differ between patients, whose variants are never joined, unless all meet one genome or BED file."""
+    if build := build_from_lengths(reference.lengths) if reference else given.genome_build:
         other = "the reference is" if reference else "the reads are"
-        wrong = {name: f"{Path(name).name} is on {own}, but {other} on {build}." for name, own in builds.items()}
-        wrong = {name: text for name, text in wrong.items() if builds[name] != build}
-    else:
-        wrong = off_build(builds, {name: Path(name).name for name in builds})
-    return read, faults | {Path(name): text for name, text in wrong.items()}
+        return {
+            path: f"{path.name} is on {own}, but {other} on {build}." for path, own in builds.items() if own != build
+        }
+    faults: dict[Path, str] = {}
+    for paths in [set(builds)] if given.settings.targets or given.settings.blacklist else of_patient.values():
+        if len({builds[path] for path in paths & builds.keys()}) > 1:
+            mixed = listing(f"{path.name} ({builds[path]})" for path in sorted(paths & builds.keys()))
+            faults |= dict.fromkeys(paths, f"{mixed} must be compared by position, but their genome builds differ.")
+    return faults
 
 
 def _account(path: Path, found: VariantFile) -> dict[str, object]:

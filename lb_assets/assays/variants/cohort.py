@@ -17,7 +17,7 @@ from lb_assets.formats.variant_rows import UNKNOWN_ANCHOR
 from lb_assets.wording import counted, listing
 
 IS_FOUND = (pl.col("call") == "detected") & pl.col("marks").is_null()
-IS_SOMATIC = IS_FOUND & ~pl.col("origin").is_in(OF_HOST)
+IS_CANDIDATE = IS_FOUND & ~pl.col("origin").is_in(OF_HOST)
 _COLUMNS = (
     "sample_id", *SITE, "alt_count", "depth", "vaf", "origin", "origin_reason", "call", "marks", "patient", "variant",
     *ANNOTATIONS[:3], "possible_ch", "possible_germline", "ref_count", "vaf_high", "detection_limit", "error_rate",
@@ -45,7 +45,7 @@ def collect(given: AssayInput) -> AssayOutput:
     tables |= traced.identity.tables if traced.identity else {}
     return AssayOutput(
         measures=_measures(draws, samples),
-        matrices=variant_matrices(draws.filter(IS_SOMATIC), samples) if samples else [],
+        matrices=variant_matrices(draws.filter(IS_CANDIDATE), samples) if samples else [],
         inputs=[],
         tables=tables,
         notes=_notes(given, traced),
@@ -69,8 +69,8 @@ def _measures(draws: pl.DataFrame, samples: list[str]) -> dict[str, Measures]:
     is_tumour, passes = pl.col("origin").is_in(OF_TUMOUR), pl.col("marks").is_null()
     has_white_cells = pl.col("wbc_vaf").is_not_null().any() & pl.col("blocked").is_null().all()
     found = draws.group_by("sample_id").agg(
-        somatic_variants=pl.when(pl.col("call").is_not_null().any()).then(IS_SOMATIC.sum()),
-        max_vaf=pl.col("vaf").filter(IS_SOMATIC & ~pl.col("possible_germline")).max(),
+        candidate_variants=pl.when(pl.col("call").is_not_null().any()).then(IS_CANDIDATE.sum()),
+        max_vaf=pl.col("vaf").filter(IS_CANDIDATE & ~pl.col("possible_germline")).max(),
         tumour_variants=pl.when(has_white_cells | is_tumour.any()).then((IS_FOUND & is_tumour).sum()),
         tumour_vaf=pl.col("vaf").filter(is_tumour & passes).mean(),
         ch_variants=pl.when(has_white_cells).then((IS_FOUND & (pl.col("origin") == BLOOD)).sum()),
@@ -79,7 +79,7 @@ def _measures(draws: pl.DataFrame, samples: list[str]) -> dict[str, Measures]:
         variants_with_fraction=pl.col("vaf").is_not_null().filter("called").mean(),
     )
     measured = found.rows_by_key("sample_id", named=True, unique=True)
-    without_rows: Measures = dict.fromkeys(measure.name for measure in VARIANTS.measures) | {"somatic_variants": 0}
+    without_rows: Measures = dict.fromkeys(measure.name for measure in VARIANTS.measures) | {"candidate_variants": 0}
     return {sample: measured.get(sample, without_rows) for sample in samples}
 
 

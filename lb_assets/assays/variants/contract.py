@@ -32,8 +32,8 @@ VARIANTS = FeatureSpec(
     ),
     measures=(
         Measure(
-            name="somatic_variants",
-            title="Somatic variants",
+            name="candidate_variants",
+            title="Candidate variants",
             definition="Detected, unmarked variants that are not known to be germline or from blood cells",
             style=",.0f",
             compared=True,

@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from lb_assets.assays.variants.cohort import IS_FOUND, IS_SOMATIC
+from lb_assets.assays.variants.cohort import IS_CANDIDATE, IS_FOUND
 from lb_assets.assays.variants.contract import BLOOD, CONFIRMED, GERMLINE, LIKELY, ORIGIN_TITLES, UNRESOLVED
 from lb_assets.assays.variants.matrices import CHANGES, change_class
 from lb_assets.cohort.data import PALETTE, Cohort
@@ -25,10 +25,10 @@ def draw_figures(cohort: Cohort) -> Iterator[Drawing]:
     variants = cohort.tables["variants"].filter(pl.col("sample_id").is_in(cohort.sample_ids))
     found = variants.filter(IS_FOUND)
     if len(in_genes := found.filter(pl.col("origin") != GERMLINE).drop_nulls("gene")):
-        yield _oncoprint(in_genes, cohort.samples.drop_nulls("somatic_variants")["sample_id"].to_list())
+        yield _oncoprint(in_genes, cohort.samples.drop_nulls("candidate_variants")["sample_id"].to_list())
     if len(measured := found.filter(pl.col("vaf") > 0)):
         yield _fractions(measured)
-    if len(placed := variants.filter(IS_SOMATIC).drop_nulls("ref")):
+    if len(placed := variants.filter(IS_CANDIDATE).drop_nulls("ref")):
         yield _spectrum(cohort, placed)
     yield from _trajectories(cohort, variants.filter(pl.col("marks").is_null(), pl.col("origin") != GERMLINE))
 
@@ -90,9 +90,9 @@ def _fractions(found: pl.DataFrame) -> Drawing:
     return Drawing("variant_fractions", "Allele fractions", caption, figure, table)
 
 
-def _spectrum(cohort: Cohort, somatic: pl.DataFrame) -> Drawing:
-    groups = pl.Series("group", cohort.groups(somatic["sample_id"].to_list()), pl.String)
-    distinct = somatic.select("patient", "variant", groups, change=change_class()).unique()
+def _spectrum(cohort: Cohort, candidates: pl.DataFrame) -> Drawing:
+    groups = pl.Series("group", cohort.groups(candidates["sample_id"].to_list()), pl.String)
+    distinct = candidates.select("patient", "variant", groups, change=change_class()).unique()
     table = distinct.group_by("group", "change").len("variants").sort("group", "change")
     colours = {group: colour for group, colour in cohort.colours().items() if group in groups}
     figure, (axes,) = new_figure(height=2.4)
@@ -106,7 +106,7 @@ def _spectrum(cohort: Cohort, somatic: pl.DataFrame) -> Drawing:
     axes.set_xticks(range(len(CHANGES)), CHANGES)
     axes.set_ylabel("Share of variants")
     _as_percent(axes.yaxis)
-    caption = "Somatic variants, each once for a patient. An excess of C>A can be oxidative damage in the lab."
+    caption = "Candidate variants, each once for a patient. An excess of C>A can be oxidative damage in the lab."
     return Drawing("substitution_spectrum", "Substitution spectrum", caption, figure, table)
 
 

@@ -44,7 +44,7 @@ def effect_class() -> pl.Expr:
     return pl.coalesce(*classes, pl.when(terms.is_not_null()).then(pl.lit(OTHER_EFFECT)))
 
 
-def variant_matrices(somatic: pl.DataFrame, samples: list[str]) -> list[Matrix]:
+def variant_matrices(candidates: pl.DataFrame, samples: list[str]) -> list[Matrix]:
     """A sample without a variant, or without the annotation, has no value."""
     bins = {
         f"VAF {low:.0%} to {high:.0%}": pl.col("vaf").is_between(low, high, closed="right").mean()
@@ -54,7 +54,7 @@ def variant_matrices(somatic: pl.DataFrame, samples: list[str]) -> list[Matrix]:
     scores |= {f"worst {name}": pl.min(name) if name in _HARMFUL_WHEN_LOW else pl.max(name) for name in SCORES}
     context = _on_pyrimidine("context")
     in_context = pl.format("{}[{}]{}", context.str.head(1), change_class(), context.str.tail(1))
-    rows = somatic.with_columns(change=change_class(), effect=effect_class(), in_context=in_context)
+    rows = candidates.with_columns(change=change_class(), effect=effect_class(), in_context=in_context)
     encoders = {
         ("variant_signature", "Variant signature"): _shares("change", CHANGES) | bins,
         ("variant_contexts", "Substitutions in context"): _shares("in_context", CONTEXTS),

@@ -45,8 +45,11 @@ def tumour_variants(given: AssayInput) -> pl.DataFrame:
 def trace_variants(given: AssayInput) -> Traced:
     settings = given.settings
     reference = Reference(settings.reference, given.cache) if settings.reference else None
-    calls, specimens = read_calls(given, reference), _specimens(given)
-    rows = calls.rows.drop("patient", "time", "material").join(specimens, on="sample_id", maintain_order="left")
+    specimens = _specimens(given)
+    calls = read_calls(given, reference, dict(specimens["sample_id", "patient"].rows()))
+    rows = calls.rows.drop("patient", "time", "material", "group").join(
+        specimens, on="sample_id", maintain_order="left"
+    )
     is_wanted = pl.col("called") & pl.col("marks").is_null() & (pl.col("material") != "white_cells")
     sites = rows.filter(is_wanted).drop_nulls("chrom").unique(_KEY, keep="first", maintain_order=True)
     counts, notes = _count_molecules(given, specimens, sites, reference)
@@ -107,7 +110,8 @@ def _with_molecules(rows: pl.DataFrame, counts: pl.DataFrame, sites: pl.DataFram
 
 
 def _draws(rows: pl.DataFrame, patients: pl.DataFrame) -> pl.DataFrame:
-    shared = patients.select(*_KEY, *ANNOTATIONS, "^(origin|possible_|wbc_|tissue_).*$")
+    is_expected = (pl.col("called_in").list.len() > 0) | (pl.col("wbc_vaf") > 0)
+    shared = patients.select(*_KEY, *ANNOTATIONS, "^(origin|possible_|wbc_|tissue_).*$", is_expected=is_expected)
     own = rows.filter(material=PLASMA).drop(*ANNOTATIONS, "^(normal|tissue)_.*$")
     draws = with_limits(own.join(shared, on=_KEY, maintain_order="left"))
     return draws.with_columns(

@@ -28,7 +28,7 @@ from lb_assets.workspace.survey.resources import find_resources
 from lb_assets.workspace.survey.sample_files import add_sample_files, find_holdings, holding_names, without_unlisted
 from lb_assets.workspace.survey.sheets import find_sheets, join_sheets, read_design
 from lb_assets.workspace.survey.tables import Tables, find_tables, sheet_sources
-from lb_assets.workspace.survey.variant_cells import add_variant_cells
+from lb_assets.workspace.survey.variant_cells import add_variant_cells, keep_sheets
 
 _SHEET_FILE = re.compile(rf"({SHEET_NAME.pattern}).*\.(csv|tsv|xlsx?)$", re.IGNORECASE)
 
@@ -78,6 +78,7 @@ def _chosen_assays(options: Options) -> list[str]:
 def _find_samples(state: DataState, inventory: Inventory, options: Options) -> None:
     accepted = {kind for name in _chosen_assays(options) for kind in FEATURE_BOOK[name].accepts}
     find_resources(state, inventory, options)
+    keep_sheets(inventory, options.sheet)
     for name, found in list(inventory.found.items()):
         if found.kind in READ_KINDS and found.kind not in accepted:
             inventory.leave_out(name, "reads, which --assay leaves out")

@@ -1,0 +1,72 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy.stats import binom
+
+from lb_assets.assays.variants.limits import with_limits
+from lb_assets.assays.variants.origin import Evidence, find_origin
+
+
+def evidence(counts):
+    return Evidence(*counts, counts[0] / counts[1] if counts[1] else None) if counts else Evidence()
+
+
+def origin(plasma, white_cells=None, tissue=None):
+    return find_origin([evidence(plasma)], evidence(white_cells), evidence(tissue))
+
+
+@pytest.mark.parametrize(
+    ("plasma", "white_cells", "tissue", "expected"),
+    [
+        ((90, 1000), (480, 1000), (300, 1000), "germline"),
+        ((0, 0), (4, 14), None, "germline"),
+        ((250, 1000), (240, 1000), (30, 1000), "clonal_haematopoiesis"),
+        ((700, 1000), (6, 1000), None, "likely_tumour"),
+        ((30, 1000), (0, 1000), (0, 500), "likely_tumour"),
+        ((2, 1000), (2, 1000), (200, 500), "tumour_confirmed"),
+        ((10, 1000), (0, 30), None, "unresolved"),
+        ((10, 1000), (0, 30), (200, 500), "tumour_confirmed"),
+        ((10, 1000), (0, 0), None, "unresolved"),
+        ((10, 1000), None, (200, 500), "tumour_confirmed"),
+        ((10, 1000), None, (3, 1000), "unresolved"),
+        ((490, 1000), None, (250, 500), "unresolved"),
+        ((490, 1000), (0, 3), (250, 500), "unresolved"),
+    ],
+)
+def test_origins(plasma, white_cells, tissue, expected):
+    assert origin(plasma, white_cells, tissue).name == expected
+
+
+def test_the_normal_is_compared_with_the_plasma_and_not_with_a_fixed_cut():
+    assert origin((800, 1000), (8, 100)).name == "likely_tumour"
+    assert origin((12, 1000), (10, 1000)).name == "clonal_haematopoiesis"
+
+
+def test_a_blood_clone_is_seldom_called_tumour():
+    rng = np.random.default_rng(0)
+    fractions = 10 ** rng.uniform(-3, -1, 2000)
+    plasma, white = rng.binomial(5000, fractions), rng.binomial(1500, fractions)
+    names = np.array([origin((a, 5000), (b, 1500)).name for a, b in zip(plasma, white, strict=True)])
+    assert (names == "likely_tumour").mean() < 0.02
+    assert (names[fractions > 0.005] == "clonal_haematopoiesis").mean() > 0.97
+
+
+def limits(alt, depth, error_rate=1e-6):
+    rows = pl.DataFrame({"alt_count": alt, "depth": depth}).with_columns(
+        sample_id=pl.lit("A"), error_rate=error_rate, called=False, is_expected=True
+    )
+    return with_limits(rows.with_columns(vaf=(pl.col("alt_count") / pl.col("depth")).fill_nan(None)))
+
+
+def test_detection_limits():
+    found = limits([0, 3, 0, None], [1000, 5000, 0, None])
+    assert found["detection_limit"].to_list() == [pytest.approx(0.0063, 0.01), pytest.approx(0.00126, 0.01), None, None]
+    assert found["call"].to_list() == ["not_detected", "detected", None, None]
+    assert found["vaf_high"][0] == pytest.approx(3 / 1000, 0.01)
+
+
+def test_errors_raise_the_limit():
+    found = limits([8], [5000], 1e-3)
+    needed = next(count for count in range(99) if binom.sf(count - 1, 5000, 1e-3) <= 0.05)
+    assert binom.sf(needed - 1, 5000, found["detection_limit"][0]) == pytest.approx(0.95)
+    assert found["call"][0] == "not_detected"
