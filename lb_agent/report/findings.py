@@ -12,6 +12,7 @@ from lb_agent.report.methylation import methylation_headline
 from lb_agent.report.models import model_headline
 from lb_agent.report.outcomes import outcome_headline
 from lb_agent.report.results import Results
+from lb_agent.report.tissues import tissue_headline
 from lb_agent.report.variants import variant_headline
 from lb_assets.assays.follow_ups import EXPLORATORY
 from lb_assets.cohort.columns import ID_PREFIX
@@ -25,6 +26,7 @@ _KINDS = {
     "group_effect": ("Group difference", ""),
     "differential_methylation": ("Single CpGs", ""),
     "copy_number_event": ("Copy number", ""),
+    "raised_tissue": ("Raised tissue", ""),
     "tumour_variant": ("Tumour variants", ""),
     "clonal_haematopoiesis": ("Clonal haematopoiesis", ""),
     "class_effect": ("Difference between classes", ""),
@@ -52,6 +54,7 @@ _RESULTS: tuple[str, ...] = (
     "goal",
     "group_effect",
     "copy_number_event",
+    "raised_tissue",
     "class_effect",
     "survival_association",
     "no_effect",
@@ -101,6 +104,7 @@ def headline(results: Results) -> str:
     else:
         sentences += [
             *tumour_headline(results),
+            *tissue_headline(results),
             *variant_headline(results),
             *outcome_headline(results),
             *model_headline(results),

@@ -8,6 +8,7 @@ from lb_agent.report.blocks import Block, Bullets, Heading, Paragraph, Picture, 
 from lb_agent.report.copy_number import tumour_table
 from lb_agent.report.methylation import array_tables, site_tables
 from lb_agent.report.results import Results
+from lb_agent.report.tissues import tissue_tables
 from lb_agent.report.variants import variant_table
 from lb_assets.assays.contract import Measure
 from lb_assets.assays.registry import FEATURE_BOOK
@@ -100,6 +101,8 @@ def assay_sections(results: Results) -> Iterator[Block]:
             yield from site_tables(results)
         if spec.name == "methylation_array":
             yield from array_tables(results)
+        if spec.name == "tissue_of_origin":
+            yield from tissue_tables(results)
         if spec.name == "variants":
             yield from variant_table(results)
         yield from _pictures(results, spec.name)

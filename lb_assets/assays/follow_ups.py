@@ -82,6 +82,15 @@ _SPECS = (
         limits=(EXPLORATORY, "A wide change in the mark itself also moves these measures."),
     ),
     FollowUpSpec(
+        kind="tissue_check",
+        answered_by="lb_assets.assays.tissue_of_origin.rises:check_tissue",
+        priority=0.72,
+        task_sequence=("fit each sample alone", "fit each half of the markers", "set each fit against the controls"),
+        required_outputs=("checks",),
+        verification_standard="Every raised sample has three fits, each with the limit of the controls.",
+        limits=(EXPLORATORY, "Injury, inflammation and pregnancy raise a tissue, as a tumour can."),
+    ),
+    FollowUpSpec(
         kind="region_detail",
         answered_by="lb_assets.assays.fragmentomics.region:region_detail",
         priority=0.5,

@@ -8,6 +8,7 @@ from lb_assets.assays.fragmentomics.contract import FRAGMENTOMICS
 from lb_assets.assays.methylation.contract import METHYLATION
 from lb_assets.assays.methylation_array.contract import METHYLATION_ARRAY
 from lb_assets.assays.nucleosomes.contract import NUCLEOSOMES
+from lb_assets.assays.tissue_of_origin.contract import TISSUE_OF_ORIGIN
 from lb_assets.assays.tracks.contract import TRACKS
 from lb_assets.assays.variants.contract import VARIANTS
 
@@ -22,6 +23,7 @@ FEATURE_BOOK: dict[str, FeatureSpec] = {
         VARIANTS,
         METHYLATION,
         METHYLATION_ARRAY,
+        TISSUE_OF_ORIGIN,
         FEATURE_TABLE,
     )
 }

@@ -36,7 +36,7 @@ class Block:
 
 def assemble(source: MatrixSource, locate: Callable[[str], Path]) -> Block:
     """Stacked tables keep the features that all of them have."""
-    blocks = [_read_part(part, locate(part.file)) for part in source.parts]
+    blocks = [_read_part(part, locate(part.file), may_repeat=source.is_array) for part in source.parts]
     if len(blocks) == 1:
         return blocks[0]
     kinds = {guess_scale(block.values, block.features) for block in blocks}
@@ -66,7 +66,8 @@ def assemble(source: MatrixSource, locate: Callable[[str], Path]) -> Block:
     )
 
 
-def _read_part(part: TablePart, path: Path) -> Block:
+def _read_part(part: TablePart, path: Path, *, may_repeat: bool) -> Block:
+    """Rows of one probe are replicates, which the assays of arrays average."""
     samples = list(part.sample_of.values())
     if part.orientation == "samples_in_rows":
         numbers = read_numbers(path, part.part, part.id_columns, part.feature_columns, transpose=part.transposed)
@@ -81,7 +82,8 @@ def _read_part(part: TablePart, path: Path) -> Block:
 
     columns = [column for name in part.sample_of for column in part.sample_columns[name]]
     numbers = read_numbers(path, part.part, part.id_columns, columns)
-    block = Block(_feature_names(numbers, table_name(path.name, part.part)), samples, numbers.values, numbers.sides)
+    features = _feature_names(numbers, table_name(path.name, part.part), may_repeat)
+    block = Block(features, samples, numbers.values, numbers.sides)
     if len(columns) > len(samples):
         with np.errstate(invalid="ignore"):
             block.values, block.sides = block.values[:, ::2] / (block.values[:, ::2] + block.values[:, 1::2]), None
@@ -94,7 +96,7 @@ def _read_part(part: TablePart, path: Path) -> Block:
     return block
 
 
-def _feature_names(numbers: Numbers, table: str) -> list[str]:
+def _feature_names(numbers: Numbers, table: str, may_repeat: bool) -> list[str]:
     lines, *parts = numbers.ids.get_columns()
     names = parts[0] if len(parts) == 1 else parts[0] + ":" + parts[1] + "-" + parts[2]
     if (nameless := names.fill_null("") == "").any():
@@ -111,7 +113,7 @@ def _feature_names(numbers: Numbers, table: str) -> list[str]:
             f"{table}, line {lines.filter(dates)[0]}: the feature {date!r} seems to have been turned into a date by a "
             f"spreadsheet.{gene} Use the original file."
         )
-    if names.n_unique() < len(names):
+    if names.n_unique() < len(names) and not may_repeat:
         name = names.filter(names.is_duplicated())[0]
         first, second = lines.filter(names == pl.Series([name]))[:2]
         raise InputError(f"{table}, lines {first} and {second}: the feature {name!r} appears twice.")

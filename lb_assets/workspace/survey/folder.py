@@ -169,6 +169,8 @@ def _next_actions(state: DataState) -> list[str]:
         actions.append(
             "Pass --reference to measure end motifs and GC" + (", and to read the CRAM files." if crams else ".")
         )
+    if not state.settings().atlas and any(sample.kinds & {"marker_counts", "pat"} for sample in state.usable):
+        actions.append("Pass --atlas to estimate the tissues of origin.")
     if not (state.sheet and state.sheet.columns) and len(state.usable) > 1:
         actions.append("To compare groups, add a sample sheet with the columns sample_id and group.")
     return actions + state.design.questions

@@ -1,0 +1,60 @@
+"""Tissue of origin in the report: a sentence for the headline, and tables."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from lb_agent.report.blocks import Block, Table
+from lb_agent.report.results import Results
+from lb_assets.wording import counted, listing
+from lb_assets.workspace.outputs import load_tables
+from lb_assets.workspace.stage import stage_folder
+
+_MAX_ROWS, _OPEN_ROWS, _MAX_GROUPS = 300, 12, 6
+
+
+def tissue_headline(results: Results) -> list[str]:
+    rises = [f"{s.features[0]} in {counted(len(s.samples), 'sample')}" for s in results.signals("raised_tissue")]
+    return [f"Tissue shares are raised against the controls: {listing(rises, 4)}."] if rises else []
+
+
+def tissue_tables(results: Results) -> Iterator[Block]:
+    table = load_tables(stage_folder(results.dataset, "tissue_of_origin"))["tissue_fractions"]
+    table = table.join(results.tables["samples"]["sample_id", "label", "atlas_fit"], "sample_id", maintain_order="left")
+    table = table.sort(pl.mean("fraction").over("tissue"), descending=True, maintain_order=True)
+    if table["sample_id"].n_unique() == 1:
+        rows = [[row["tissue"], _with_interval(row)] for row in table.rows(named=True)]
+        yield Table(["Tissue", "Fraction (95% interval)"], rows, range(1, 2))
+        return
+    yield _by_group(table)
+    raised = table.filter("raised").sort("p", maintain_order=True).head(_MAX_ROWS)
+    rows = [
+        [
+            *(row[name] or "" for name in ("sample_id", "label", "tissue")),
+            _with_interval(row),
+            *(f"{row[name]:.1%}" for name in ("control_mean", "control_highest")),
+            f"{row['atlas_fit']:.2f}",
+        ]
+        for row in raised.rows(named=True)
+    ]
+    if rows:
+        columns = ["Sample", "Label", "Raised tissue", "Fraction (95% interval)", "Controls' mean", "Highest control"]
+        folded = f"{len(rows):,} rises against the controls" if len(rows) > _OPEN_ROWS else ""
+        yield Table([*columns, "Atlas fit"], rows, range(3, 7), folded)
+
+
+def _by_group(table: pl.DataFrame) -> Table:
+    is_split = table["label"].count() and table["label"].n_unique() <= _MAX_GROUPS
+    groups = table.with_columns(pl.col("label").fill_null("no label") if is_split else pl.lit("All").alias("label"))
+    cells: dict[str, list[str]] = {tissue: [tissue] for tissue in table["tissue"]}
+    columns = ["Tissue: median (range)"]
+    for own in groups.sort("label").partition_by("label"):
+        columns.append(f"{own['label'][0]} (n = {own['sample_id'].n_unique():,})")
+        spans = own.group_by("tissue").agg(pl.median("fraction"), low=pl.min("fraction"), high=pl.max("fraction"))
+        for row in spans.rows(named=True):
+            cells[row["tissue"]].append(_with_interval(row))
+    return Table(columns, list(cells.values()), range(1, len(columns)))
+
+
+def _with_interval(row: dict) -> str:
+    return f"{row['fraction']:.1%} ({row['low']:.1%} to {row['high']:.1%})"

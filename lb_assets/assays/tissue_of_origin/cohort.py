@@ -1,0 +1,147 @@
+"""Tissue of origin of a cohort: measures, tables and matrices."""
+
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+
+from lb_assets.assays.contract import Measures
+from lb_assets.assays.records import AssayInput, AssayOutput
+from lb_assets.assays.tissue_of_origin.contract import LEAST_GOOD_FIT, LEAST_OVERLAP, UNKNOWN
+from lb_assets.assays.tissue_of_origin.controls import MIN_CONTROLS, against_controls
+from lb_assets.assays.tissue_of_origin.deconvolution import Deconvolution, deconvolve
+from lb_assets.assays.tissue_of_origin.intake import Observed, observe
+from lb_assets.assays.tissue_of_origin.mixture import MIN_TISSUES_FOR_UNKNOWN
+from lb_assets.assays.tissue_of_origin.simplex import Floats
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.matrix import Matrix, MatrixInfo
+from lb_assets.errors import InputError
+from lb_assets.formats.atlas import Atlas, read_atlas
+from lb_assets.wording import counted, listing
+
+_METHODS = (
+    "Levels at the markers of {} were modelled as a mixture of its tissues and of an unknown one with each marker's "
+    "median level. Shares were fitted by weighted least squares on the simplex, with overdispersed binomial variances. "
+    "Where the residuals of different samples agreed, the atlas's error was fitted as a random effect that they share, "
+    "by expectation-maximisation and without labels. Intervals are from the profile likelihood."
+)
+_LEAST_MARKERS_A_TISSUE = 2
+
+
+def collect(given: AssayInput) -> AssayOutput:
+    assert given.settings.atlas, "the contract needs it"
+    atlas = read_atlas(given.settings.atlas)
+    if not (observed := observe(given, atlas)):
+        raise InputError(f"{atlas.name} was not used: no sample has methylation levels.")
+    refusals = {own.sample: why for own in observed if (why := own.fault or _too_few_markers(own, atlas))}
+    batches: dict[str, list[Observed]] = defaultdict(list)
+    for own in (own for own in observed if own.sample not in refusals):
+        batches[own.source].append(own)
+    if not batches:
+        raise InputError(" ".join(["Tissue of origin was not assessed.", *list(dict.fromkeys(refusals.values()))[:3]]))
+
+    measures: dict[str, Measures] = {}
+    names, fractions, halves, adapted = _components(atlas), [], [], []
+    for batch in batches.values():
+        samples = [own.sample for own in batch]
+        levels, depth = np.column_stack([own.levels for own in batch]), np.column_stack([own.depth for own in batch])
+        found = deconvolve(atlas.levels, atlas.depth, levels, depth)
+        measures |= {own.sample: _measures(atlas, own, found, row) for row, own in enumerate(batch)}
+        shares = {"fraction": found.shares, "low": found.low, "high": found.high, "fraction_alone": found.alone}
+        fractions.append(_long(samples, names, shares | _judge(given, samples, found)))
+        halves.append(_long(samples, names, {"first_half": found.halves[0], "second_half": found.halves[1]}))
+        adapted += samples * found.is_adapted
+    table = pl.concat(fractions).with_columns(pl.col("raised").cast(pl.Boolean))
+    accounts = [(o.sample, o.file, o.source, o.markers, o.sample in adapted, refusals.get(o.sample)) for o in observed]
+    columns = {"sample_id": str, "file": str, "source": str, "markers": int, "adapted": bool, "not_assessed": str}
+    return AssayOutput(
+        measures=measures,
+        matrices=_matrices(table, names),
+        inputs=[],
+        tables={
+            "tissue_fractions": table,
+            "tissue_halves": pl.concat(halves),
+            "tissue_samples": pl.DataFrame(accounts, columns, orient="row"),
+        },
+        notes=_notes(atlas, table, len(adapted), refusals),
+        methods=_METHODS.format(atlas.name),
+        failed_samples={sample: f"Tissue of origin was not assessed: {why}" for sample, why in refusals.items()},
+    )
+
+
+def _too_few_markers(own: Observed, atlas: Atlas) -> str:
+    total = len(atlas.markers)
+    needed = max(int(np.ceil(LEAST_OVERLAP * total)), min(_LEAST_MARKERS_A_TISSUE * len(atlas.tissues), total))
+    advice = "are for the same array" if atlas.kind == "probe" else "are on the same genome build and regions"
+    return (own.markers < needed) * (
+        f"{own.sample} has too low an overlap with {atlas.name}: {own.markers:,} of its {total:,} markers, where "
+        f"{needed:,} are needed. Check its depth, and that the two {advice}."
+    )
+
+
+def _components(atlas: Atlas) -> list[str]:
+    """A tissue that the atlas itself calls unknown is told from ours."""
+    names = [f"{name} (atlas)" if name == UNKNOWN else name for name in atlas.tissues]
+    return names + [UNKNOWN] * (len(names) >= MIN_TISSUES_FOR_UNKNOWN)
+
+
+def _measures(atlas: Atlas, own: Observed, found: Deconvolution, row: int) -> Measures:
+    names, shares = _components(atlas), found.shares[row]
+    return {
+        "main_tissue": names[shares.argmax()],
+        "unknown_fraction": float(shares[-1]) if UNKNOWN in names else None,
+        "markers_used": own.markers,
+        "marker_overlap": own.markers / len(atlas.markers),
+        "atlas_fit": float(found.explained[row]),
+        "atlas_residual": float(found.residual[row]),
+    }
+
+
+def _judge(given: AssayInput, samples: list[str], found: Deconvolution) -> dict[str, Floats]:
+    """A control that the atlas does not fit is no reference."""
+    cohort = Cohort(pl.DataFrame(), given.sheet, given.design, {}, {})
+    labels = cohort.cells(given.design.label, samples)
+    is_control = np.array([label in given.design.control for label in labels]) & (found.explained >= LEAST_GOOD_FIT)
+    return against_controls(found.shares, found.noise, cohort.patients(samples), is_control)
+
+
+def _long(samples: list[str], names: list[str], columns: dict[str, Floats]) -> pl.DataFrame:
+    ids = {"sample_id": [sample for sample in samples for _ in names], "tissue": names * len(samples)}
+    return pl.DataFrame(ids | {name: values.ravel() for name, values in columns.items()}).fill_nan(None)
+
+
+def _matrices(table: pl.DataFrame, names: list[str]) -> list[Matrix]:
+    """Tests and models take the fractions that no other sample went into, so a frozen model can score one patient."""
+    samples = table["sample_id"].unique(maintain_order=True).to_list()
+    infos = {
+        "fraction": MatrixInfo(name="tissue_fractions", title="Tissue fractions", noun="tissues", compared=False),
+        "fraction_alone": MatrixInfo(
+            name="tissue_fractions_alone",
+            title="Tissue fractions (samples fitted alone)",
+            noun="tissues",
+            audited=False,
+        ),
+    }
+    return [
+        Matrix(info, names, samples, table[column].to_numpy().reshape(len(samples), -1).T.copy())
+        for column, info in infos.items()
+    ]
+
+
+def _notes(atlas: Atlas, table: pl.DataFrame, adapted: int, refusals: dict[str, str]) -> list[str]:
+    notes = [f"The atlas is {atlas.name}: {len(atlas.tissues)} tissues at {counted(len(atlas.markers), 'marker')}."]
+    if atlas.incomplete:
+        notes[0] += f" It lacks a tissue at {atlas.incomplete:,} more, which were left out."
+    if len(atlas.tissues) < MIN_TISSUES_FOR_UNKNOWN:
+        notes.append("An unknown share was not assessed: two tissues do not show what a third would look like.")
+    if adapted:
+        notes.append(
+            f"{counted(adapted, 'sample')} depart from the atlas in like ways, so it was adapted to them, without "
+            "their labels. Their fractions therefore depend on the cohort; fraction_alone in "
+            "tables/tissue_fractions.tsv does not."
+        )
+    if table["z"].is_null().all():
+        notes.append(f"No tissue was judged as raised or not: that needs {MIN_CONTROLS} controls that the atlas fits.")
+    if refusals:
+        notes.append(f"Not assessed in {listing(refusals)}. {next(iter(refusals.values()))}")
+    return notes

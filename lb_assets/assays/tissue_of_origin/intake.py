@@ -1,0 +1,160 @@
+"""Each sample's levels at the markers of the atlas, from whichever of its data the atlas can be set against."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from lb_assets.assays.feature_table.assemble import assemble
+from lb_assets.assays.records import AssayInput, DataFile
+from lb_assets.assays.tissue_of_origin.contract import TISSUE_OF_ORIGIN
+from lb_assets.assays.tissue_of_origin.patterns import count_patterns
+from lb_assets.assays.tissue_of_origin.simplex import Floats
+from lb_assets.cohort.matrix_info import MatrixSource
+from lb_assets.cohort.scales import require_scale, to_usual_units
+from lb_assets.errors import InputError
+from lb_assets.formats.atlas import Atlas, MarkerKind
+from lb_assets.formats.files import atomic_path, digest, file_identity
+from lb_assets.formats.kinds import FileKind
+from lb_assets.formats.marker_counts import read_marker_counts
+from lb_assets.formats.methylation_sites import site_blocks
+from lb_assets.formats.probes import are_probes, plain_probe
+from lb_assets.formats.table import read_text_table
+
+# Values without counts are weighted as if they had this many. Each sample's dispersion is estimated anyway.
+_CALLS_A_BETA, _CALLS_A_SITE_LEVEL = 300, 10
+_NAMES_TO_JUDGE = 200
+_SOURCES: dict[FileKind, tuple[str, MarkerKind]] = {
+    "marker_counts": ("counts by region", "region"),
+    "methylation_sites": ("calls by site", "region"),
+    "pat": ("read patterns", "read"),
+    "table": ("betas by probe", "probe"),
+}
+_NEEDS = {
+    "region": "is by region, and needs counts by region or calls by site",
+    "read": "holds shares of whole reads, and needs pat files",
+    "probe": "is by probe, and needs a matrix of betas",
+}
+
+
+@dataclass(frozen=True)
+class Observed:
+    """One sample at every marker; a depth of 0 is missing. With a `fault`, it has no values."""
+
+    sample: str
+    source: str
+    file: str
+    levels: Floats
+    depth: Floats
+    fault: str = ""
+
+    @property
+    def markers(self) -> int:
+        return int(np.count_nonzero(self.depth))
+
+
+def observe(given: AssayInput, atlas: Atlas) -> list[Observed]:
+    """Of a sample's several files, the one that covers the most markers."""
+    found = [*_of_files(given, atlas), *(own for source in given.matrices for own in _of_table(source, given, atlas))]
+    best: dict[str, Observed] = {}
+    for own in found:
+        if own.sample not in best or own.markers > best[own.sample].markers:
+            best[own.sample] = own
+    return list(best.values())
+
+
+def _of_files(given: AssayInput, atlas: Atlas) -> Iterator[Observed]:
+    at_markers = cache(lambda path: _table_counts(path, atlas))
+    for sample, files in given.sample_files.items():
+        for file in files:
+            try:
+                _require_kind(file.kind, file.path.name, atlas)
+                is_table = file.kind == "marker_counts"
+                alike, depth = at_markers(file.path)[file.part] if is_table else _cached(file, atlas, given.cache)
+            except InputError as error:
+                yield _failed(sample, file.kind, file.path.name, error)
+            else:
+                levels = np.divide(alike, depth, out=np.zeros(len(depth)), where=depth > 0)
+                yield Observed(sample, _SOURCES[file.kind][0], file.path.name, levels, depth)
+
+
+def _of_table(source: MatrixSource, given: AssayInput, atlas: Atlas) -> Iterator[Observed]:
+    """Tables of anything but probes are not for this assay."""
+    part = source.parts[0]
+    names = part.feature_columns or read_text_table(given.locate(part.file), part.part, first_rows=True).column(
+        part.id_columns[0]
+    )
+    if not are_probes(names[:_NAMES_TO_JUDGE]):
+        return
+    try:
+        _require_kind("table", source.title, atlas)
+        block = assemble(source.model_copy(update={"is_array": True}), given.locate)
+        row_of = {name: row for row, name in enumerate(atlas.markers["name"])}
+        markers = np.array([row_of.get(plain_probe(name), -1) for name in block.features])
+        rows = np.flatnonzero(markers >= 0)
+        betas = to_usual_units(block.values, block.features)[0][rows]
+        require_scale(betas, "beta", source.title, [block.features[row] for row in rows], block.samples)
+    except InputError as error:
+        reason = InputError(str(error).replace(" as declared", ""))
+        yield from (_failed(s, "table", source.title, reason) for part in source.parts for s in part.sample_of.values())
+        return
+    sums, replicates = np.zeros((2, len(row_of), len(block.samples)))
+    np.add.at(sums, markers[rows], np.nan_to_num(betas))
+    np.add.at(replicates, markers[rows], np.isfinite(betas))
+    for sample, own, count in zip(block.samples, sums.T, replicates.T, strict=True):
+        depth = np.where(count > 0, float(_CALLS_A_BETA), 0)
+        yield Observed(sample, _SOURCES["table"][0], source.title, own / np.maximum(count, 1), depth)
+
+
+def _require_kind(kind: FileKind, name: str, atlas: Atlas) -> None:
+    if _SOURCES[kind][1] != atlas.kind:
+        raise InputError(f"{name} holds {_SOURCES[kind][0]}, but {atlas.name} {_NEEDS[atlas.kind]}.")
+
+
+def _failed(sample: str, kind: FileKind, file: str, error: InputError) -> Observed:
+    return Observed(sample, _SOURCES[kind][0], file, np.empty(0), np.empty(0), str(error))
+
+
+def _table_counts(path: Path, atlas: Atlas) -> dict[str | None, Floats]:
+    """Each sample's methylated and total calls. Rows are the atlas's own regions, or else single CpGs."""
+    table = read_marker_counts(path)
+    counts = np.stack([table.methylated, table.depth], axis=1)
+    if (table.regions["end"] - table.regions["start"] <= 2).all():
+        by_contig = table.regions.with_row_index().partition_by("chrom")
+        sums = _sum_in_regions(((own, counts[own["index"]]) for own in by_contig), atlas, counts.shape[1:])
+    else:
+        row_of = {name: row for row, name in enumerate(table.region_names)}
+        rows = np.array([row_of.get(name, -1) for name in atlas.markers["name"]])
+        sums = counts[rows] * (rows >= 0)[:, None, None]
+    return dict(zip(table.names, sums.T, strict=True))
+
+
+def _cached(file: DataFile, atlas: Atlas, folder: Path) -> Floats:
+    markers = atlas.markers.write_csv()
+    key = digest(TISSUE_OF_ORIGIN.version, file_identity(file.path), markers, atlas.min_cpgs)
+    if not (path := folder / "tissue_markers" / f"{key}.npy").exists():
+        counts = count_patterns(file.path, atlas) if file.kind == "pat" else _site_counts(file.path, atlas)
+        with atomic_path(path) as temporary, temporary.open("wb") as handle:
+            np.save(handle, counts)
+    return np.load(path)
+
+
+def _site_counts(path: Path, atlas: Atlas) -> Floats:
+    depth = pl.col("depth").fill_null(_CALLS_A_SITE_LEVEL)
+    counted = (pl.col("level").fill_nan(0) * depth, depth)
+    blocks = ((sites, sites.select(counted).to_numpy()) for sites in site_blocks(path) if len(sites))
+    return _sum_in_regions(blocks, atlas, (2,)).T
+
+
+def _sum_in_regions(blocks: Iterable[tuple[pl.DataFrame, Floats]], atlas: Atlas, shape: tuple[int, ...]) -> Floats:
+    """Each block has sites on one contig, and a row of counts for each."""
+    sums, regions = np.zeros((len(atlas.markers), *shape)), atlas.markers.with_row_index()
+    for sites, counts in blocks:
+        own, order = regions.filter(chrom=sites["chrom"][0]), sites["start"].arg_sort()
+        running = np.concatenate([np.zeros((1, *shape)), counts[order].cumsum(axis=0)])
+        first, last = (np.searchsorted(sites["start"][order], own[edge]) for edge in ("start", "end"))
+        sums[own["index"]] += running[last] - running[first]
+    return sums

@@ -1,0 +1,105 @@
+"""A sample as a mixture of an atlas's tissues: a marker's level is the tissues' mean, weighted by their shares."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lb_assets.assays.tissue_of_origin.simplex import Floats, best_shares, share_limits
+from lb_assets.cohort.matrix import row_blocks
+
+MIN_TISSUES_FOR_UNKNOWN = 3  # the median of two tissues is a mixture of them
+LEAST_DISPERSION = 0.25
+CHI_SQUARED_95 = 3.841
+_DONOR_VARIANCE = 0.05  # of a tissue's level p between donors, as a share of p(1 - p)
+_CALLS_PER_READ = 3.0  # in the atlas; the calls of one read are not independent
+_MOST_EFFECTIVE_DEPTH = 200
+_LEAST_LEVEL = 0.02
+_REWEIGHTINGS = 6
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """Markers by components: the atlas's levels, and the variance of their error."""
+
+    levels: Floats
+    variances: Floats
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`shares` are samples by components. `weights` are markers by samples: inverse variances, or 0 if missing."""
+
+    shares: Floats
+    weights: Floats
+
+
+def with_unknown(levels: Floats, depth: Floats | None) -> Profiles:
+    """The last component has each marker's median level, as a tissue would that carries none of the markers."""
+    noise = np.zeros_like(levels) if depth is None else _CALLS_PER_READ / (depth + _CALLS_PER_READ)
+    if levels.shape[1] >= MIN_TISSUES_FOR_UNKNOWN:
+        levels, noise = np.column_stack([levels, np.median(levels, axis=1)]), np.pad(noise, ((0, 0), (0, 1)))
+    return Profiles(levels, _spread(levels) * (_DONOR_VARIANCE + noise))
+
+
+def fit_alone(profiles: Profiles, levels: Floats, depth: Floats) -> Fit:
+    """Each sample against the atlas as it is. `levels` and `depth` are markers by samples; depth 0 is missing."""
+    components = profiles.levels.shape[1]
+    shares = np.full((levels.shape[1], components), 1 / components)
+    weights = counting_weights(np.full_like(levels, 0.5), depth)
+    for _ in range(_REWEIGHTINGS):
+        shares = best_shares(grams(profiles.levels, weights), (weights * levels).T @ profiles.levels, shares)
+        expected = profiles.levels @ shares.T
+        weights = counting_weights(expected, depth)
+        freedom = np.maximum((depth > 0).sum(axis=0) - (shares > 0).sum(axis=1) + 1, 1)
+        weights /= np.maximum((weights * (levels - expected) ** 2).sum(axis=0) / freedom, LEAST_DISPERSION)
+    return Fit(shares, weights)
+
+
+def intervals(profiles: Profiles, levels: Floats, fit: Fit) -> tuple[Floats, Floats]:
+    """95% profile intervals. They count the atlas's error in full, and widen if the misfit is larger still."""
+    weights = fit.weights / (1 + fit.weights * (profiles.variances @ fit.shares.T**2))
+    squares = (weights * (levels - profiles.levels @ fit.shares.T) ** 2).sum(axis=0)
+    products = grams(profiles.levels, weights / np.maximum(squares / (weights > 0).sum(axis=0), 1))
+    low, high = (share_limits(products, fit.shares, CHI_SQUARED_95, side) for side in (-1, 1))
+    return np.clip(low, 0, fit.shares), np.clip(high, fit.shares, 1)
+
+
+def noise_floor(profiles: Profiles, fit: Fit) -> Floats:
+    """How far the sample's own noise could have raised each share: its fall at one standard error."""
+    return fit.shares - share_limits(grams(profiles.levels, fit.weights), fit.shares, 1.0, -1)
+
+
+def misfit(profiles: Profiles, levels: Floats, depth: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """For each sample, the root mean square of what counting noise does not explain; and the variance explained."""
+    expected = profiles.levels @ shares.T
+    noise = expected * (1 - expected) / np.maximum(depth, 1)
+
+    def mean(values: Floats) -> Floats:
+        return np.average(values, axis=0, weights=_effective(depth))
+
+    unexplained = np.maximum(mean((levels - expected) ** 2 - noise), 0)
+    total = mean((levels - mean(levels)) ** 2 - noise)
+    return np.sqrt(unexplained), np.where(total > unexplained, 1 - unexplained / np.maximum(total, 1e-12), 0)
+
+
+def counting_weights(expected: Floats, depth: Floats) -> Floats:
+    return _effective(depth) / _spread(expected)
+
+
+def grams(columns: Floats, weights: Floats) -> Floats:
+    """For each column of `weights`, the weighted products of `columns`."""
+    size = columns.shape[1]
+    products = np.zeros((weights.shape[1], size * size))
+    for rows in row_blocks(columns):
+        products += weights[rows].T @ (columns[rows, :, None] * columns[rows, None, :]).reshape(-1, size * size)
+    return products.reshape(-1, size, size)
+
+
+def _effective(depth: Floats) -> Floats:
+    """As for a beta-binomial: ever more depth stops helping."""
+    return depth / (1 + depth / _MOST_EFFECTIVE_DEPTH)
+
+
+def _spread(levels: Floats) -> Floats:
+    inside = np.clip(levels, _LEAST_LEVEL, 1 - _LEAST_LEVEL)
+    return inside * (1 - inside)
