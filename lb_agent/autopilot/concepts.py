@@ -1,5 +1,6 @@
 """Analysis concepts: the questions that signals raise, and how far each has come."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ LifecycleStage = Literal["generated", "pending", "blocked", "actioned"]
 LIFECYCLE: tuple[LifecycleStage, ...] = ("generated", "pending", "blocked", "actioned")
 KEY_SEPARATOR = "--"
 _NOT_COLUMNS = ("detection_limits", "missingness", "ID prefix")
+_COUNTED_METHYLATION = re.compile(r"(hydroxy)?methylation_(pat_)?(tiles|intervals|regions|measures)")
 _ASKS_ABOUT_SAMPLES = ("outlier", "low_depth", "gdna_contamination", "sex_mismatch", "failed_qc", "influential_sample")
 
 
@@ -115,6 +117,11 @@ def _questions(signal: ResultSignal, everything: list[ResultSignal]) -> Iterator
             text = "Is it a difference in how well the libraries were pulled down?"
             yield Question(
                 kind="pull_down_check", subject=signal.matrix or "", text=text, parameters={"matrix": signal.matrix}
+            )
+        if _COUNTED_METHYLATION.fullmatch(signal.matrix or ""):
+            text = "Is it a difference in conversion or in depth?"
+            yield Question(
+                kind="conversion_check", subject=signal.matrix or "", text=text, parameters={"matrix": signal.matrix}
             )
     elif signal.kind in ("region", "sample_region"):
         yield region_question(signal.features[0], signal.samples)

@@ -195,6 +195,8 @@ def _caveats(results: Results) -> Iterator[str]:
         yield f"The label can be predicted from {listing(leaks).replace('_', ' ')} alone."
     if results.concepts("pull_down_check", "does_not_hold") or results.concepts("pull_down_check", "inseparable"):
         yield "The difference in enrichment may be one in how well the libraries were pulled down."
+    if results.concepts("conversion_check", "does_not_hold") or results.concepts("conversion_check", "inseparable"):
+        yield "The difference in methylation may be one in conversion or depth."
     fragile = results.concepts("effect_robustness", "does_not_hold") + results.concepts(
         "effect_robustness", "inseparable"
     )

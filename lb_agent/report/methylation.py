@@ -11,7 +11,7 @@ from lb_assets.wording import counted, p_value
 from lb_assets.workspace.outputs import load_tables
 from lb_assets.workspace.stage import stage_folder
 
-_ROWS = 10
+_ROWS, _LARGE = 10, 0.2
 
 
 def methylation_headline(results: Results) -> list[str]:
@@ -25,10 +25,10 @@ def array_tables(results: Results) -> Iterator[Block]:
     for info in results.assays["methylation_array"].matrices if "group_contrast" in results.tables else ():
         differing = carriers(results.tables["group_contrast"], info.name)
         if info.scale == "beta" and len(differing):
-            sizes = differing["beta_difference"]
+            higher, lower = ((differing["beta_difference"] * side >= _LARGE).sum() for side in (1, -1))
             yield Paragraph(
-                f"{info.title}: of {counted(len(differing), 'differing probe')}, {(sizes >= 0.2).sum():,} have a beta at "
-                f"least 0.2 higher in {results.state.design.case_name}, and {(sizes <= -0.2).sum():,} at least 0.2 lower."
+                f"{info.title}: of {counted(len(differing), 'differing probe')}, {higher:,} have a beta at "
+                f"least {_LARGE} higher in {results.state.design.case_name}, and {lower:,} that much lower."
             )
             rows = [
                 [row["feature_id"], f"{row['beta_difference']:+.3f}", f"{row['difference']:+.2f}", p_value(row["padj"])]

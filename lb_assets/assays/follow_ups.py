@@ -91,6 +91,14 @@ _SPECS = (
         limits=(EXPLORATORY, "Injury, inflammation and pregnancy raise a tissue, as a tumour can."),
     ),
     FollowUpSpec(
+        kind="conversion_check",
+        answered_by="lb_assets.assays.methylation.conversion:check_conversion",
+        priority=0.85,
+        task_sequence=("compare the groups in conversion and depth", "hold each fixed in turn"),
+        required_outputs=("measures",),
+        verification_standard="Every such measure that was assessed has the share of the effect that it leaves.",
+    ),
+    FollowUpSpec(
         kind="region_detail",
         answered_by="lb_assets.assays.fragmentomics.region:region_detail",
         priority=0.5,

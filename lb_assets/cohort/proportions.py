@@ -32,9 +32,9 @@ def compare_shares(hits: NDArray, calls: NDArray, units: Units, design: Floats, 
     """One row a feature, from counts by unit. `p` is null where it cannot be tested, and 1 if surely over `below`."""
 
     def fit(step: int, phi: float) -> dict[str, Floats]:
-        counts = (np.ascontiguousarray(table[::step], np.float32) for table in (hits, calls))
+        hit, called = (np.ascontiguousarray(table[::step], np.float32) for table in (hits, calls))
         columns = fit_shares(
-            *counts, np.ascontiguousarray(design.T), units.cases, units.paired, phi, MIN_GROUP, MIN_CALLS
+            hit, called, np.ascontiguousarray(design.T), units.cases, units.paired, phi, MIN_GROUP, MIN_CALLS
         )
         return dict(zip(COLUMNS, columns, strict=True))
 

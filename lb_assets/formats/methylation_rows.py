@@ -1,5 +1,6 @@
 """The rows of a per-site methylation file, checked and counted, before strands are merged."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,6 +20,7 @@ METHYL, HYDROXYMETHYL, NON_CPG = "5mC", "5hmC", "non-CpG"
 LEVEL_STEPS = 10_000  # a level without a depth is held as so many parts of this
 _MAX_DEPTH = 10**8
 _MARKS = (METHYL, HYDROXYMETHYL, NON_CPG)
+_NAMES_5HMC = re.compile(r"^(?!.*5mc).*5hmc", re.IGNORECASE)
 _OTHER = len(_MARKS)
 # modkit's `C` is any modification of cytosine, which is what bisulfite measures too.
 _CODES = {"m": 0, "5mC": 0, "27551": 0, "C": 0, "h": 1, "5hmC": 1, "76792": 1}
@@ -140,7 +142,7 @@ def _marks(block: FieldBlock) -> np.ndarray:
         return _meanings(block, "code", _mark_of_code)
     if "context" in block.columns:
         return _meanings(block, "context", lambda word: 0 if word.upper() in ("CG", "CPG") else _MARKS.index(NON_CPG))
-    return np.zeros(len(block.columns["start"]), np.int8)
+    return np.full(len(block.columns["start"]), bool(_NAMES_5HMC.search(block.path.name)), np.int8)
 
 
 def _mark_of_code(word: str) -> int:

@@ -47,12 +47,14 @@ class Recognition:
     """`remark` says what an `other` or `intervals` file is. `damage` says why a sample's file cannot be used.
 
     `intervals` belong to no sample unless a sheet lists them. They are then of the kind `if_listed`.
+    Of the forms that one run writes, the one with the most `detail` is read.
     """
 
     kind: FileKind
     remark: str = ""
     damage: str = ""
     if_listed: FileKind | None = None
+    detail: int = 0
 
 
 def recognise(path: Path) -> Recognition:
@@ -120,8 +122,8 @@ def _by_content(head: bytes, name: str) -> Recognition:
     if kind := signal_kinds.table_kind(head, name):
         return Recognition(kind)
     if methylation := methylation_kind(head, name):
-        kind, fault = methylation
-        return Recognition(kind, _METHYLATION) if kind == "other" else Recognition(kind, damage=fault)
+        kind, fault, detail = methylation
+        return Recognition(kind, _METHYLATION) if kind == "other" else Recognition(kind, damage=fault, detail=detail)
     if layout := bed.find_layout(head):
         return _intervals(layout, name)
     if re.search(rb"[\t,;|]", head) and not re.search(r"\.(md|html?|toml|ya?ml|log|py|r|sh)$", name, re.I):

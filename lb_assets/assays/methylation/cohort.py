@@ -82,7 +82,8 @@ def _series(cohort: list[SampleSites]) -> list[Series]:
 
 
 def _matrices(every_series: list[Series], given: AssayInput) -> tuple[list[Matrix], list[str]]:
-    matrices, notes, path, reference = [], [], given.settings.intervals, _reference(given)
+    matrices: list[Matrix] = []
+    notes, path, reference = [], given.settings.intervals, _reference(given)
     for series in every_series:
         made = {"tile": tile_matrix(series, given.settings.tile_size)}
         if path and series.by_number:

@@ -118,7 +118,7 @@ METHYLATION = FeatureSpec(
         "Plasma is mostly DNA of blood cells, so a difference in methylation can be one in their proportions.",
         "A region's level is that of the CpGs that each sample covers. Compare only libraries of one protocol.",
     ),
-    follow_ups=COHORT_FOLLOW_UPS,
+    follow_ups=(*COHORT_FOLLOW_UPS, "conversion_check"),
     keywords=("methylation", "bisulfite", "nanopore", "cpg", "dmr", "wgbs", "rrbs", "5hmc"),
     skill="methylation",
 )

@@ -24,7 +24,8 @@ class CountTables:
 
 def read_count_tables(files: dict[str, DataFile]) -> CountTables:
     """One matrix of the regions of all tables. A sample is missing where its own table lacks a region."""
-    found, by_path = CountTables(), defaultdict(dict[str, str | None])
+    found = CountTables()
+    by_path: dict[Path, dict[str, str | None]] = defaultdict(dict)
     for sample, file in files.items():
         by_path[file.path][sample] = file.part
     row_of: dict[str, int] = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -77,7 +78,7 @@ def _pieces(series: Series, units: Units) -> Iterator[Piece]:
         guide = members[int(np.argmax(sizes))].calls(series.mark, contig)[0]
         step = len(guide) // (sum(sizes) // _CALLS_AT_ONCE + 1) + 1
         edges = np.array([0, *(guide[step::step] - 1), np.iinfo(np.int32).max], np.int32)
-        for window in zip(edges, edges[1:], strict=False):
+        for window in pairwise(edges):
             parts = [_within(sites.calls(series.mark, contig), window) for sites in members]
             starts, row_of = _common_sites(np.concatenate([part[0] for part in parts]), join=has_lone)
             counts, first = np.zeros((2, len(units.members), len(starts) + 1), np.float32), 0

@@ -30,8 +30,8 @@ def _distributions(cohort: Cohort) -> Drawing:
     figure, panels = new_figure(len(kinds))
     colours = cohort.colours()
     for (sample, kind), own in table.partition_by(keys, as_dict=True).items():
-        style = {"color": colours[cohort.groups([sample])[0]], "marker": "." if len(own) < 3 else ""}
-        panels[kinds.index(kind)].plot(own["value"], own["share"], linewidth=1, alpha=0.7, **style)
+        colour, style = colours[cohort.groups([sample])[0]], ".-" if len(own) < 3 else "-"
+        panels[kinds.index(kind)].plot(own["value"], own["share"], style, color=colour, linewidth=1, alpha=0.7)
     panels[0].set(xlabel="Methylation level", ylabel="Share of CpGs", xlim=(0, 1))
     panels[0].xaxis.set_major_formatter(PercentFormatter(1))
     for axes in panels[1:]:

@@ -106,7 +106,7 @@ def _fitting_step(series: Series, contigs: list[str], unit: int) -> int:
     for step in (size // unit for size in TILE_SIZES[:-1]):
         filled = 0
         for contig in contigs:
-            filled += np.count_nonzero(np.diff(widest.calls(series.mark, contig)[0] // step))
+            filled += int(np.count_nonzero(np.diff(widest.calls(series.mark, contig)[0] // step)))
             if filled > MAX_TILES:
                 break
         else:

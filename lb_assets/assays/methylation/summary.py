@@ -27,7 +27,7 @@ _COLUMNS = ("start", "methylated", "depth")
 
 
 class MarkFacts(BaseModel):
-    """`rows` are each contig's in the stored columns. The rest is of autosomes: `depths` and `levels` are histograms."""
+    """`rows` are each contig's in the stored columns. The rest is of autosomes, the last two as histograms."""
 
     rows: dict[str, tuple[int, int]]
     sites: int
@@ -111,9 +111,9 @@ def _controls(found: SiteFile) -> dict[str, tuple[int, int]]:
 def _store(folder: Path, mark: str, contigs: dict[str, Calls]) -> MarkFacts:
     ends = np.cumsum([len(calls.start) for calls in contigs.values()]).tolist()
     count_type = np.min_scalar_type(max(calls.depth.max() for calls in contigs.values()))
-    for name, dtype in zip(_COLUMNS, (np.int32, count_type, count_type), strict=True):
+    for name, dtype in zip(_COLUMNS, (np.dtype(np.int32), count_type, count_type), strict=True):
         with atomic_path(folder / f"{mark}.{name}.npy") as temporary, temporary.open("wb") as handle:
-            header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": (ends[-1],)}
+            header = {"descr": dtype.str, "fortran_order": False, "shape": (ends[-1],)}
             np.lib.format.write_array_header_1_0(handle, header)
             handle.writelines(getattr(calls, name).astype(dtype, copy=False).data for calls in contigs.values())
     depths, levels = np.zeros(MAX_DEPTH_BIN + 1, np.int64), np.zeros(LEVEL_BINS, np.int64)

@@ -35,7 +35,7 @@ def file_notes(cohort: list[SampleSites]) -> Iterator[str]:
             samples_of[remark].append(sites.sample)
     if cohort:
         layouts = listing(dict.fromkeys(sites.facts.layout for sites in cohort))
-        yield f"{counted(len(cohort), 'file')} of calls by CpG ({layouts}). tables/methylation_files.tsv accounts for the rows."
+        yield f"{counted(len(cohort), 'file')} of calls by CpG ({layouts}); see tables/methylation_files.tsv."
     for remark, samples in samples_of.items():
         yield f"In {'every file' if len(samples) == len(cohort) > 1 else listing(samples, 4)}, {remark}."
 

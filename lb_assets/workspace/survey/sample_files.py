@@ -133,9 +133,14 @@ def _attach(state: DataState, inventory: Inventory, sample: Sample, by_kind: dic
 
 
 def _one_of(inventory: Inventory, holdings: list[Holding]) -> list[Holding]:
-    """Of the forms that one run writes, such as `x.cns` and `x.call.cns`, the plainest."""
+    """Of the forms that one run writes, such as `x.cns` and `x.call.cns`, the fullest and then the plainest."""
     kept: dict[object, Holding] = {}
-    for holding in sorted(holdings, key=lambda holding: (bool(holding.file.damage), len(holding.file.path))):
+
+    def rank(holding: Holding) -> tuple[bool, int, int]:
+        file = holding.file
+        return bool(file.damage), -inventory.found[file.path].detail, len(file.path)
+
+    for holding in sorted(holdings, key=rank):
         file = holding.file
         first = kept.setdefault((file.parent, file.stem, holding.part if holding.shares_file else None), holding)
         if first is not holding:

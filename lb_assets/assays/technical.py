@@ -1,0 +1,44 @@
+"""Does a difference between the groups remain when a technical measure of their libraries is held fixed?"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from lb_assets.assays.contract import FeatureSpec
+from lb_assets.cohort.columns import Variable
+from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.effects import carriers
+from lb_assets.cohort.follow_ups.adjustment import adjust, effect_score
+from lb_assets.cohort.follow_ups.answer import Answer, Unanswerable
+from lb_assets.cohort.units import comparison_units
+from lb_assets.wording import counted
+
+
+def hold_fixed(cohort: Cohort, matrix: str, spec: FeatureSpec, names: Sequence[str], subject: str) -> Answer:
+    """Each of the assay's measures `names` in turn. The one that explains most gives the verdict."""
+    units, variables = comparison_units(cohort), []
+    rows: list[tuple[str, float, float]] = []
+    for name in names:
+        numbers = units.average(cohort.samples[name].cast(pl.Float64).to_numpy()[None], cohort.sample_ids)[0]
+        sides = [own[np.isfinite(own)] for own in (numbers[units.is_case], numbers[~units.is_case])]
+        if min(map(len, sides)) > 1 and np.nanstd(numbers) > 0:
+            variables.append(Variable(name, numbers, None))
+            rows.append((name, float(sides[0].mean()), float(sides[1].mean())))
+    if not variables:
+        raise Unanswerable(f"No measure of {subject} varies among these libraries.")
+    score = effect_score(cohort.matrices[matrix], units, carriers(cohort.tables["group_contrast"], matrix))
+    adjusted = [adjust(score, units, [variable]) for variable in variables]
+    table = pl.DataFrame(
+        [(*row, own.retained, own.low, own.high, own.verdict) for row, own in zip(rows, adjusted, strict=True)],
+        ["measure", "mean_case", "mean_control", "retained", "ci_low", "ci_high", "verdict"],
+        orient="row",
+    )
+    worst = int(np.argmin(np.nan_to_num(table["ci_low"].to_numpy(), nan=-np.inf)))
+    measure, design = spec.measure(rows[worst][0]), cohort.design
+    text = (
+        f"Of {counted(len(rows), 'measure')} of {subject}, “{measure.title}” explains most: "
+        f"{measure.show(rows[worst][1])} in {design.case_name}, {measure.show(rows[worst][2])} in "
+        f"{design.control_name}. With it held fixed, {adjusted[worst]}."
+    )
+    return Answer(adjusted[worst].verdict, text, {"measures": table})
