@@ -1,6 +1,7 @@
 """Small helpers for sentences."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 
 
 def listing(items: Iterable[object], limit: int = 6) -> str:
@@ -13,6 +14,11 @@ def listing(items: Iterable[object], limit: int = 6) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def percent(share: float) -> str:
+    """To two digits, and never with an exponent: 0.0051%."""
+    return f"{Decimal(f'{100 * share:.2g}'):f}%"
 
 
 def p_value(p: float) -> str:

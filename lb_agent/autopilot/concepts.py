@@ -150,6 +150,11 @@ def _questions(signal: ResultSignal, everything: list[ResultSignal]) -> Iterator
         text = "Does the rise show with each sample fitted alone, and in each half of the markers?"
         parameters = {"tissue": signal.features[0], "samples": signal.samples}
         yield Question(kind="tissue_check", subject=signal.features[0], text=text, parameters=parameters)
+    elif signal.kind == "residual_disease":
+        text = "Are the mutant molecules shorter than the wild-type ones, as tumour DNA is?"
+        yield Question(kind="mutant_lengths", subject="cohort", text=text, parameters={})
+    elif signal.kind == "tumour_burden":
+        yield Question(kind="burden_agreement", subject="cohort", text="Do the estimates agree?", parameters={})
     elif signal.kind == "no_effect":
         yield Question(
             kind="detectable_effect",

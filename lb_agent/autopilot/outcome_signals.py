@@ -26,8 +26,10 @@ def outcome_signals(dataset: Dataset) -> list[ResultSignal]:
     if "class_effects" in tables and not index.design.compares:
         signals += _class_effects(tables["class_effects"], tables["class_contrast"], index.design, index.infos)
     if "survival" in tables:
-        signals += _label_survival(tables["survival"], index.design)
+        signals += _group_survival(tables, "survival", index.design, index.design.label)
         signals += _feature_survival(tables["survival"], index.design, index.infos)
+    if "clearance_survival" in tables:
+        signals += _group_survival(tables, "clearance_survival", index.design, None)
     return signals
 
 
@@ -67,19 +69,23 @@ def _class_effects(
         )
 
 
-def _label_survival(table: "pl.DataFrame", design: Design) -> Iterator[ResultSignal]:
-    if rows := table.filter("finding").drop_nulls("group").rows(named=True):
+def _group_survival(
+    tables: Mapping[str, "pl.DataFrame"], name: str, design: Design, label: str | None
+) -> Iterator[ResultSignal]:
+    """The groups of the `label`, or else of clearance."""
+    subject = label or "residual disease"
+    if rows := tables[name].filter("finding").drop_nulls("group").rows(named=True):
         reference, *others = rows
         ratios = listing(f"{row['group']} {hazard_ratio(row)}" for row in others)
         yield ResultSignal(
             kind="survival_association",
-            key="survival_association:label",
-            text=f"{design.duration} differs by {design.label}{_since(reference)}. Hazard ratio (95% CI) against "
+            key=f"survival_association:{'label' if label else 'clearance'}",
+            text=f"{design.duration} differs by {subject}{_since(reference)}. Hazard ratio (95% CI) against "
             f"{reference['group']}: {ratios}; adjusted p = {p_value(reference['padj'])}.",
-            source="tables/survival.tsv",
-            columns=[design.duration or "", design.label or ""],
+            source=f"tables/{name}.tsv",
+            columns=[design.duration or "", label or "residual_call"],
             strength=max(map(_strength, others)),
-            details={"in_short": design.label},
+            details={"in_short": subject},
         )
 
 

@@ -4,7 +4,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-NOT_FINDINGS = frozenset({"no_effect", "failed_qc", "region", "sample_region", "influential_sample", "goal"})
+NOT_FINDINGS = frozenset(
+    {"no_effect", "failed_qc", "region", "sample_region", "influential_sample", "goal", "tumour_burden"}
+)
 
 
 class ResultSignal(BaseModel):

@@ -57,6 +57,7 @@ def evaluate(dataset: Dataset) -> Evaluation:
     from lb_agent.autopilot.copy_number_signals import copy_number_signals
     from lb_agent.autopilot.extraction import signals_from_tables
     from lb_agent.autopilot.methylation_signals import methylation_signals
+    from lb_agent.autopilot.molecule_signals import molecule_signals
     from lb_agent.autopilot.tissue_signals import tissue_signals
     from lb_agent.autopilot.variant_signals import variant_signals
 
@@ -67,12 +68,22 @@ def evaluate(dataset: Dataset) -> Evaluation:
     )
     tables = {
         name: table
-        for stage in ("copy_number", "methylation", "tissue_of_origin", "variants", "matrices", "contrasts", "audits")
+        for stage in (
+            "copy_number",
+            "methylation",
+            "tissue_of_origin",
+            "residual_disease",
+            "variants",
+            "matrices",
+            "contrasts",
+            "audits",
+        )
         for name, table in load_tables(stage_folder(dataset, stage)).items()
     }
     signals = signals_from_tables(tables, index.design, index.infos)
     signals += [*copy_number_signals(tables), *outcome_signals(dataset), *model_signals(dataset)]
     signals += variant_signals(tables)
+    signals += molecule_signals(tables)
     signals += tissue_signals(tables)
     signals += methylation_signals(tables, index.design)
     ledger = PlanLedger(dataset)

@@ -11,6 +11,7 @@ from lb_agent.report.copy_number import tumour_headline
 from lb_agent.report.methylation import methylation_headline
 from lb_agent.report.models import model_headline
 from lb_agent.report.outcomes import outcome_headline
+from lb_agent.report.residual_disease import residual_headline
 from lb_agent.report.results import Results
 from lb_agent.report.tissues import tissue_headline
 from lb_agent.report.variants import variant_headline
@@ -29,6 +30,8 @@ _KINDS = {
     "raised_tissue": ("Raised tissue", ""),
     "tumour_variant": ("Tumour variants", ""),
     "clonal_haematopoiesis": ("Clonal haematopoiesis", ""),
+    "residual_disease": ("Residual disease", ""),
+    "tumour_burden": ("Tumour burden", ""),
     "class_effect": ("Difference between classes", ""),
     "survival_association": ("Survival", "Test the association with survival in new patients."),
     "cohort_shift": (
@@ -43,6 +46,8 @@ _KINDS = {
         "Check the records of {}. If they are one person, say so in a patient column.",
     ),
     "sample_swap": ("Possible swap", "Check the identity of {}, by genotype if you can."),
+    "genotype_mismatch": ("Another person", "Trace the tubes of {}, and correct the patient column."),
+    "cross_contamination": ("Foreign DNA", "Check the history and the handling of {}, and prepare another library."),
     "sex_mismatch": ("Sex mismatch", "Check the identity of {}, and the sheet."),
     "gdna_contamination": ("Genomic DNA", "Check how the blood of {} was handled, and extract another aliquot."),
     "low_depth": ("Low depth", "Sequence {} more deeply."),
@@ -60,6 +65,7 @@ _RESULTS: tuple[str, ...] = (
     "no_effect",
 )
 _RESULTS += ("differential_methylation", "tumour_variant", "clonal_haematopoiesis")
+_RESULTS += ("residual_disease", "tumour_burden")
 _VERDICTS = {
     "holds": ("It holds.", "good"),
     "unchanged": ("The conclusions hold.", "good"),
@@ -106,6 +112,7 @@ def headline(results: Results) -> str:
             *tumour_headline(results),
             *tissue_headline(results),
             *variant_headline(results),
+            *residual_headline(results),
             *outcome_headline(results),
             *model_headline(results),
         ]

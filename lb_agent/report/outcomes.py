@@ -25,6 +25,7 @@ def outcomes_section(results: Results) -> Iterator[Block]:
         ("Comparison of all classes", outcomes.classes, "class_contrast", _classes),
         ("Change over time", outcomes.trajectories, "time_changes", _changes),
         ("Survival", outcomes.survival, "survival", _survival),
+        ("Clearance and survival", outcomes.clearance, "clearance_survival", _survival),
     ):
         if analysis is None:
             continue
@@ -102,7 +103,7 @@ def _survival(results: Results, table: pl.DataFrame) -> Iterator[Block]:
         yield Table(["Feature", "From", "Events", "Hazard ratio for one SD (95% CI)", "Adjusted p"], rows, range(2, 5))
     if table["p"].count():
         yield Paragraph(
-            f"A finding needs an adjusted p under {OUTCOME_ALPHA}; tables/survival.tsv has every test. A hazard "
+            f"A finding needs an adjusted p under {OUTCOME_ALPHA}; the tables have every test. A hazard "
             "ratio is an average over follow-up, and misleads where curves cross.",
             "small",
         )

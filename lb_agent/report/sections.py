@@ -7,6 +7,7 @@ import polars as pl
 from lb_agent.report.blocks import Block, Bullets, Heading, Paragraph, Picture, Table
 from lb_agent.report.copy_number import tumour_table
 from lb_agent.report.methylation import array_tables, site_tables
+from lb_agent.report.residual_disease import panel_table, residual_table
 from lb_agent.report.results import Results
 from lb_agent.report.tissues import tissue_tables
 from lb_agent.report.variants import variant_table
@@ -105,6 +106,10 @@ def assay_sections(results: Results) -> Iterator[Block]:
             yield from tissue_tables(results)
         if spec.name == "variants":
             yield from variant_table(results)
+        if spec.name == "residual_disease":
+            yield from residual_table(results)
+        if spec.name == "panel":
+            yield from panel_table(results)
         yield from _pictures(results, spec.name)
 
 

@@ -65,7 +65,8 @@ class FeatureSpec(_Frozen):
     - `figures.draw_figures`
 
     `settings` are the options that `measure_sample` reads, and `cohort_settings` those that only `collect` reads.
-    The assay runs only if one of `needs_one_of` is given.
+    The assay runs only if one of `needs_one_of` is given, as an option or as samples' files of that kind, and if
+    some sample has one of `needs_kinds`, which are by default all that it accepts.
     Measures of an assay that `learns_from_controls` depend on labels, and never feed a classifier.
     """
 
@@ -80,6 +81,7 @@ class FeatureSpec(_Frozen):
     settings: tuple[str, ...] = ()
     cohort_settings: tuple[str, ...] = ()
     needs_one_of: tuple[str, ...] = ()
+    needs_kinds: tuple[FileKind, ...] = ()
     learns_from_controls: bool = False
     depth_measure: str | None = None
     measures: tuple[Measure, ...] = ()
@@ -91,8 +93,8 @@ class FeatureSpec(_Frozen):
     skill: str
 
     def applies(self, kinds: set[FileKind], settings: AssaySettings) -> bool:
-        is_asked_for = not self.needs_one_of or any(getattr(settings, name) for name in self.needs_one_of)
-        return is_asked_for and not kinds.isdisjoint(self.accepts)
+        is_asked_for = not self.needs_one_of or any(getattr(settings, n) or n in kinds for n in self.needs_one_of)
+        return is_asked_for and not kinds.isdisjoint(self.needs_kinds or self.accepts)
 
     def code(self, module: str) -> Any:
         return import_module(f"{self.package}.{module}")

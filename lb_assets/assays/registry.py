@@ -8,6 +8,8 @@ from lb_assets.assays.fragmentomics.contract import FRAGMENTOMICS
 from lb_assets.assays.methylation.contract import METHYLATION
 from lb_assets.assays.methylation_array.contract import METHYLATION_ARRAY
 from lb_assets.assays.nucleosomes.contract import NUCLEOSOMES
+from lb_assets.assays.panel.contract import PANEL
+from lb_assets.assays.residual_disease.contract import RESIDUAL_DISEASE
 from lb_assets.assays.tissue_of_origin.contract import TISSUE_OF_ORIGIN
 from lb_assets.assays.tracks.contract import TRACKS
 from lb_assets.assays.variants.contract import VARIANTS
@@ -21,6 +23,8 @@ FEATURE_BOOK: dict[str, FeatureSpec] = {
         TRACKS,
         ENRICHMENT,
         VARIANTS,
+        RESIDUAL_DISEASE,
+        PANEL,
         METHYLATION,
         METHYLATION_ARRAY,
         TISSUE_OF_ORIGIN,

@@ -89,6 +89,9 @@ class AssaySettings(BaseModel):
     kmer_size: int | None = Field(
         default=None, ge=1, le=8, description="Encode the sequence that enriched libraries cover as k-mers this long."
     )
+    variants: Paths | None = Field(
+        default=None, description="Each patient's tumour variants, to track in their reads: files, or a folder."
+    )
     min_qual: float | None = Field(default=None, description="Mark variants with a lower QUAL.")
     min_vaf: float | None = Field(default=None, ge=0, le=1, description="Mark variants under this fraction, as 0.005.")
     ch_genes: Names | None = Field(default=None, description="The genes of clonal haematopoiesis; 15 by default.")

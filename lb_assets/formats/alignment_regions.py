@@ -1,7 +1,7 @@
 """Whole records, with their bases, of the parts of a BAM, CRAM or SAM file that matter."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from lb_assets.formats.genome import canonical_name
 from lb_assets.formats.kinds import FileKind
 from lb_assets.formats.reference import Reference
 
-MIN_BYTES_TO_SEEK = 32 << 20  # a smaller BAM is read through before a decoder has started
+# A BAM is read through faster than a decoder starts and seeks, unless it is far larger than its deep regions can be.
+_BYTES_TO_START, _BYTES_A_REGION = 32 << 20, 1 << 20
 _INDEX_ENDINGS = {"bam": (".bai", ".csi"), "cram": (".crai",)}
 
 
@@ -20,7 +21,7 @@ _INDEX_ENDINGS = {"bam": (".bai", ".csi"), "cram": (".crai",)}
 def open_regions(
     files: dict[Path, FileKind],
     header: AlignmentHeader,
-    regions: Iterable[tuple[str, int, int]],
+    regions: Sequence[tuple[str, int, int]],
     reference: Reference | None,
 ) -> Iterator[Iterator[bytes]]:
     """An inflated BAM stream with every record that touches `regions`. Without an index it has all others too.
@@ -31,7 +32,8 @@ def open_regions(
         require_complete(path, kind)
     stored = {canonical_name(line.get("SN", "")): line.get("SN", "") for line in header.lines("@SQ")}
     seeks = len(files) == 1 and _has_current_index(path, kind) and stored.keys() == header.lengths.keys()
-    if [*files.values()] == ["bam"] and not (seeks and path.stat().st_size >= MIN_BYTES_TO_SEEK):
+    is_large = path.stat().st_size >= _BYTES_TO_START + _BYTES_A_REGION * len(regions)
+    if [*files.values()] == ["bam"] and not (seeks and is_large):
         with open_bam(path) as chunks:
             yield chunks
         return

@@ -105,6 +105,7 @@ def draw_counts(panel: Panel, fractions: NDArray | float, library: Library, rng:
         alt_count=alt.sum(axis=1),
         depth=by_support.sum(axis=(1, 2)),
         by_support=as_arrays(by_support),
+        start=pl.col("pos") - 1,
         nearby=as_arrays(nearby.astype(np.uint32)),
         repeat=0,
     )

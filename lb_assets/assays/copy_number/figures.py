@@ -53,13 +53,7 @@ def _trajectories(cohort: Cohort, assessed: pl.DataFrame) -> Iterator[Drawing]:
         courses = read_courses(cohort)
     except NotAssessed:
         return
-    draws = [
-        (cohort.cells(cohort.design.patient, [sample])[0], time, sample)
-        for own in courses.serial.values()
-        for time, samples in own.items()
-        for sample in samples
-    ]
-    table = pl.DataFrame(draws, {"patient": pl.String, "x": pl.Float64, "sample_id": pl.String}, orient="row")
+    table = courses.serial_draws(cohort)
     table = table.join(assessed.select(*_COLUMNS, "tumour_basis"), on="sample_id", maintain_order="left")
     table = table.filter(pl.col("x").n_unique().over("patient") > 1)
     patients = sorted(table.partition_by("patient"), key=lambda own: -own["tumour_fraction"].fill_null(0).sum())

@@ -31,7 +31,7 @@ def count_alleles(
     - `ref_count`, `alt_count`, `other_count` and their sum, `depth`. A molecule whose reads disagree is in none.
       All that follows is null for a site that cannot be counted, and `reason` says why.
     - `by_support`: those three counts for each of `SUPPORTS`.
-    - `nearby`: molecules by position (the variant's first, and `FLANK` on each side), support and base (`BASES`).
+    - `nearby`: molecules by position (the 0-based `start`, and `FLANK` on each side), support and base (`BASES`).
     - `ref_lengths` and `alt_lengths`: the length of each molecule, where reads are paired.
     - `repeat`: the bases along which an indel can be moved. Without a reference it is 0.
 
@@ -76,6 +76,7 @@ def _count(reads: Alignment, sites: pl.DataFrame) -> pl.DataFrame:
             "other_count": totals[:, 2],
             "depth": totals.sum(axis=1),
             "by_support": as_arrays(by_support),
+            "start": starts & 0xFFFFFFFF,
             "nearby": as_arrays(nearby),
             "ref_lengths": _lengths(lengths, own << 1 | REF, 0 * growth),
             "alt_lengths": _lengths(lengths, own << 1 | ALT, growth),
@@ -125,6 +126,6 @@ def as_arrays(values: NDArray) -> pl.Series:
 
 def _lengths(packed: NDArray[np.int64], keys: NDArray[np.int64], growth: NDArray[np.int64]) -> pl.Series:
     """`growth` turns a span on the reference into the length of the molecule."""
-    bounds = zip(np.searchsorted(packed, keys << 11), np.searchsorted(packed, keys + 1 << 11), growth, strict=True)
-    lists = [pl.Series((packed[start:stop] & 2047) + extra, dtype=pl.Int16) for start, stop, extra in bounds]
-    return pl.Series(lists, dtype=pl.List(pl.Int16))
+    lists = pl.DataFrame({"key": packed >> 11, "length": packed & 2047}).group_by("key").agg("length")
+    own = pl.DataFrame({"key": keys, "growth": growth}).join(lists, on="key", how="left", maintain_order="left")
+    return own.select(pl.col("length").fill_null([]) + pl.col("growth")).to_series().cast(pl.List(pl.Int16))

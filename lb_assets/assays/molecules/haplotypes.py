@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from lb_assets.formats.allele_kernel import BASES
 from lb_assets.formats.twobit import PackedContig
+from lb_assets.formats.variant_rows import UNKNOWN_ANCHOR
 
 MAX_ALLELE = 50  # aligners clip a read at a longer change, so that only the reference allele would be seen
 _REPEAT_REACH = 100
@@ -29,7 +30,11 @@ class Haplotypes(NamedTuple):
 def find_haplotypes(pos: int, ref: str, alt: str, contig_length: int, contig: PackedContig | None) -> Haplotypes:
     """`pos` is 1-based. Without `contig`, an indel is taken to lie where the aligner puts it: leftmost."""
     start, ref, alt = pos - 1, ref.upper(), alt.upper()
-    if not (ref and alt and ref != alt and set(ref + alt) <= set(BASES)):
+    if ref[:1] == alt[:1] == UNKNOWN_ANCHOR:
+        start, ref, alt = start + 1, ref[1:], alt[1:]
+    elif not (ref and alt):
+        raise Uncountable("it lacks an allele")
+    if not (ref != alt and set(ref + alt) <= set(BASES)):
         raise Uncountable("its alleles are not two sequences of A, C, G and T")
     if start < 0 or start + len(ref) > contig_length:
         raise Uncountable("it lies beyond the end of its contig")

@@ -22,7 +22,7 @@ from lb_assets.formats.fragments import MAX_FRAGMENT_LENGTH, Probe
 from lb_assets.formats.reference import Reference
 from lb_assets.wording import listing
 
-VERSION = 1  # of cached counts: raise it with any change to what is counted
+VERSION = 2  # of cached counts: raise it with any change to what is counted
 _BASES_TO_CHECK = 200
 
 

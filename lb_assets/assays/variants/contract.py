@@ -112,7 +112,7 @@ VARIANTS = FeatureSpec(
         "A detection limit takes depth for distinct molecules. A nanogram holds about 300 genomes, whatever the depth.",
         "The tumour fraction is about twice the allele fraction only at clonal, heterozygous, diploid sites.",
     ),
-    follow_ups=COHORT_FOLLOW_UPS,
+    follow_ups=(*COHORT_FOLLOW_UPS, "burden_agreement"),
     keywords=("variant", "mutation", "vcf", "vaf", "haematopoiesis", "hematopoiesis", "oncoprint", "germline"),
     skill="variants",
 )  # fmt: skip

@@ -45,7 +45,7 @@ def tumour_variants(given: AssayInput) -> pl.DataFrame:
 def trace_variants(given: AssayInput) -> Traced:
     settings = given.settings
     reference = Reference(settings.reference, given.cache) if settings.reference else None
-    specimens = _specimens(given)
+    specimens = list_specimens(given)
     calls = read_calls(given, reference, dict(specimens["sample_id", "patient"].rows()))
     rows = calls.rows.drop("patient", "time", "material", "group").join(
         specimens, on="sample_id", maintain_order="left"
@@ -70,7 +70,7 @@ def trace_variants(given: AssayInput) -> Traced:
     return Traced(draws, patients, calls, identity, counts["sample_id"].unique(maintain_order=True).to_list(), notes)
 
 
-def _specimens(given: AssayInput) -> pl.DataFrame:
+def list_specimens(given: AssayInput) -> pl.DataFrame:
     found: dict[str, tuple[str, str]] = {}
     for sample in given.sheet | given.sample_files:
         patient = given.sheet.get(sample, {}).get(given.design.patient or "", sample)

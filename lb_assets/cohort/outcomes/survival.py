@@ -63,7 +63,7 @@ def analyse_survival(cohort: Cohort, landmark: float | None = None) -> Survival:
     if cohort.design.label and len(cohort.design.classes) > 1:
         with survival.attempt(f"Survival by {cohort.design.label}"):
             survival.labelled = _labelled(cohort, survival, landmark)
-            rows += _label_rows(cohort, *survival.labelled)
+            rows += _group_rows(cohort, *survival.labelled, cohort.design.control_name)
     with survival.attempt("Features"):
         _find_measured(cohort, survival, landmark)
     matrices = cohort.compared_matrices
@@ -109,10 +109,15 @@ def _labelled(cohort: Cohort, survival: Survival, landmark: float | None) -> tup
     return at_risk, [group_of[person] for person in at_risk.people]
 
 
-def _label_rows(cohort: Cohort, at_risk: RiskSet, groups: list[str]) -> Iterator[dict[str, Any]]:
+def compare_groups(cohort: Cohort, at_risk: RiskSet, groups: list[str], control: str) -> pl.DataFrame:
+    """The table of `Survival`, for other groups than the label's."""
+    return _corrected(pl.DataFrame(list(_group_rows(cohort, at_risk, groups, control)), _SCHEMA).fill_nan(None))
+
+
+def _group_rows(cohort: Cohort, at_risk: RiskSet, groups: list[str], control: str) -> Iterator[dict[str, Any]]:
     """The reference is the control group, or else the largest. `p` is the larger of log-rank and Cox."""
     sizes = Counter(groups)
-    levels = sorted(sizes, key=lambda group: (group != cohort.design.control_name, -sizes[group], group))
+    levels = sorted(sizes, key=lambda group: (group != control, -sizes[group], group))
     fit = cox(at_risk.durations, at_risk.events, indicators(groups, levels[1:]), *_adjustment(cohort, at_risk))
     p_log_rank = log_rank(at_risk.durations, at_risk.events, groups)
     tests = {"p_log_rank": p_log_rank, "p_cox": fit.p, "p": np.maximum(p_log_rank, fit.p)}

@@ -29,19 +29,27 @@ class _Panel:
 def draw_survival(cohort: Cohort, survival: Survival) -> Drawing:
     of_features = list(_feature_panels(cohort, survival))
     panels = [*_label_panels(cohort, survival), *of_features] or [_overall_panel(survival)]
+    more = " The strongest feature is split at its median for display only; the test used its values."
+    return _draw_panels("survival_curves", "Survival", panels, survival, more * bool(of_features))
+
+
+def draw_clearance(survival: Survival, colours: dict[str, str]) -> Drawing:
+    panels = [_panel("Residual disease", *survival.labelled, colours)] if survival.labelled else []
+    return _draw_panels("clearance_curves", "Survival by residual disease", panels, survival, "")
+
+
+def _draw_panels(name: str, title: str, panels: list[_Panel], survival: Survival, more: str) -> Drawing:
     figure, all_axes = new_figure(len(panels), height=3.4)
     for axes, panel in zip(all_axes, panels, strict=True):
         _draw_curves(axes, panel, survival)
     all_axes[0].set_ylabel("Share without the event")
     caption = "Kaplan-Meier curves. Ticks are censored patients, and the numbers below are those still at risk."
-    if of_features:
-        caption += " The strongest feature is split at its median for display only; the test used its values."
     table = pl.concat(
         curve.select(pl.lit(panel.title).alias("panel"), pl.lit(group).alias("group"), pl.all())
         for panel in panels
         for group, curve in panel.curves.items()
     )
-    return Drawing("survival_curves", "Survival", caption, figure, table)
+    return Drawing(name, title, caption + more, figure, table)
 
 
 def _panel(title: str, at_risk: RiskSet, groups: list[str], colours: dict[str, str]) -> _Panel:

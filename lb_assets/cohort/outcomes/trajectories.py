@@ -27,6 +27,16 @@ class Courses:
     def serial(self) -> dict[str, Draws]:
         return {person: draws for person, draws in self.people.items() if len(draws) > 1}
 
+    def serial_draws(self, cohort: Cohort) -> pl.DataFrame:
+        """A row for each sample of `serial`, with its time as `x`."""
+        draws = [
+            (cohort.cells(cohort.design.patient, [sample])[0], time, sample)
+            for own in self.serial.values()
+            for time, samples in own.items()
+            for sample in samples
+        ]
+        return pl.DataFrame(draws, {"patient": pl.String, "x": pl.Float64, "sample_id": pl.String}, orient="row")
+
 
 def read_courses(cohort: Cohort) -> Courses:
     column = cohort.design.time or ""

@@ -32,6 +32,7 @@ class Outcomes(BaseModel):
     classes: Analysis | None = None
     trajectories: Analysis | None = None
     survival: Analysis | None = None
+    clearance: Analysis | None = None
 
 
 def _compute(run: StageRun) -> Outcome:
@@ -45,6 +46,8 @@ def _compute(run: StageRun) -> Outcome:
         outcomes.trajectories = _attempt(lambda: _trajectories(cohort, run.folder)) if has_times else None
         stated = bool(state.options.get("event") or state.options.get("censored"))
         outcomes.survival = _attempt(lambda: _survival(cohort, run.folder, landmark, stated)) if has_endpoint else None
+        if outcomes.survival and not outcomes.survival.not_assessed:
+            outcomes.clearance = _attempt(lambda: _clearance(cohort, run.folder, landmark))
     save_record(run.folder, outcomes)
     analyses: dict[str, Analysis] = {name: analysis for name, analysis in outcomes if analysis}
     return Outcome(
@@ -138,6 +141,26 @@ def _survival(cohort: "Cohort", folder: Path, landmark: float | None, status_sta
     ]
     figure = save_drawing(folder, draw_survival(cohort, survival), "survival")
     return Analysis(description=" ".join(sentences), notes=survival.notes, figure=figure)
+
+
+def _clearance(cohort: "Cohort", folder: Path, landmark: float | None) -> Analysis | None:
+    from lb_assets.cohort.outcomes.clearance import CALL, analyse_clearance
+    from lb_assets.cohort.outcomes.survival_plots import draw_clearance
+
+    if CALL not in cohort.samples or not cohort.samples[CALL].count():
+        return None
+    found = analyse_clearance(cohort, landmark)
+    save_table(folder, "clearance_survival", found.survival.table)
+    save_table(folder, "clearance", found.patients)
+    left_out = found.patients.drop_nulls("left_out").group_by("left_out", maintain_order=True).agg("patient")
+    return Analysis(
+        description=f"{counted(found.patients['group'].count(), 'patient')}"
+        f"{' with tumour DNA at baseline' * found.of_baseline_positives}, by their last draw up to the landmark at "
+        f"{found.survival.endpoint.amount(found.survival.table['landmark'][0])}. Time counts from there, and later "
+        "draws change nobody's group. --landmark moves it.",
+        notes=[f"Left out, as {reason}: {listing(patients)}." for reason, patients in left_out.rows()],
+        figure=save_drawing(folder, draw_clearance(found.survival, found.colours), "clearance"),
+    )
 
 
 OUTCOMES = Stage("outcomes", "Tests across several groups, trajectories and survival.", _compute, (CONTRASTS,))

@@ -11,7 +11,8 @@ from lb_assets.workspace.survey.inventory import Inventory
 
 def account_for_companions(state: DataState, inventory: Inventory) -> None:
     """Only variants are read from them, so they count as used only where some sample has variants."""
-    if not any(file.kind == "variants" for sample in state.samples for file in sample.files):
+    has_calls = any(file.kind == "variants" for sample in state.samples for file in sample.files)
+    if not has_calls and not state.options.get("variants"):
         return
     paired = {other.sample_id: other for others in paired_samples(state).values() for other in others}
     for sample in paired.values():

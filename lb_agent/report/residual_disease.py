@@ -1,0 +1,73 @@
+"""Residual disease and panel quality in the report: a sentence for the headline, and tables."""
+
+from collections.abc import Iterator
+
+from lb_agent.report.blocks import Block, Table
+from lb_agent.report.results import Results
+from lb_assets.assays.panel.contract import PANEL
+from lb_assets.assays.residual_disease.contract import RESIDUAL_DISEASE
+from lb_assets.wording import counted, percent
+
+_MAX_ROWS, _OPEN_ROWS = 300, 12
+
+
+def residual_headline(results: Results) -> list[str]:
+    measured = results.assays[RESIDUAL_DISEASE.name].measures
+    assessed = {sample: row for sample, row in measured.items() if row["residual_call"]}
+    if len(assessed) == 1:
+        ((sample, row),) = assessed.items()
+        return [f"Residual disease in {sample}: {_call(row)}, at an allele fraction of {_fraction(row)}."]
+    if not assessed:
+        return ["Residual disease could not be assessed."] * bool(measured)
+    found = sum(row["residual_call"] == "detected" for row in assessed.values())
+    return [f"Tracked tumour variants are detected in {f'{found:,}' if found else 'none'} of {len(assessed):,} draws."]
+
+
+def residual_table(results: Results) -> Iterator[Block]:
+    rows = [
+        [sample, _call(row), _fraction(row), _limit(row), *_evidence(row)]
+        for sample, row in results.assays[RESIDUAL_DISEASE.name].measures.items()
+        if row["residual_call"]
+    ]
+    columns = [
+        "Draw",
+        "Call",
+        "Allele fraction (95% interval)",
+        "Limit",
+        "Variants",
+        "Molecules",
+        "Mutant (errors due)",
+    ]
+    yield from _table([*columns, "Other patients"], rows, 2, "Residual disease in")
+
+
+def panel_table(results: Results) -> Iterator[Block]:
+    measured = results.assays[PANEL.name].measures
+    rows = [[sample, *(m.show(row[m.name]) for m in PANEL.measures)] for sample, row in measured.items()]
+    yield from _table(["Sample", *(measure.title for measure in PANEL.measures)], rows, 1, "Panel quality of")
+
+
+def _table(columns: list[str], rows: list[list[str]], first_number: int, title: str) -> Iterator[Block]:
+    if rows := rows[:_MAX_ROWS]:
+        folded = f"{title} {counted(len(rows), 'sample')}" if len(rows) > _OPEN_ROWS else ""
+        yield Table(columns, rows, range(first_number, len(columns)), folded)
+
+
+def _call(row: dict) -> str:
+    return RESIDUAL_DISEASE.measure("residual_call").show(row["residual_call"])
+
+
+def _fraction(row: dict) -> str:
+    high = percent(row["residual_fraction_high"])
+    if row["residual_call"] != "detected":
+        return f"under {high}" + " in most variants" * (row["residual_call"] == "uncertain")
+    return f"{percent(row['residual_fraction'])} ({percent(row['residual_fraction_low'])} to {high})"
+
+
+def _limit(row: dict) -> str:
+    return "none reached" if row["residual_limit"] is None else percent(row["residual_limit"])
+
+
+def _evidence(row: dict) -> list[str]:
+    mutant = f"{row['mutant_molecules']:,} ({row['expected_errors']:.1f})"
+    return [f"{row['tracked_variants']:,}", f"{row['tracked_molecules']:,}", mutant, f"{row['background_patients']:,}"]

@@ -1,0 +1,78 @@
+"""The FeatureBook contract of panel quality."""
+
+from lb_assets.assays.contract import Artifact, FeatureSpec, Measure, QcCheck
+from lb_assets.assays.follow_ups import COHORT_FOLLOW_UPS
+from lb_assets.formats.kinds import READ_KINDS
+
+EVEN_FROM = 0.2  # of the median depth
+
+PANEL = FeatureSpec(
+    name="panel",
+    title="Panel quality",
+    description="The share of fragments on a capture panel's targets, and the distinct molecules that cover them.",
+    package=__package__ or "",
+    version=1,
+    accepts=READ_KINDS,
+    reads_fragment_store=True,
+    settings=("reference", "targets"),
+    needs_one_of=("targets",),
+    measures=(
+        Measure(
+            name="target_share",
+            title="On target",
+            definition="Share of the distinct fragments, at MAPQ 20, that overlap a target",
+            style=".1%",
+        ),
+        Measure(
+            name="unique_depth",
+            title="Unique depth",
+            definition="Median over the target bases of the distinct molecules",
+            style=",.0f",
+            headline=True,
+        ),
+        Measure(
+            name="target_uniformity",
+            title="Uniformity",
+            definition=f"Share of the target bases with at least {EVEN_FROM:.0%} of that depth",
+            style=".1%",
+        ),
+        Measure(
+            name="family_share",
+            title="In families",
+            definition="Share of the molecules that were read in several pairs, which corrects their errors",
+            style=".1%",
+        ),
+        Measure(name="duplex_share", title="Duplexes", definition="Share that were read on both strands", style=".1%"),
+        Measure(
+            name="depth_basis",
+            title="Depth basis",
+            definition="molecules, or fragments where the input has no bases",
+            style="s",
+        ),
+    ),
+    artifacts=(Artifact(kind="table", name="target_depths"),),
+    checks=(
+        QcCheck(
+            name="capture_worked",
+            measure="target_share",
+            low=0.1,
+            meaning="the capture was weak, or these are not the targets of its panel.",
+        ),
+        QcCheck(
+            name="targets_are_deep",
+            measure="unique_depth",
+            low=200,
+            meaning="a single variant under about 3% is missed.",
+        ),
+        QcCheck(
+            name="targets_are_even",
+            measure="target_uniformity",
+            low=0.8,
+            meaning="much of the panel is far shallower than its median.",
+        ),
+    ),
+    limits=("Copies count once, and most are on target: a share of all reads, as other tools give it, is higher.",),
+    follow_ups=COHORT_FOLLOW_UPS,
+    keywords=("on-target", "on target", "unique depth", "uniformity"),
+    skill="residual-disease",
+)

@@ -1,0 +1,1 @@
+"""Residual disease: a patient's known tumour variants, counted together in each draw."""

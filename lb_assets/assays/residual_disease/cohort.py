@@ -1,0 +1,141 @@
+"""Residual disease in every draw of a cohort."""
+
+from collections import Counter
+
+import polars as pl
+
+from lb_assets.assays.molecules.counting import FLANK
+from lb_assets.assays.molecules.identity import Identity, check_identity
+from lb_assets.assays.records import AssayInput, AssayOutput
+from lb_assets.assays.residual_disease.contract import ALPHA, POWER
+from lb_assets.assays.residual_disease.counts import Counts, count_cohort
+from lb_assets.assays.residual_disease.draws import OUTLYING, Draw, assess_draw
+from lb_assets.assays.residual_disease.host import without_host_variants
+from lb_assets.assays.residual_disease.tracking import Tracking, from_calls, from_option
+from lb_assets.assays.variants.calls import read_calls
+from lb_assets.assays.variants.same_person import blocked_samples
+from lb_assets.assays.variants.tracing import list_specimens
+from lb_assets.errors import InputError
+from lb_assets.formats.reference import Reference
+from lb_assets.wording import counted, listing
+
+_IS_TRACKED = pl.col("left_out").is_null()
+_METHODS = (
+    "Each patient's tumour variants were counted in molecules: overlapping mates, the reads of a UMI family (or with "
+    "the same ends) and the two strands of a duplex gave one consensus call. The error rate of each substitution was "
+    f"taken from the {FLANK} bases on either side of all sites, separately for single reads, overlapping mates, "
+    "families and duplexes, and scaled for each site by the reads of patients who do not carry the variant. Mutant "
+    "molecules were weighted by how unlikely each is to be an error, and their sum was tested against its exact "
+    f"distribution under negative binomial errors, at a level of {ALPHA:g}. The limit is the allele fraction at which "
+    f"this test has {POWER:.0%} power. The fraction has a 95% score interval, widened where variants disagree."
+)
+
+
+def collect(given: AssayInput) -> AssayOutput:
+    """Without `--variants`, a cohort whose calls give nothing to track has no result."""
+    reference = Reference(given.settings.reference, given.cache) if given.settings.reference else None
+    specimens = list_specimens(given)
+    is_stated = bool(given.settings.variants)
+    tracking = from_option(given, specimens, reference) if is_stated else from_calls(given, specimens)
+    candidates = tracking.variants.filter(_IS_TRACKED)
+    if candidates.is_empty() and is_stated:
+        raise InputError(f"No variant of --variants can be tracked: {_reasons(tracking.variants)}.")
+    if candidates.is_empty():
+        return AssayOutput(measures={}, matrices=[], inputs=[], methods="")
+    counts = count_cohort(given, specimens, candidates, reference)
+    if not counts.cells:
+        raise InputError(" ".join(list(dict.fromkeys(counts.failed.values()))[:3]))
+    patients = dict(specimens["sample_id", "patient"].rows())
+    identity = check_identity(given.alignments, patients, reference, cache=given.cache, ignored=candidates)
+    trusted = specimens.filter(~pl.col("sample_id").is_in(list(blocked_samples(identity))))
+    carried = tracking.variants.select("patient", "variant")
+    if is_stated:
+        calls = read_calls(given, reference, patients).rows
+        tracking.variants = without_host_variants(tracking.variants, trusted, counts.own, calls)
+        called = calls.filter("called").select(pl.col("sample_id").replace(patients).alias("patient"), "variant")
+        carried = pl.concat([carried, called])
+    draws = _assess(specimens, trusted, tracking, counts, carried, _blocked(specimens, identity, is_stated))
+    tables = _tables(draws, patients, tracking) | identity.tables
+    return AssayOutput(
+        measures={sample: draw.measures for sample, draw in draws.items()},
+        matrices=[],
+        inputs=[],
+        tables=tables,
+        notes=tracking.notes + _notes(tables, specimens, counts, has_reference=bool(reference)),
+        methods=_METHODS,
+        failed_samples=counts.failed,
+    )
+
+
+def _blocked(specimens: pl.DataFrame, identity: Identity, is_stated: bool) -> dict[str, str]:
+    """A list from the wrong person's tissue is wrong for every draw. Calls in such tissue were never tracked."""
+    mismatched = identity.mismatched
+    tissue = specimens.filter(pl.col("sample_id").is_in(list(mismatched)), pl.lit(is_stated), material="tissue")
+    of_patient = {patient: mismatched[sample] for sample, patient, _ in tissue.rows()}
+    return {s: of_patient[patient] for s, patient, _ in specimens.rows() if patient in of_patient} | mismatched
+
+
+def _assess(
+    specimens: pl.DataFrame,
+    trusted: pl.DataFrame,
+    tracking: Tracking,
+    counts: Counts,
+    carried: pl.DataFrame,
+    blocked: dict[str, str],
+) -> dict[str, Draw]:
+    backgrounds = counts.backgrounds(trusted, carried)
+    draws = {}
+    for sample, patient, _ in specimens.filter(pl.col("sample_id").is_in(list(counts.cells))).rows():
+        tracked = tracking.variants.filter(_IS_TRACKED, patient=patient)
+        if sample in blocked or tracked.is_empty():
+            draws[sample] = Draw(blocked.get(sample, "Its patient has no tumour variant to track."))
+            continue
+        rows = counts.among(tracked)
+        own = counts.own[sample].join(tracked, on="variant", how="semi", maintain_order="left")
+        others = [cells.select(rows) for other, cells in backgrounds.items() if other != patient]
+        draws[sample] = assess_draw(own, counts.cells[sample].select(rows), others)
+    return draws
+
+
+def _tables(draws: dict[str, Draw], patients: dict[str, str], tracking: Tracking) -> dict[str, pl.DataFrame]:
+    rows = [
+        {"sample_id": sample, "patient": patients[sample]}
+        | draw.measures
+        | {"gave_the_variants": sample in tracking.sources, "not_assessed": draw.reason}
+        for sample, draw in draws.items()
+    ]
+    tables = {"residual_samples": pl.DataFrame(rows, infer_schema_length=None), "tracked_variants": tracking.variants}
+    for name in ("variants", "lengths"):
+        parts = {sample: part for sample, draw in draws.items() if (part := getattr(draw, name)) is not None}
+        if parts:
+            named = (part.select(pl.lit(sample).alias("sample_id"), pl.all()) for sample, part in parts.items())
+            tables[f"residual_{name}"] = pl.concat(named)
+    return tables
+
+
+def _reasons(variants: pl.DataFrame) -> str:
+    return listing(
+        f"{count:,} ({reason})" for reason, count in Counter(variants["left_out"].drop_nulls()).most_common()
+    )
+
+
+def _notes(
+    tables: dict[str, pl.DataFrame], specimens: pl.DataFrame, counts: Counts, *, has_reference: bool
+) -> list[str]:
+    listed, samples = tables["tracked_variants"], tables["residual_samples"]
+    tracked = listed.filter(_IS_TRACKED)
+    notes = [f"Tracked: {counted(len(tracked), 'variant')} of {counted(tracked['patient'].n_unique(), 'patient')}."]
+    if len(tracked) < len(listed):
+        notes[0] += f" Left out, in tables/tracked_variants.tsv: {_reasons(listed)}."
+    if (rows := tables.get("residual_variants")) is not None and rows["left_out"].count():
+        notes.append(f"Left out of single draws, in tables/residual_variants.tsv: {_reasons(rows)}.")
+        if len(high := rows.filter(left_out=OUTLYING)):
+            notes[-1] += f" Check {listing(high['variant'].unique(maintain_order=True), 4)} in white cells."
+    if alone := samples.filter(pl.col("background_patients").cast(pl.Int64) == 0)["sample_id"].to_list():
+        notes.append(f"No other patient covers most variants of {listing(alone)}: errors are from their own reads.")
+    if not has_reference and (tracked["ref"].str.len_bytes() != tracked["alt"].str.len_bytes()).any():
+        notes.append("Without --reference, an indel in a repeat is not known as one, and its errors may pass for it.")
+    unread = specimens.filter(pl.col("sample_id").is_in(list(counts.failed)), material="white_cells")["sample_id"]
+    notes += [f"The white cells {sample} were not used. {counts.failed[sample]}" for sample in unread]
+    by_reason = samples.drop_nulls("not_assessed").group_by("not_assessed", maintain_order=True).agg("sample_id")
+    return notes + [f"Not assessed in {listing(names)}. {reason}" for reason, names in by_reason.rows()]

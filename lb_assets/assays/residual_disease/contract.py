@@ -1,0 +1,114 @@
+"""The FeatureBook contract of residual disease."""
+
+from lb_assets.assays.contract import Artifact, FeatureSpec, Measure, QcCheck
+from lb_assets.assays.follow_ups import COHORT_FOLLOW_UPS
+from lb_assets.assays.variants.contract import VARIANTS
+from lb_assets.formats.kinds import ALIGNMENT_KINDS
+
+ALPHA = 0.005
+POWER = 0.95
+MIN_MOLECULES = 100
+FRACTION_STYLE = ".4%"
+
+RESIDUAL_DISEASE = FeatureSpec(
+    name="residual_disease",
+    title="Residual disease",
+    description="Whether a draw holds more molecules with its patient's tumour variants than errors would give.",
+    package=__package__ or "",
+    version=1,
+    accepts=(*ALIGNMENT_KINDS, "variants"),
+    needs_kinds=ALIGNMENT_KINDS,
+    cohort_settings=("variants", *VARIANTS.cohort_settings),
+    needs_one_of=("variants",),
+    learns_from_controls=True,
+    measures=(
+        Measure(
+            name="residual_call",
+            title="Residual disease",
+            definition="detected or not_detected; uncertain if only a few outlying variants show it",
+            style="s",
+            headline=True,
+        ),
+        Measure(
+            name="residual_fraction",
+            title="Residual allele fraction",
+            definition="Mean allele fraction of the tracked variants, less background; 0 stands for not detected",
+            style=FRACTION_STYLE,
+            compared=True,
+        ),
+        Measure(
+            name="residual_fraction_low",
+            title="Residual fraction, at least",
+            definition="Lower end of its 95% interval",
+            style=FRACTION_STYLE,
+        ),
+        Measure(
+            name="residual_fraction_high",
+            title="Residual fraction, at most",
+            definition="Upper end of its 95% interval; where none is detected, the most that could be hidden",
+            style=FRACTION_STYLE,
+        ),
+        Measure(
+            name="residual_limit",
+            title="Residual limit",
+            definition="The allele fraction that these molecules would reveal 19 times in 20",
+            style=FRACTION_STYLE,
+        ),
+        Measure(
+            name="residual_p",
+            title="Residual p",
+            definition="Chance of as much evidence from errors alone; never given as under 1e-10",
+            style=".2g",
+        ),
+        Measure(
+            name="tracked_variants", title="Tracked variants", definition="Those that the call rests on", style=",.0f"
+        ),
+        Measure(
+            name="tracked_share",
+            title="Variants covered",
+            definition="Share of the patient's tumour variants that have molecules in this sample",
+            style=".0%",
+        ),
+        Measure(
+            name="tracked_molecules", title="Molecules", definition="Summed over the tracked variants", style=",.0f"
+        ),
+        Measure(
+            name="mutant_molecules", title="Mutant molecules", definition="Those with a tracked variant", style=",.0f"
+        ),
+        Measure(
+            name="expected_errors", title="Expected errors", definition="Mutant molecules due to errors", style=".1f"
+        ),
+        Measure(
+            name="background_patients",
+            title="Background patients",
+            definition="Median over the variants of the other patients whose reads told its error rate",
+            style=",.0f",
+        ),
+    ),
+    artifacts=(
+        Artifact(kind="table", name="residual_samples", needs="depth"),
+        Artifact(kind="table", name="residual_variants", needs="depth"),
+        Artifact(kind="table", name="residual_lengths", needs="depth"),
+        Artifact(kind="table", name="tracked_variants", needs="depth"),
+        Artifact(kind="table", name="identity_samples", needs="depth"),
+        Artifact(kind="table", name="identity_pairs", needs="depth"),
+    ),
+    checks=(
+        QcCheck(
+            name="tracked_variants_are_covered",
+            measure="tracked_share",
+            low=0.5,
+            meaning="check that the reads are of this patient's panel, and on the build of the variants.",
+        ),
+    ),
+    limits=(
+        "Not detected does not mean absent: a tumour may shed less than the limit, or have lost the tracked variants.",
+        "Up to one sample in 200 without tumour DNA is called by chance. Confirm a faint call in another draw.",
+        "Without white cells, several variants from one clone of blood cells pass for residual disease.",
+        "Without other patients at the same sites, a site that is prone to one error shows only if it stands out.",
+        "Without UMIs, molecules with the same ends count once. That loses depth, and nearly all of an amplicon's.",
+    ),
+    follow_ups=(*COHORT_FOLLOW_UPS, "mutant_lengths", "burden_agreement"),
+    keywords=("residual", "mrd", "clearance", "tumour-informed", "tumor-informed", "umi", "duplex"),
+    skill="residual-disease",
+)

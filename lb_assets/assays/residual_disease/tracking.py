@@ -1,0 +1,138 @@
+"""Which variants are tracked for whom: those of `--variants`, or else each patient's tissue and baseline calls."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from lb_assets.assays.molecules.counting import SITE
+from lb_assets.assays.records import AssayInput
+from lb_assets.assays.variants.contract import ORIGIN_TITLES, UNRESOLVED
+from lb_assets.assays.variants.marks import mark_calls
+from lb_assets.assays.variants.normalise import normalise_variants
+from lb_assets.assays.variants.tracing import trace_variants
+from lb_assets.cohort.outcomes.people import NotAssessed
+from lb_assets.cohort.outcomes.times import read_times
+from lb_assets.cohort.sample_types import companion_material
+from lb_assets.errors import InputError
+from lb_assets.formats.genome import build_from_lengths
+from lb_assets.formats.reference import Reference
+from lb_assets.formats.variants import read_variant_file
+from lb_assets.wording import counted, listing
+
+LISTED = ["patient", "variant", *SITE, "gene", "left_out"]
+
+
+@dataclass
+class Tracking:
+    """`variants` has all that each patient is known to carry. Those that are not tracked have a reason, `left_out`.
+
+    `sources` are the draws whose own calls gave variants, so that finding them there again shows nothing new.
+    """
+
+    variants: pl.DataFrame
+    sources: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+
+def from_calls(given: AssayInput, specimens: pl.DataFrame) -> Tracking:
+    """Never from a later draw, which would tell an earlier one what to look for."""
+    variants = trace_variants(given).patients
+    plasma = specimens.filter(material="plasma")
+    baselines, tissue = _baseline_draws(given, plasma), specimens.filter(material="tissue")["sample_id"].to_list()
+    in_tissue, at_baseline = (
+        pl.col("called_in").list.eval(pl.element().is_in(s)).list.any() for s in (tissue, baselines)
+    )
+    with_reads = plasma.filter(pl.col("sample_id").is_in(list(given.alignments)))
+    followed = with_reads.filter(~pl.col("sample_id").is_in(baselines))["patient"].to_list()
+    left_out = (
+        pl.when(~pl.col("is_tracked"))
+        .then(pl.coalesce("marks", pl.col("origin").replace(ORIGIN_TITLES)))
+        .when(~in_tissue & ~at_baseline)
+        .then(pl.lit("called in neither the tissue nor the first draw"))
+        .when(~in_tissue & ~pl.col("patient").is_in(followed))
+        .then(pl.lit("no later draw has reads"))
+    )
+    variants = variants.with_columns(left_out=left_out)
+    tracked = variants.filter(pl.col("left_out").is_null())
+    sources = set(tracked.filter(~in_tissue)["called_in"].explode()) & set(baselines)
+    notes = ["The variants are each patient's tumour variants among the calls in their tissue or first draw."]
+    if unresolved := len(tracked.filter(origin=UNRESOLVED)):
+        notes.append(f"{counted(unresolved, 'tracked variant')} had no white-cell counts, and may be from blood cells.")
+    return Tracking(variants.select(LISTED), sources, notes)
+
+
+def _baseline_draws(given: AssayInput, plasma: pl.DataFrame) -> list[str]:
+    """Each patient's earliest draws. Where the order is unknown, those with calls."""
+    cells = [given.sheet.get(sample, {}).get(given.design.time or "", "") for sample in plasma["sample_id"]]
+    try:
+        positions = read_times(filter(None, cells), given.design.time or "").positions if any(cells) else {}
+    except NotAssessed:
+        positions = {}
+    timed = plasma.with_columns(time=pl.Series([positions.get(cell) for cell in cells], dtype=pl.Float64))
+    is_first = pl.col("time").eq_missing(pl.min("time").over("patient"))
+    return timed.filter(is_first, pl.col("sample_id").is_in(list(given.sample_files)))["sample_id"].to_list()
+
+
+def from_option(given: AssayInput, specimens: pl.DataFrame, reference: Reference | None) -> Tracking:
+    """Keeps the counts that the files have of the white cells, and `population_af`."""
+    paths = list(given.settings.files(["variants"]))
+    if not paths:
+        raise InputError("--variants names an empty folder.")
+    found, notes = [], []
+    for path in paths:
+        rows, about = _with_patients(_read(path, given, reference), path, specimens, is_alone=len(paths) == 1)
+        found.append(rows)
+        notes += about
+    rows = pl.concat(found)
+    if rows.is_empty():
+        raise InputError(
+            f"--variants has no variant of {listing(specimens['patient'].unique(maintain_order=True))}. "
+            f"{' '.join(notes[:3])} Name each variant's patient in a column, as the sheet does, and pass --patient."
+        )
+    in_blood = [cell for cell in rows["material"].drop_nulls().unique() if companion_material(cell) == "white_cells"]
+    left_out = pl.coalesce(
+        pl.when(pl.col("material").is_in(in_blood)).then(pl.lit("listed for white cells")),
+        pl.when(pl.col("chrom").is_null()).then(pl.lit("it has no position")),
+        "marks",
+    )
+    rows = rows.with_columns(left_out=left_out)
+    # A variant of the white cells is left out, whichever other row lists it.
+    order = pl.col("material").is_in(in_blood).fill_null(False).not_(), pl.col("left_out").is_not_null()
+    best = rows.with_row_index().sort(order, maintain_order=True).unique(["patient", "variant"], keep="first")
+    return Tracking(best.sort("index").select(*LISTED, "^normal_.*$", "population_af"), notes=notes)
+
+
+def _read(path: Path, given: AssayInput, reference: Reference | None) -> pl.DataFrame:
+    found = read_variant_file(path)
+    build = given.genome_build or (reference and build_from_lengths(reference.lengths))
+    if build and found.genome_build and found.genome_build != build:
+        raise InputError(f"{path.name} is on {found.genome_build}, but the reads are on {build}.")
+    return mark_calls(normalise_variants(found.rows.filter("called"), reference, path.name), given.settings)
+
+
+def _with_patients(
+    rows: pl.DataFrame, path: Path, specimens: pl.DataFrame, *, is_alone: bool
+) -> tuple[pl.DataFrame, list[str]]:
+    """By a row's patient, its sample, or the file's name. A list of one unknown owner is everybody's, if it can be."""
+    patients = specimens["patient"].unique(maintain_order=True).to_list()
+    known = {sample.casefold(): patient for sample, patient in specimens["sample_id", "patient"].rows()}
+    known |= {patient.casefold(): patient for patient in patients}
+    names = rows.select(pl.coalesce("patient", "sample")).to_series()
+    columns = [pl.col("patient"), pl.col("sample")]
+    if names.n_unique() == 1 and not rows["patient"].count() and (not is_alone or len(patients) > 1):
+        columns.append(pl.lit(path.name.partition(".")[0]))
+    owners = (c.str.to_lowercase().replace_strict(known, default=None, return_dtype=pl.String) for c in columns)
+    owned = rows.with_columns(patient=pl.coalesce(owners))
+    has_no_patients = (specimens["patient"] == specimens["sample_id"]).all()
+    could_be_anyones = not rows["patient"].count() and (len(patients) == 1 or not names.count())
+    if is_alone and names.n_unique() == 1 and not owned["patient"].count() and (could_be_anyones or has_no_patients):
+        everyones = owned.drop("patient").join(
+            pl.DataFrame({"patient": patients}), how="cross", maintain_order="right_left"
+        )
+        note = f"{path.name} is not of one of the samples or patients, so its variants were tracked in all."
+        return everyones, [note] * (len(patients) > 1)
+    strangers = names.filter(owned["patient"].is_null()).fill_null("nobody")
+    whose = listing(strangers.unique().sort())
+    note = f"{path.name} has {counted(len(strangers), 'variant')} of {whose}: not found among the samples."
+    return owned.drop_nulls("patient"), [note] * bool(len(strangers))
