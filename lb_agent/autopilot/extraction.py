@@ -167,9 +167,10 @@ def _sex(tables: Tables) -> Iterator[ResultSignal]:
 def _depth(tables: Tables) -> Iterator[ResultSignal]:
     rows = _flagged(tables, "audit_depth")
     cases = {
-        row[
-            "sample_id"
-        ]: f"{row['depth']:,.0f} {row['source'].replace('cpg_', 'CpG ')}, against a median of {row['cohort_median']:,.0f}"
+        row["sample_id"]: (
+            f"{row['depth']:,.0f} {row['source'].replace('cpg_', 'CpG ')}, "
+            f"against a median of {row['cohort_median']:,.0f}"
+        )
         for row in rows
     }
     return _about_samples("low_depth", "tables/audit_depth.tsv", "Far shallower than the rest", cases)

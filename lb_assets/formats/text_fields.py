@@ -1,6 +1,8 @@
 """Rows of numbers and short words, split at any run of blanks: one pass, however a tool or a user spaced them."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,7 +53,8 @@ def field_blocks(
     roles, slots = np.zeros(width + 1, np.uint8), np.zeros(width + 1, np.int64)
     for slot, (name, column) in enumerate(columns.items()):
         roles[column], slots[column] = _WORD if name in words else _DECIMAL if name in decimals else _NUMBER, slot
-    for first_line, text in line_blocks(path):
+
+    def split(first_line: int, text: bytes) -> FieldBlock:
         if first_line == 1:
             first_line, text = skipped_lines + 1, text.removeprefix(_BYTE_ORDER_MARK).split(b"\n", skipped_lines)[-1]
         text = text if text.endswith(b"\n") else text + b"\n"
@@ -62,7 +65,15 @@ def field_blocks(
         found = [text[start:end].decode(errors="replace") for start, end in spans]
         block = FieldBlock(path, first_line, text, offsets, dict(zip(columns, values[:, :rows], strict=True)), found)
         block.refuse(widths[:rows] != width, f"does not have the {width} columns of the first rows")
-        yield block
+        return block
+
+    with ThreadPoolExecutor(1) as pool:  # splits the next blocks while the caller works on one
+        ahead: deque[Future[FieldBlock]] = deque()
+        for numbered in line_blocks(path):
+            ahead.append(pool.submit(split, *numbered))
+            if len(ahead) > 2:
+                yield ahead.popleft().result()
+        yield from (block.result() for block in ahead)
 
 
 @kernel

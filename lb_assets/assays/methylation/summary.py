@@ -70,11 +70,13 @@ def autosomes(contigs: list[str]) -> list[str]:
     return [name for name in analysed_contigs(hosts) if name not in SEX_CHROMOSOMES]
 
 
+def cache_entry(path: Path, reference: Reference | None, cache: Path) -> Path:
+    genome = reference and file_identity(reference.path)
+    return cache / "methylation" / digest(METHYLATION.version, file_identity(path), path.name, genome)
+
+
 def summarise(sample: str, file: DataFile, reference: Reference | None, cache: Path) -> SampleSites:
-    key = digest(
-        METHYLATION.version, file_identity(file.path), file.path.name, reference and file_identity(reference.path)
-    )
-    folder = cache / "methylation" / key
+    folder = cache_entry(file.path, reference, cache)
     if not (record := folder / "facts.json").exists():
         found = (load_pat_sites if file.kind == "pat" else load_sites)(file.path, reference)
         if not found.marks:
