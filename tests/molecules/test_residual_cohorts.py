@@ -1,0 +1,176 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from cohorts import lb, read_tsv, samples, summary, write_sheet
+from outcomes.outcome_cohorts import cohort_with
+from variants.variant_files import assay_input, write_vcf
+
+from lb_agent.autopilot.molecule_signals import molecule_signals
+from lb_assets.assays.molecules.identity import check_identity, compare_genotypes
+from lb_assets.assays.residual_disease.burden import compare_burdens
+from lb_assets.assays.residual_disease.cohort import collect
+from lb_assets.assays.residual_disease.contract import RESIDUAL_DISEASE
+from lb_assets.assays.settings import AssaySettings
+from lb_assets.cohort.outcomes.clearance import analyse_clearance
+from lb_assets.errors import InputError
+from lb_assets.simulate.genome import simulate_genome
+from lb_assets.simulate.molecule_reads import write_panel_bam
+from lb_assets.simulate.molecules import Library, draw_panel
+
+LIBRARY = Library(molecules=300, mean_family=1.3)
+# A has a germline variant, a blood clone and four of a tumour; B has the next four.
+SAMPLES = {
+    "a0": ("A", 0, "plasma", [0.5, 0.05, *[0.1] * 4]),
+    "a30": ("A", 30, "plasma", [0.5, 0.05]),
+    "a_white": ("A", 0, "WBC", [0.5, 0.05]),
+    "b0": ("B", 0, "plasma", [*[0] * 6, *[0.1] * 4]),
+    "b30": ("B", 30, "plasma", [*[0] * 6, *[0.02] * 4]),
+}
+
+
+def write(folder, panel, name, **more):
+    patient, _, _, fractions = SAMPLES[name]
+    more = {"person": ord(patient), "seed": list(SAMPLES).index(name)} | more
+    write_panel_bam(folder / f"{name}.bam", panel, np.pad(fractions, (0, 16 - len(fractions))), LIBRARY, **more)
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cohort")
+    simulate_genome(folder / "genome.2bit", {"chr1": 100_000}, seed=1)
+    panel = draw_panel(folder / "genome.2bit", 16, seed=1)
+    for name in SAMPLES:
+        write(folder, panel, name)
+    patients, days, types, _ = zip(*SAMPLES.values(), strict=True)
+    write_sheet(folder, list(SAMPLES), patient=patients, day=days, type=types)
+    return folder, panel
+
+
+@pytest.fixture
+def cohort(original, tmp_path):
+    folder, panel = original
+    panel.sites[:10].with_columns(patient=pl.Series(list("AAAAAAbbbb"))).write_csv(tmp_path / "tumour.csv")
+    return shutil.copytree(folder, tmp_path / "cohort"), panel, tmp_path / "tumour.csv"
+
+
+def calls(output):
+    return {sample: measures["residual_call"] for sample, measures in output.measures.items()}
+
+
+def test_a_run_tracks_what_is_not_the_host_s(cohort, tmp_path):
+    folder, panel, variants = cohort
+    panel.write_targets(targets := tmp_path / "targets.bed")
+    options = ["--variants", variants, "--targets", targets, "--assay", "residual_disease,panel", "--workers", 1]
+    lb("run", folder, "--out", out := tmp_path / "out", *options)
+    found = samples(out)
+    assert [found[name]["residual_call"] for name in ("a0", "a30", "b30")] == ["detected", "not_detected", "detected"]
+    assert float(found["b30"]["residual_fraction_low"]) < 0.02 < float(found["b30"]["residual_fraction_high"])
+    assert found["b30"]["background_patients"] == "1"
+    left_out = [row["left_out"] for row in read_tsv(out / "tables" / "tracked_variants.tsv")]
+    assert left_out[:2] == ["germline", "clonal haematopoiesis"] and len(set(left_out[2:])) == 1
+    assert float(found["a0"]["target_share"]) == 1
+    assert int(found["a0"]["unique_depth"]) == pytest.approx(300 * (1 - 30 / 167), rel=0.05)
+    assert float(found["a0"]["family_share"]) == pytest.approx(1 - np.exp(-0.3), abs=0.03)
+    assert [finding["kind"] for finding in summary(out)["findings"]] == ["residual_disease"]
+    assert "below that of wild-type molecules" in (out / "report.md").read_text()
+
+
+def test_baseline_calls_are_tracked_and_later_ones_are_not(cohort):
+    folder, panel, _ = cohort
+    lines = ["{} {} {} {} . PASS . AD 90,10".format(*site) for site in panel.sites.rows()]
+    for name, own in (("a0", lines[:6]), ("b0", lines[6:9]), ("b30", lines[9:10])):
+        write_vcf(folder / f"{name}.vcf", own)
+    output = collect(assay_input(folder))
+    assert calls(output) == {"a0": "detected", "a30": "not_detected", "b0": "detected", "b30": "detected"}
+    assert [output.measures[name]["tracked_variants"] for name in ("a30", "b30")] == [4, 3]
+    (signal,) = molecule_signals(output.tables | {"samples": pl.DataFrame()})
+    assert signal.samples == ["b30"]
+
+
+def test_a_swap_blocks_the_call_and_contamination_is_measured(cohort):
+    folder, panel, variants = cohort
+    write(folder, panel, "a30", person=1)
+    write(folder, panel, "b30", contaminant=(2, 0.06))
+    output = collect(assay_input(folder, variants=[variants]))
+    assert calls(output) == {"a0": "detected", "a30": None, "b0": "detected", "b30": "detected"}
+    assert output.measures["a30"]["residual_fraction"] is None
+    signals = {s.kind: s.samples for s in molecule_signals(output.tables | {"samples": pl.DataFrame()})}
+    assert (signals["genotype_mismatch"], signals["cross_contamination"]) == (["a30"], ["b30"])
+    assert output.tables["identity_samples"].filter(sample_id="b30")["contamination"][0] == pytest.approx(0.06, rel=0.4)
+
+
+def test_shallow_reads_leave_identity_not_assessed(cohort, tmp_path):
+    folder, panel, _ = cohort
+    write_panel_bam(folder / "b30.bam", panel, 0, Library(molecules=8), seed=1, person=5)
+    found = check_identity(assay_input(folder).alignments, {"b0": "B", "b30": "B"}, None, cache=tmp_path).samples
+    assert found["identity"].null_count() == 2 and found["contamination"][1] is None
+
+
+def test_a_tumour_s_losses_and_gains_are_no_mismatch():
+    normal = np.array([[50, 50, 0, 0]] * 40 + [[100, 0, 0, 0]] * 30)
+    tumour = np.array([[50, 50, 0, 0]] * 20 + [[92, 8, 0, 0]] * 18 + [[100, 0, 0, 0]] * 2 + [[60, 40, 0, 0]] * 30)
+    assert compare_genotypes(normal, tumour)[0] == "match"
+
+
+def test_variants_of_other_people_are_refused(cohort):
+    folder, panel, variants = cohort
+    panel.sites.with_columns(patient=pl.lit("Z")).write_csv(variants)
+    with pytest.raises(InputError, match=r"no variant of A and B.*16 variants of Z"):
+        collect(assay_input(folder, variants=[variants]))
+
+
+def test_a_folder_has_a_file_for_each_patient(cohort, tmp_path):
+    folder, panel, _ = cohort
+    (tmp_path / "lists").mkdir()
+    panel.sites[6:10].write_csv(tmp_path / "lists" / "B.tumour.csv")
+    found = calls(collect(assay_input(folder, variants=[tmp_path / "lists"])))
+    assert found == {"a0": None, "a30": None, "b0": "detected", "b30": "detected"}
+
+
+def test_it_needs_both_reads_and_variants():
+    cases = [({"bam"}, None), ({"variants"}, ["a.vcf"]), ({"bam"}, ["a.vcf"]), ({"cram", "variants"}, None)]
+    found = [RESIDUAL_DISEASE.applies(kinds, AssaySettings(variants=paths)) for kinds, paths in cases]
+    assert found == [False, False, True, True]
+
+
+def test_clearance_counts_from_the_landmark_and_ignores_later_draws():
+    """Everybody who lives to a late draw clears by then, which says nothing about the draw at the landmark."""
+    rows = []
+    for person, days in enumerate([20, *range(50, 450, 10)]):
+        early = "detected" if person % 2 else "not_detected"
+        draws = [(0, "not_detected" if person == 40 else "detected"), (30, early), (200, "not_detected")]
+        rows += [(f"P{person}", day, days, 1, call) for day, call in draws if day < days]
+    patients, days, durations, events, found = zip(*rows, strict=True)
+    sheet = {"patient": patients, "draw_days": days, "os_days": durations, "dead": events}
+    cohort = cohort_with(np.zeros((1, len(rows))), sheet, time="draw_days", duration="os_days", event="dead")
+    result = analyse_clearance(
+        replace(cohort, samples=cohort.samples.with_columns(residual_call=pl.Series(found))), None
+    )
+    table = result.survival.table
+    assert table["group", "patients", "landmark"].rows() == [("cleared", 19, 30), ("not cleared", 20, 30)]
+    assert table["hazard_ratio"][1] == pytest.approx(1, abs=0.15)
+    assert result.patients.drop_nulls("left_out")["patient"].to_list() == ["P0", "P40"]
+
+
+def test_burdens_disagree_only_beyond_their_intervals():
+    rows = [
+        ("same", 0.2, 0.18, 0.22, 0.09),
+        ("hidden", 0, 0, 0.03, 0.001),
+        ("off", 0.3, 0.28, 0.32, 0.001),
+        ("none", 0, 0, 0.03, 0),
+    ]
+    names = ["sample_id", "tumour_fraction", "tumour_fraction_low", "tumour_fraction_high", "residual_fraction"]
+    residual = pl.col("residual_fraction")
+    table = pl.DataFrame(rows, names, orient="row").with_columns(
+        residual_fraction_low=0.8 * residual, residual_fraction_high=1.2 * residual + 1e-5
+    )
+    answer = compare_burdens(replace(cohort_with(np.zeros((1, 4)), {}), samples=table))
+    assert dict(answer.tables["estimates"]["sample_id", "agrees"].rows()) == {
+        "hidden": True,
+        "off": False,
+        "same": True,
+    }
+    assert answer.verdict == "does_not_hold"
