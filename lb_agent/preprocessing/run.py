@@ -37,11 +37,15 @@ _ENCODINGS = {
 
 
 class PreprocessingResult(BaseModel):
-    """`outputs` are files by what they hold, and `encodings` are matrices. `failures` did not stop the rest."""
+    """`outputs` are files by what they hold, and `encodings` are matrices.
+
+    `notes` say what was not assessed, and why. `failures` did not stop the rest.
+    """
 
     plan: PreprocessingPlan
     outputs: dict[str, list[Path]]
     encodings: dict[str, Path]
+    notes: list[str]
     failures: list[str]
     summary: Summary
 
@@ -65,6 +69,7 @@ def preprocess_blood_signal_dataset(
         plan=plan,
         outputs={kind: paths for kind, paths in found.items() if paths},
         encodings={kind: path for kind, path in matrices.items() if path.exists()},
+        notes=[note for result in results for note in result.notes],
         failures=failures,
         summary=summary,
     )
