@@ -41,11 +41,11 @@ def compare_sites(series: Series, units: Units, design: np.ndarray) -> SiteContr
     differing = sites.filter(pl.col("padj") < FEATURE_FDR)
     listed = sites.head(max(len(differing), _SITES_LISTED))
     labels = {name: pl.lit(text) for name, text in series.labels.items()}
-    regions = _regions(differing, REGION_SITES if series.by_number else REGION_GAP)
+    regions = _regions(differing, *((REGION_SITES, 1) if series.by_number else (REGION_GAP, 2)))
     return SiteContrast(tested, listed.with_columns(**labels), regions.with_columns(**labels))
 
 
-def _regions(sites: pl.DataFrame, gap: int) -> pl.DataFrame:
+def _regions(sites: pl.DataFrame, gap: int, width: int) -> pl.DataFrame:
     """Runs of differing CpGs with one direction. They describe the sites, and are no test of their own."""
     breaks = (pl.col("start").diff() > gap) | (pl.col("chrom") != pl.col("chrom").shift())
     breaks |= pl.col("difference").sign().diff() != 0
@@ -53,7 +53,7 @@ def _regions(sites: pl.DataFrame, gap: int) -> pl.DataFrame:
     regions = runs.agg(
         pl.first("chrom"),
         pl.min("start"),
-        (pl.max("start") + 1).alias("end"),
+        (pl.max("start") + width).alias("end"),
         pl.len().alias("sites"),
         pl.mean("mean_case", "mean_control", "difference"),
         least_padj=pl.min("padj"),
