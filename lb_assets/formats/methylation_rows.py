@@ -74,7 +74,7 @@ def call_blocks(path: Path, layout: SiteLayout, tally: Counter[str]) -> Iterator
         for first, last in zip(edges, edges[1:] if len(groups) else [], strict=False):
             word, mark = divmod(int(groups[first]), _OTHER + 1)
             if mark != _OTHER:
-                yield _MARKS[mark], canonical_name(block.words[word]), calls.take(slice(first, last))
+                yield _MARKS[mark], canonical_name(block.words[word].removesuffix(".0")), calls.take(slice(first, last))
 
 
 def _meanings(block: FieldBlock, column: str, meaning: Callable[[str], int]) -> np.ndarray:

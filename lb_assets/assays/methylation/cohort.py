@@ -51,7 +51,12 @@ def collect(given: AssayInput) -> AssayOutput:
         matrices=[*matrices, *filter(None, [tables.matrix])],
         inputs=[],
         tables={"methylation_files": pl.DataFrame([*files, *tables.files]), **_distributions(cohort), **compared},
-        notes=[*wording.file_notes(cohort), *wording.conversion_notes(measures), *notes, *not_compared],
+        notes=[
+            *wording.file_notes(cohort, given.sample_files),
+            *wording.conversion_notes(measures),
+            *notes,
+            *not_compared,
+        ],
         methods=wording.methods(has_sites=bool(cohort), has_site_tests=bool(compared)),
         failed_samples=tables.faults | faults,
     )

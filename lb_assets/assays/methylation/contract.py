@@ -100,6 +100,12 @@ METHYLATION = FeatureSpec(
             meaning="single CpGs say little, though regions may still be measured well.",
         ),
         QcCheck(
+            name="level_is_that_of_cpgs",
+            measure="methylation_level",
+            low=0.15,
+            meaning="unless it is a panel of CpG islands, the file may hold other cytosines too. Pass --reference.",
+        ),
+        QcCheck(
             name="cpgs_are_shared",
             measure="shared_cpgs",
             low=0.1,

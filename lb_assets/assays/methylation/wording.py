@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from lb_assets.assays.contract import Measures
 from lb_assets.assays.methylation.regions import MIN_REGION_CALLS, MIN_REGION_SITES, Series
 from lb_assets.assays.methylation.summary import SampleSites, SiteFacts
+from lb_assets.assays.records import DataFile
 from lb_assets.cohort.matrix import Matrix
 from lb_assets.formats.methylation_rows import HYDROXYMETHYL
 from lb_assets.wording import counted, listing
@@ -28,9 +29,11 @@ _REMARKS: tuple[Callable[[SiteFacts], object], ...] = (
 )
 
 
-def file_notes(cohort: list[SampleSites]) -> Iterator[str]:
+def file_notes(cohort: list[SampleSites], files: dict[str, list[DataFile]]) -> Iterator[str]:
     samples_of = defaultdict(list)
     for sites in cohort:
+        if any(file.kind == "pat" and file.path != sites.path for file in files[sites.sample]):
+            samples_of["the calls by position were measured, and not the pat file beside them"].append(sites.sample)
         for remark in filter(None, (say(sites.facts) for say in _REMARKS)):
             samples_of[remark].append(sites.sample)
     if cohort:
