@@ -31,7 +31,7 @@ def variant_table(results: Results) -> Iterator[Block]:
     rows = [
         [
             row["sample_id"],
-            " ".join(filter(None, [row["gene"], row["protein"]])) if row["protein"] else row["variant"],
+            " ".join(filter(None, [row["gene"], row["protein"] or row["variant"]])) if row["chrom"] else row["variant"],
             ORIGIN_TITLES[row["origin"]] + _doubts(row),
             *(_evidence(row, prefix) for prefix in ("", "wbc_", "tissue_")),
             "" if row["detection_limit"] is None else f"{row['detection_limit']:.2%}",

@@ -52,7 +52,8 @@ def _number(cell: str) -> float | None:
 def _numbers(table: TextTable, name: str, cells: list[str], what: str) -> list[float | None]:
     numbers = [_number(cell) for cell in cells]
     for line, cell, number in zip(table.lines, cells, numbers, strict=True):
-        is_wrong = cell.casefold() not in _NO_NUMBER if number is None else what == "count" and number % 1
+        is_whole = number is not None and number % 1 == 0 and not cell.endswith(".000")  # 2.000 may be two thousand
+        is_wrong = cell.casefold() not in _NO_NUMBER if number is None else what == "count" and not is_whole
         if is_wrong:
             raise InputError(f"{table.name}, line {line:,}: {cell!r} in column {name!r} is not a {what}.")
     return numbers

@@ -29,6 +29,8 @@ def test_white_cells_and_tissue_are_paired_through_the_sheet(tmp_path):
     tracked = tumour_variants(assay_input(tmp_path))
     assert sorted(tracked["patient", "pos"].rows()) == [("1", 3), ("1", 4), ("1", 5), ("1", 9), ("2", 7)]
     assert {file.status for file in survey_folder(tmp_path, Options()).files} == {"used"}
+    assert analyse(tmp_path, subset="sample_type=plasma").tables["variants"].equals(variants)
+    assert "germline" not in analyse(tmp_path, exclude="W").tables["variants"]["origin"]
 
 
 def test_a_long_table_is_its_own_sheet(tmp_path):

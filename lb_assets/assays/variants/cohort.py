@@ -3,7 +3,7 @@
 import polars as pl
 
 from lb_assets.assays.contract import Measures
-from lb_assets.assays.records import AssayInput, AssayOutput
+from lb_assets.assays.records import AssayInput, AssayOutput, InputFile
 from lb_assets.assays.variants.contract import BLOOD, DEFAULT_ERROR_RATE, OF_HOST, OF_TUMOUR, VARIANTS
 from lb_assets.assays.variants.limits import MIN_MOLECULES
 from lb_assets.assays.variants.matrices import variant_matrices
@@ -13,6 +13,7 @@ from lb_assets.assays.variants.patients import ANNOTATIONS
 from lb_assets.assays.variants.same_person import identity_notes
 from lb_assets.assays.variants.tracing import Traced, trace_variants
 from lb_assets.errors import InputError
+from lb_assets.formats.files import cached_checksum
 from lb_assets.formats.variant_rows import UNKNOWN_ANCHOR
 from lb_assets.wording import counted, listing
 
@@ -46,7 +47,7 @@ def collect(given: AssayInput) -> AssayOutput:
     return AssayOutput(
         measures=_measures(draws, samples),
         matrices=variant_matrices(draws.filter(IS_CANDIDATE), samples) if samples else [],
-        inputs=[],
+        inputs=_companion_files(given),
         tables=tables,
         notes=_notes(given, traced),
         methods=_methods(given, traced),
@@ -54,6 +55,17 @@ def collect(given: AssayInput) -> AssayOutput:
         failed_samples=calls.failed,
         genome_build=calls.genome_build,
     )
+
+
+def _companion_files(given: AssayInput) -> list[InputFile]:
+    """Those of the analysed samples are listed for every assay."""
+    others = (other for own in given.companions.values() for other in own)
+    paths = {file.path for other in others for file in other.files if file.kind == "variants"}
+    paths -= {file.path for own in given.sample_files.values() for file in own}
+    return [
+        InputFile(name=path.name, size=path.stat().st_size, checksum=cached_checksum(path, given.cache))
+        for path in sorted(paths)
+    ]
 
 
 def _readable(table: pl.DataFrame) -> pl.DataFrame:

@@ -103,7 +103,7 @@ def _spectrum(cohort: Cohort, candidates: pl.DataFrame) -> Drawing:
         shares = [counts.get(change, 0) / total for change in CHANGES]
         handles[f"{short(group)} ({total:,} variants)"] = axes.bar(at, shares, width, color=colour)
     add_legend(axes, handles)
-    axes.set_xticks(range(len(CHANGES)), CHANGES)
+    axes.set_xticks(range(len(CHANGES)), CHANGES, fontsize=8)
     axes.set_ylabel("Share of variants")
     _as_percent(axes.yaxis)
     caption = "Candidate variants, each once for a patient. An excess of C>A can be oxidative damage in the lab."
@@ -118,8 +118,10 @@ def _trajectories(cohort: Cohort, variants: pl.DataFrame) -> Iterator[Drawing]:
         return
     draws = [(sample, time) for own in courses.serial.values() for time, samples in own.items() for sample in samples]
     times = pl.DataFrame(draws, {"sample_id": pl.String, "time": pl.Float64}, orient="row")
+    counted = pl.col("molecule_alt_count") / pl.col("molecule_depth")  # one way of counting for all draws
+    variants = variants.with_columns(vaf=pl.when(pl.col("molecule_alt_count") > 0).then(counted).otherwise("vaf"))
     level = pl.when(call="detected").then("vaf").otherwise("vaf_high")
-    name = pl.coalesce(pl.format("{} {}", "gene", "protein"), "variant")
+    name = pl.coalesce(pl.format("{} {}", "gene", pl.coalesce("protein", pl.col("pos").cast(pl.String))), "variant")
     table = variants.join(times, on="sample_id").select("patient", "time", *_SHOWN, "call", level=level, name=name)
     table = table.drop_nulls("level").filter(pl.col("time").n_unique().over("patient") > 1).sort("patient", "time")
     table = table.with_columns(peak=pl.max("vaf").over("patient", "variant")).filter(pl.col("peak") > 0)
@@ -140,14 +142,14 @@ def _trajectories(cohort: Cohort, variants: pl.DataFrame) -> Iterator[Drawing]:
         axes.set_ylim(table["level"].to_numpy().min() / 2, 1)
         _as_percent(axes.yaxis)
         label_times(axes, courses.timeline, cohort.design.time or "")
-        axes.legend(handles.values(), handles, fontsize=6.5, loc="upper center", bbox_to_anchor=(0.5, -0.3))
+        axes.legend(handles.values(), handles, fontsize=6.5, loc="upper center", bbox_to_anchor=(0.5, -0.22))
     panels[0].set_ylabel("Allele fraction")
     some = f"The {_MAX_PATIENTS} patients with the highest fractions. " if len(patients) > _MAX_PATIENTS else ""
     caption = (
         f"{some}Up to {_MAX_LINES} variants each; dashed ones are blood-derived. Triangles: not detected, at the most "
         "that could be hidden. A draw in which a variant was not assessed has no point."
     )
-    yield Drawing("variant_trajectories", "Variants over time", caption, figure, table.drop("peak", "level", "name"))
+    yield Drawing("variant_trajectories", "Variants over time", caption, figure, table.drop("peak", "name"))
 
 
 def _as_percent(axis: Axis) -> None:

@@ -3,10 +3,21 @@
 from collections import defaultdict
 
 from lb_assets.assays.records import Companion, DataFile
+from lb_assets.cohort.sample_types import companion_material, other_materials
 from lb_assets.formats.kinds import ALIGNMENT_KINDS
 from lb_assets.wording import listing
 from lb_assets.workspace.state import DataState, Sample
 from lb_assets.workspace.survey.inventory import Inventory
+from lb_assets.workspace.survey.selection import OUTSIDE_SUBSET
+
+
+def keep_companions_outside_subset(state: DataState, columns: list[str], sample_type: list[str]) -> None:
+    """`--subset timepoint=baseline` chooses draws, and does not take away their white cells."""
+    outside = [sample for sample in state.samples if sample.reason.startswith(OUTSIDE_SUBSET) and sample.kinds]
+    cells = {sample.sample_id: sample.cells for sample in state.samples}
+    shown_by = other_materials(columns, cells, sample_type) if outside else {}
+    for sample in (sample for sample in outside if sample.sample_id in shown_by):
+        sample.material = companion_material(sample.cells[shown_by[sample.sample_id]])
 
 
 def account_for_companions(state: DataState, inventory: Inventory) -> None:
@@ -20,7 +31,8 @@ def account_for_companions(state: DataState, inventory: Inventory) -> None:
         names = [name for name, kind in sample.reads.items() if kind in ALIGNMENT_KINDS]
         inventory.used |= dict.fromkeys([*names, *(f.name for f in sample.files if f.kind == "variants")], role)
         sample.reason = f"the {role}: used for the origin of variants, and not compared with plasma"
-    if alone := [sample.sample_id for sample in state.samples if sample.material and sample.sample_id not in paired]:
+    wanted = [s.sample_id for s in state.samples if s.material and not s.reason.startswith(OUTSIDE_SUBSET)]
+    if alone := [name for name in wanted if name not in paired]:
         cause = "no plasma sample has the same patient" if state.design.patient else "pass --patient to pair them"
         state.warnings.append(f"The white cells or tissue of {listing(alone)} were not used: {cause}.")
 

@@ -10,6 +10,8 @@ from lb_assets.errors import InputError
 from lb_assets.wording import listing
 from lb_assets.workspace.state import Sample
 
+OUTSIDE_SUBSET = "outside --subset"
+
 
 def file_patterns(path: str, exclude: list[str]) -> list[str]:
     """The exclusions that match a file."""
@@ -39,7 +41,9 @@ def select_samples(samples: list[Sample], columns: list[str], subset: list[str],
         wanted[column].append(value)
     for column, values in wanted.items():
         for sample in (sample for sample in samples if sample.cells.get(column) not in values):
-            sample.status, sample.reason = "excluded", f"outside --subset {column}={','.join(values)}"
+            if sample.status == "excluded":
+                continue
+            sample.status, sample.reason = "excluded", f"{OUTSIDE_SUBSET} {column}={','.join(values)}"
 
 
 def _condition(rule: str, option: str, samples: list[Sample], columns: list[str]) -> tuple[str, str]:

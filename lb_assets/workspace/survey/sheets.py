@@ -16,6 +16,7 @@ from lb_assets.formats.table_columns import looks_like_a_date
 from lb_assets.wording import counted, listing
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.state import DataState, Sample, SheetState
+from lb_assets.workspace.survey.companions import keep_companions_outside_subset
 from lb_assets.workspace.survey.inventory import Inventory
 from lb_assets.workspace.survey.layouts import SHEET_NAME, Layout
 from lb_assets.workspace.survey.selection import select_samples
@@ -139,6 +140,8 @@ def read_design(
             studied[name].material = material
         if name in studied:
             studied[name].status, studied[name].reason = "excluded", reason
+
+    keep_companions_outside_subset(state, columns, options.sample_type or [])
 
     rows = list(cells.values())
     design = state.design = infer_design(sheet.columns, rows, request)
