@@ -75,6 +75,12 @@ def choose_label(design: Design, columns: Sequence[str], rows: Rows, request: De
         )
 
 
+def control_classes(design: Design) -> list[str]:
+    """The controls of the comparison; among several classes that are not compared, the one that is named so."""
+    named = _controls(Counter(design.classes), by_word_only=True)
+    return design.control or (named if len(named) == 1 else [])
+
+
 def _could_group(classes: Counter[str]) -> bool:
     return 2 <= len(classes) <= MAX_CLASSES and (max(classes.values()) > 1 or len(classes) == 2)
 

@@ -14,6 +14,7 @@ from lb_assets.assays.tissue_of_origin.intake import Observed, observe
 from lb_assets.assays.tissue_of_origin.mixture import MIN_TISSUES_FOR_UNKNOWN
 from lb_assets.assays.tissue_of_origin.simplex import Floats
 from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.labels import control_classes
 from lb_assets.cohort.matrix import Matrix, MatrixInfo
 from lb_assets.errors import InputError
 from lb_assets.formats.atlas import Atlas, read_atlas
@@ -100,8 +101,8 @@ def _measures(atlas: Atlas, own: Observed, found: Deconvolution, row: int) -> Me
 def _judge(given: AssayInput, samples: list[str], found: Deconvolution) -> dict[str, Floats]:
     """A control that the atlas does not fit is no reference."""
     cohort = Cohort(pl.DataFrame(), given.sheet, given.design, {}, {})
-    labels = cohort.cells(given.design.label, samples)
-    is_control = np.array([label in given.design.control for label in labels]) & (found.explained >= LEAST_GOOD_FIT)
+    labels, controls = cohort.cells(given.design.label, samples), control_classes(given.design)
+    is_control = np.array([label in controls for label in labels]) & (found.explained >= LEAST_GOOD_FIT)
     return against_controls(found.shares, found.noise, cohort.patients(samples), is_control)
 
 

@@ -5,6 +5,7 @@ import polars as pl
 from lb_assets.assays.tissue_of_origin.contract import LEAST_GOOD_FIT
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.follow_ups.answer import Answer, Verdict
+from lb_assets.cohort.labels import control_classes
 from lb_assets.wording import counted, listing
 
 _FITS = ("fraction_alone", "first_half", "second_half")
@@ -18,7 +19,7 @@ def check_tissue(cohort: Cohort, *, tissue: str, samples: list[str]) -> Answer:
     context = [name for name in ("label", "atlas_fit", "tumour_fraction") if name in cohort.samples]
     rows = rows.join(cohort.samples.select("sample_id", *context), on="sample_id").sort("sample_id")
     rows = rows.with_columns(person=pl.Series(cohort.patients(rows["sample_id"].to_list())))
-    controls = rows.filter(pl.col("label").is_in(cohort.design.control), pl.col("atlas_fit") >= LEAST_GOOD_FIT)
+    controls = rows.filter(pl.col("label").is_in(control_classes(cohort.design)), pl.col("atlas_fit") >= LEAST_GOOD_FIT)
     checks = pl.concat(_against(rows.filter(sample_id=sample), controls) for sample in samples)
     borne_out = checks.filter("holds")["sample_id"]
     text = (
@@ -27,7 +28,9 @@ def check_tissue(cohort: Cohort, *, tissue: str, samples: list[str]) -> Answer:
     )
     if len(doubtful := checks.filter(holds=False)["sample_id"]):
         text += f" In {listing(doubtful)} the rise rests on some of the markers, or on the cohort's adapted atlas."
-    verdict: Verdict = "holds" if 2 * len(borne_out) > len(checks) else "does_not_hold"
+    verdict: Verdict = (
+        "holds" if 2 * len(borne_out) > len(checks) else "described" if len(borne_out) else "does_not_hold"
+    )
     return Answer(verdict, text, {"checks": checks.drop("person", "source")})
 
 
