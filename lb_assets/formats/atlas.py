@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from lb_assets.errors import InputError
 from lb_assets.formats.feature_table import table_numbers
-from lb_assets.formats.marker_columns import UXM_COLUMNS, has_counts, is_uxm
+from lb_assets.formats.marker_columns import UXM_COLUMNS, has_counts, is_uxm, uxm_name
 from lb_assets.formats.marker_counts import distinct_rows, read_loci, read_marker_counts, region_names
 from lb_assets.formats.probes import are_probes, plain_probe
 from lb_assets.formats.table import TextTable, read_text_table
+from lb_assets.formats.table_columns import numeric_columns
 
 MarkerKind = Literal["probe", "region", "read"]
 _USUAL_MIN_CPGS = 4
@@ -57,7 +58,8 @@ def read_atlas(path: Path) -> Atlas:
 
 
 def _of_probes(path: Path, table: TextTable, column: str) -> Atlas:
-    tissues, names = table.columns[table.columns.index(column) + 1 :], table.column(column)
+    tissues = numeric_columns(table.select(table.columns[table.columns.index(column) + 1 :]))
+    names = table.column(column)
     levels = _levels(table, tissues)
     rows = distinct_rows(table, names, levels)
     probes = pl.DataFrame(levels[rows], orient="row").fill_nan(None)
@@ -66,10 +68,10 @@ def _of_probes(path: Path, table: TextTable, column: str) -> Atlas:
 
 
 def _of_reads(path: Path, table: TextTable) -> Atlas:
-    titles = {column.lower(): column for column in table.columns}
+    titles = {uxm_name(column): column for column in table.columns}
     for name in (name for name in UXM_COLUMNS if name not in titles):
         raise InputError(f"{table.name} has the layout of a UXM atlas, but no column {name}.")
-    tissues = [column for column in table.columns if column.lower() not in (*UXM_COLUMNS, "column 1")]
+    tissues = [column for column in numeric_columns(table) if uxm_name(column) not in (*UXM_COLUMNS, "column1")]
     regions = read_loci(table, [titles[name] for name in ("chr", "start", "end")])
     numbers = read_loci(table, [titles[name] for name in ("chr", "startcpg", "endcpg")])
     directions = [cell.upper() for cell in table.column(titles["direction"])]

@@ -17,8 +17,12 @@ def locus_starts(header: list[str]) -> list[int]:
     return [index for index in range(len(header)) if LOCUS.fullmatch("\t".join(header[index : index + 3]))]
 
 
+def uxm_name(column: str) -> str:
+    return re.sub(r"[ _.]", "", column.lower())
+
+
 def is_uxm(header: list[str]) -> bool:
-    return {"startcpg", "endcpg", "target"} <= {name.lower() for name in header}
+    return {"startcpg", "endcpg", "target"} <= set(map(uxm_name, header))
 
 
 def has_counts(header: list[str]) -> bool:

@@ -95,8 +95,9 @@ def test_m_values_are_not_taken_for_betas(tmp_path):
     write_probe_atlas(tmp_path)
     logits = np.log2(MIXED / (1 - MIXED))
     pl.DataFrame({"probe": PROBES, "A": logits, "B": logits}).write_csv(tmp_path / "values.csv")
-    with pytest.raises(InputError, match=r"cg00000000 of A is \S+, not a beta from 0 to 1"):
-        analyse(tmp_path)
+    output = analyse(tmp_path)
+    assert not output.measures
+    assert "not a beta from 0 to 1" in output.failed_samples["A"]
 
 
 def test_sites_are_summed_inside_markers_and_low_overlap_fails_one_sample(tmp_path):
@@ -182,6 +183,8 @@ def test_two_atlases_ask_for_a_choice(tmp_path):
     assert "tissue_of_origin" not in state.signal_families
     assert "Which is the atlas: atlas.tsv and old_atlas.tsv? Pass --atlas." in state.warnings
     assert fractions(analyse(tmp_path, atlas=chosen), "A") == expected(1e-3)
+    chosen.write_text("gene,A,B\nTP53,1,2\n")
+    assert "atlas.tsv is not an atlas" in survey_folder(tmp_path, Options(atlas=chosen)).blockers[0]
 
 
 def test_a_raised_tissue_is_found_and_followed_up(tmp_path):

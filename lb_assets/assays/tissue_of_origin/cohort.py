@@ -38,8 +38,9 @@ def collect(given: AssayInput) -> AssayOutput:
     batches: dict[str, list[Observed]] = defaultdict(list)
     for own in (own for own in observed if own.sample not in refusals):
         batches[own.source].append(own)
+    failed = {sample: f"Tissue of origin was not assessed: {why}" for sample, why in refusals.items()}
     if not batches:
-        raise InputError(" ".join(["Tissue of origin was not assessed.", *list(dict.fromkeys(refusals.values()))[:3]]))
+        return AssayOutput({}, [], [], "", failures=list(dict.fromkeys(failed.values()))[:3], failed_samples=failed)
 
     measures: dict[str, Measures] = {}
     names, fractions, halves, adapted = _components(atlas), [], [], []
@@ -66,7 +67,7 @@ def collect(given: AssayInput) -> AssayOutput:
         },
         notes=_notes(atlas, table, len(adapted), refusals),
         methods=_METHODS.format(atlas.name),
-        failed_samples={sample: f"Tissue of origin was not assessed: {why}" for sample, why in refusals.items()},
+        failed_samples=failed,
     )
 
 

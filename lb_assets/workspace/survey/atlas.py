@@ -11,6 +11,10 @@ from lb_assets.workspace.survey.inventory import Inventory
 
 def find_atlas(state: DataState, inventory: Inventory, stated: Path | None) -> None:
     """CelFiE's input holds both the samples and the atlas, so it stays among the samples' files."""
+    if stated:
+        from lb_assets.formats.atlas import read_atlas
+
+        read_atlas(stated)  # what the user named must be usable
     alone = inventory.of_kind("atlas")
     with_samples = [name for name in inventory.of_kind("marker_counts") if _has_both(inventory.paths[name])]
     candidates = [inventory.name_of(stated)] if stated else alone + with_samples
