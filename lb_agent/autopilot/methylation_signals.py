@@ -25,7 +25,7 @@ def methylation_signals(tables: Mapping[str, pl.DataFrame], design: Design) -> I
             kind="differential_methylation",
             key=f"differential_methylation:{row['mark']}:{row['placed_by']}",
             text=(
-                f"{design.case_name} and {design.control_name} differ in {row['mark']} at {row['differing']:,} of "
+                f"In {row['mark']}, {design.case_name} and {design.control_name} differ at {row['differing']:,} of "
                 f"{row['tested']:,} CpGs.{runs} The clearest is {names[0]} ({best['mean_case']:.0%} against "
                 f"{best['mean_control']:.0%}; adjusted p = {p_value(best['padj'])})."
             ),

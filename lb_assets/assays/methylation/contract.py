@@ -24,7 +24,7 @@ METHYLATION = FeatureSpec(
         ),
         Measure(
             name="methylation_level",
-            title="Methylation",
+            title="Mean methylation",
             definition="Mean of their levels",
             style=".1%",
             compared=True,
@@ -32,7 +32,7 @@ METHYLATION = FeatureSpec(
         ),
         Measure(
             name="hydroxymethylation_level",
-            title="5hmC",
+            title="Mean 5hmC",
             definition="The same for 5hmC, where a file calls it apart from 5mC",
             style=".2%",
             compared=True,
@@ -59,7 +59,7 @@ METHYLATION = FeatureSpec(
         ),
         Measure(
             name="region_level",
-            title="Methylation of regions",
+            title="Mean level of regions",
             definition="Mean level of the regions of a table of counts",
             style=".1%",
             compared=True,

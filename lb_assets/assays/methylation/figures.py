@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
-from matplotlib.ticker import PercentFormatter, ScalarFormatter
+from matplotlib.ticker import PercentFormatter
 
 from lb_assets.assays.methylation.summary import LEVEL_MIN_DEPTH
 from lb_assets.cohort.data import PALETTE, Cohort
@@ -36,7 +36,7 @@ def _distributions(cohort: Cohort) -> Drawing:
     panels[0].xaxis.set_major_formatter(PercentFormatter(1))
     for axes in panels[1:]:
         axes.set(xlabel="Depth", ylabel="CpGs at least this deep", xscale="log", xlim=(1, None))
-        axes.xaxis.set_major_formatter(ScalarFormatter())
+        axes.xaxis.set_major_formatter("{x:g}")
     for axes in panels:
         axes.set_ylim(0)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))

@@ -30,7 +30,7 @@ _REMARKS: tuple[Callable[[SiteFacts], object], ...] = (
 
 
 def file_notes(cohort: list[SampleSites], files: dict[str, list[DataFile]]) -> Iterator[str]:
-    samples_of = defaultdict(list)
+    samples_of: dict[object, list[str]] = defaultdict(list)
     for sites in cohort:
         if any(file.kind == "pat" and file.path != sites.path for file in files[sites.sample]):
             samples_of["the calls by position were measured, and not the pat file beside them"].append(sites.sample)
