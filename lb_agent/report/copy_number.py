@@ -7,7 +7,7 @@ import polars as pl
 from lb_agent.report.blocks import Block, Table
 from lb_agent.report.results import Results
 from lb_assets.assays.copy_number.contract import COPY_NUMBER
-from lb_assets.assays.copy_number.wording import describe_call
+from lb_assets.assays.copy_number.wording import describe_call, ranked_calls
 from lb_assets.wording import listing
 
 _MAX_ROWS, _OPEN_ROWS = 300, 12
@@ -43,14 +43,12 @@ def tumour_table(results: Results) -> Iterator[Block]:
 
 def _assessed(results: Results) -> pl.DataFrame:
     samples = results.samples("ok")
-    if "tumour_call" not in samples:
-        return samples.clear()
-    return samples.drop_nulls("tumour_call").sort("tumour_fraction", descending=True, maintain_order=True)
+    return ranked_calls(samples) if "tumour_call" in samples else samples.clear()
 
 
 def _fraction(row: dict) -> str:
-    if row["tumour_fraction"] is None:
+    if row["tumour_fraction_high"] is None:
         return "not assessed"
-    if row["tumour_call"] == "not_detected":
+    if not row["tumour_fraction"]:
         return f"under {row['tumour_fraction_high']:.1%}"
     return f"{row['tumour_fraction']:.1%} ({row['tumour_fraction_low']:.1%} to {row['tumour_fraction_high']:.1%})"

@@ -72,6 +72,14 @@ def test_a_known_profile_finds_what_depth_alone_cannot(tmp_path):
     assert output.measures["C1"]["tumour_fraction"] == pytest.approx(0.014, abs=0.007)
 
 
+def test_a_swapped_draw_is_noted_and_does_not_hide_the_patients_own_profile(tmp_path):
+    own, other = arm_copies(2), arm_copies(3)
+    draws = [{"fraction": f, "copies": copies} for f, copies in ((0.12, own), (0.4, other), (0.016, own))]
+    output = analyse(tmp_path, [{}] * 8, draws, C1="C0", C2="C0")
+    assert (calls(output)["C2"], output.measures["C2"]["tumour_basis"]) == ("detected", "profile of C0")
+    assert [note[:2] for note in output.notes if "swapped" in note] == ["C0", "C1"]
+
+
 def test_what_feeds_a_classifier_does_not_depend_on_the_labels(tmp_path):
     arms = [
         next(m for m in analyse(tmp_path, [{}] * controls, [{}] * (6 - controls)).matrices if m.info.compared)

@@ -90,7 +90,21 @@ def test_inherited_variants_are_no_tumour(tmp_path):
 def test_one_altered_chromosome_is_uncertain_and_has_no_fraction(tmp_path, chrom, ratio):
     found = fit(tmp_path, bias=np.where(stretch(chrom), ratio, 1)).measures
     assert (found["tumour_call"], found["tumour_fraction"]) == ("uncertain", None)
-    assert segment_at(tmp_path, chrom, 30)["call"] == "gain"
+    assert [segment_at(tmp_path, chrom, 30)[column] for column in ("call", "copies")] == ["gain", ""]
+    assert not (tmp_path / "out/copy_number_solutions.tsv").exists()
+
+
+@pytest.mark.parametrize("fraction", [0.3, 0.7])
+def test_a_quiet_genome_at_a_high_fraction_is_not_one_chromosome(tmp_path, fraction):
+    copies = np.select([stretch("chr3", 0, 90), stretch("chr8", 46), stretch("chr13")], [1, 3, 1], 2)
+    found = fit(tmp_path, fraction, copies).measures
+    assert found["tumour_fraction"] == pytest.approx(fraction, abs=0.04)
+
+
+def test_a_very_aneuploid_diploid_tumour_is_not_always_taken_for_a_triploid_one(tmp_path):
+    profiles = np.random.default_rng(0).choice(5, (6, len(GRID.arms) + 1), p=[0.3, 0.35, 0.23, 0.08, 0.04]) + 1
+    fits = [fit(tmp_path, 0.3, copies[GRID.arm_of]).measures for copies in profiles]
+    assert sum(found["tumour_fraction_low"] < 0.3 < found["tumour_fraction_high"] for found in fits) >= 4
 
 
 def test_slow_waves_in_a_deep_library_are_no_tumour(tmp_path):

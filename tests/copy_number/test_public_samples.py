@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from bin_counts import write_counts
 from cohorts import lb, read_tsv, samples, summary
 
 from lb_assets.assays.copy_number.calls import assess
@@ -15,11 +16,14 @@ from lb_assets.assays.copy_number.genes import cancer_genes
 from lb_assets.assays.copy_number.grid import Grid
 from lb_assets.assays.copy_number.normals import Normals
 from lb_assets.assays.copy_number.resources import on_grid, read_resources
+from lb_assets.assays.copy_number.segmentation import neighbour_noise
 from lb_assets.assays.settings import AssaySettings
 from lb_assets.errors import InputError
 from lb_assets.formats.genome import BUILDS
 from lb_assets.simulate.copy_number import mixed_depth, random_arm_copies
+from lb_assets.workspace.options import Options
 from lb_assets.workspace.single_cnv import measure_copy_number
+from lb_assets.workspace.survey.folder import survey_folder
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +77,27 @@ def test_no_healthy_donor_is_detected_and_most_tumours_of_5_percent_are(cnv, tmp
     assert len(donors) == 27
     assert [result for result in calls[0.0] if result.verdict[0] == "detected"] == []
     assert sum(result.verdict[0] == "detected" for result in calls[0.05]) >= 24
+    usable = np.isfinite(given.donors).all(axis=1)
+    shallow = {name: donor for name, donor in donors.items() if neighbour_noise(np.log(donor.depth[usable])) > 0.1}
+    assert len(shallow) >= 3
+    for first in range(0, 24, 4):
+        few = Normals(grid, dict(list(donors.items())[first : first + 6]))
+        for name, donor in shallow.items():
+            assert assess(grid, correct(grid, donor, few.panel_for(name)), few.waves_for(name)).verdict[0] != "detected"
+
+
+@pytest.mark.parametrize(
+    ("counts", "chosen"),
+    [
+        (("hg19", 500_000), ["gc_hg19_500kb.wig", "map_hg19_500kb.wig", "pon_hg19_500kb.csv"]),
+        (("hg38", 1_000_000), ["gc_hg38_1000kb.wig", "map_hg38_1000kb.wig", "pon_hg38_1Mb_halab.csv"]),
+    ],
+)
+def test_of_several_tracks_and_panels_those_that_fit_are_chosen(cnv, tmp_path, counts, chosen):
+    shutil.copytree(cnv / "ichorcna_reference", tmp_path / "in", copy_function=shutil.copyfile)
+    (tmp_path / "in").chmod(0o755)
+    write_counts(tmp_path / "in/S.wig", grid=Grid(counts[1], BUILDS[counts[0]], counts[0]))
+    assert [path.name for path in survey_folder(tmp_path / "in", Options()).resources.values()] == chosen
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from lb_assets.assays.copy_number.calls import MAX_NOISE, Result, assess, with_l
 from lb_assets.assays.copy_number.correction import Coverage, Panel, correct
 from lb_assets.assays.copy_number.coverage import Counting, Depths, NotAssessed
 from lb_assets.assays.copy_number.grid import Grid
-from lb_assets.assays.copy_number.known_profile import match_template
+from lb_assets.assays.copy_number.known_profile import Template, match_template
 from lb_assets.assays.copy_number.normals import (
     MIN_PEOPLE,
     WAVES_OF_RATIOS,
@@ -26,8 +26,9 @@ from lb_assets.wording import counted, listing
 NEEDS_GC = "the GC content of the bins is not known. Pass --reference or --gc"
 _MAX_CONTROL_WAVES = 0.015  # about what tumour fractions of 5% give
 _SCREEN_EVIDENCE = 3.0
+_UNLIKE_EVIDENCE, _UNLIKE_CORRELATION = 10.0, 0.35  # one tumour that is so plain correlates at 0.7 and more
 _USUAL_SHARE_OF_LIMIT = 0.65  # of a cautious one
-_CAUTIOUS = "none, so the limit of detection is a cautious one"
+NO_NORMALS = "none, so the limit of detection is a cautious one"
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,8 @@ def _fit(study: Study, sample: str, standard: Standard) -> Result:
         lenient = assess(study.grid, profile, _USUAL_SHARE_OF_LIMIT * standard.waves)
         result = replace(result, lenient_evidence=lenient.fit.evidence)
     if chosen := study.chosen.get(sample):
-        if not result.solution or chosen >= len(result.fit.solutions):
-            count = counted(len(result.fit.solutions) if result.solution else 0, "solution")
+        if chosen >= len(result.solutions):
+            count = counted(len(result.solutions), "solution")
             raise InputError(f"--solution asks for number {chosen + 1} of {sample}, which has {count}.")
         result = replace(result, chosen=chosen)
     if standard.enriched and depths.enriched:
@@ -96,7 +97,7 @@ def _fit(study: Study, sample: str, standard: Standard) -> Result:
 def _standard(study: Study, counting: Counting, notes: list[str]) -> Standard:
     """The cohort's controls set the limit where they can, and make the panel unless one is given."""
     if counting == "ratios":
-        return Standard(_CAUTIOUS, WAVES_OF_RATIOS)
+        return Standard(NO_NORMALS, WAVES_OF_RATIOS)
     given = _given_standard(study, counting, notes)
     panel = given.normals.panel_for(None) if given.normals else given.panel
     controls = _tumour_free(study, counting, panel, notes)
@@ -114,7 +115,7 @@ def _standard(study: Study, counting: Counting, notes: list[str]) -> Standard:
 
 def _given_standard(study: Study, counting: Counting, notes: list[str]) -> Standard:
     resources, name = study.resources, study.resources.names.get("normals")
-    cautious = Standard(_CAUTIOUS, WAVES_WITHOUT_PANEL * (2 if counting == "off-target fragments" else 1))
+    cautious = Standard(NO_NORMALS, WAVES_WITHOUT_PANEL * (2 if counting == "off-target fragments" else 1))
     if resources.median is None:
         return cautious
     median = Panel(resources.median, np.empty((len(study.grid), 0)))
@@ -155,7 +156,8 @@ def _tumour_free(study: Study, counting: Counting, panel: Panel | None, notes: l
     for person, profile in normals.profiles.items():
         try:
             result = assess(study.grid, profile, max(waves, WAVES_WITH_MEDIAN))
-            altered += [samples[person]] if result.fit.evidence > _SCREEN_EVIDENCE or result.has_lone_event else []
+            if result.fit.evidence > _SCREEN_EVIDENCE or result.fit.has_clear_event:
+                altered.append(samples[person])
         except NotAssessed:
             altered.append(samples[person])
     if altered:
@@ -166,15 +168,31 @@ def _tumour_free(study: Study, counting: Counting, panel: Panel | None, notes: l
 
 
 def _use_known_profiles(study: Study, results: dict[str, Result]) -> None:
-    """Each patient's richest draw lends its profile to the others."""
     draws = defaultdict(list)
     for sample in results:
         draws[study.people[sample]].append(sample)
     for samples in (samples for samples in draws.values() if len(samples) > 1):
-        templates = [template for sample in samples if (template := results[sample].template(sample))]
-        if not templates:
-            continue
-        best = max(templates, key=lambda template: results[template.source].fit.evidence)
-        for sample in (sample for sample in samples if sample != best.source):
-            match = match_template(study.grid, results[sample].profile, best, results[sample].waves)
-            results[sample] = replace(results[sample], match=match, source=best.source)
+        results |= _with_known_profiles({sample: results[sample] for sample in samples})
+
+
+def _with_known_profiles(draws: dict[str, Result]) -> dict[str, Result]:
+    """A patient's clearest draw lends its profile to the others. So does one unlike it: either may be a swap."""
+    templates: list[Template] = []
+    for sample in sorted(draws, key=lambda sample: -draws[sample].fit.evidence):
+        result = _with_best_match(draws[sample], templates)
+        if (result.unlike or not templates) and (template := result.template(sample)):
+            templates.append(template)
+    return {
+        sample: _with_best_match(result, [template for template in templates if template.source != sample])
+        for sample, result in draws.items()
+    }
+
+
+def _with_best_match(result: Result, templates: list[Template]) -> Result:
+    matches = {own.source: match_template(result.grid, result.profile, own, result.waves) for own in templates}
+    if not (found := [(source, match) for source, match in matches.items() if match]):
+        return result
+    source, match = max(found, key=lambda pair: pair[1].z)
+    if result.fit.evidence > _UNLIKE_EVIDENCE and match.correlation < _UNLIKE_CORRELATION:
+        return replace(result, unlike=source)
+    return replace(result, match=match, source=source)

@@ -17,16 +17,16 @@ from lb_assets.assays.copy_number.segments import arm_table, bin_table, call_seg
 from lb_assets.assays.copy_number.solutions import Fit, Solution, fit_levels
 
 Call = Literal["detected", "uncertain", "not_detected"]
+LONE = "one chromosome"
 MAX_NOISE = 0.25
 DETECTED_EVIDENCE, UNCERTAIN_EVIDENCE = 0.0, -0.75
 LENGTH_EVIDENCE = 1.0  # higher, since this is a second look at the sample
 DETECTED_Z, UNCERTAIN_Z = 3.0, 2.0
 _PLAIN_EVIDENCE = 4.0
-_LONE_EVENT_Z = 7.0  # of one broad segment
+_SHALLOW_NOISE = 0.12  # about 70 reads a bin
 _SPREAD_EVIDENCE = -2.0  # the other chromosomes speak against a tumour
 _MIN_SEGMENTS = 5
 _LIMIT_SCORE = 12.5  # a step times the root of the genome's information, where nine in ten are detected
-_PROBABLE = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Result:
     """`waves` is the limit that was used, and `normals` says where it is from. `chosen` indexes the solutions.
 
     `lenient_evidence` is under a usual limit, where `waves` is a cautious one. `match` is to the profile of `source`.
+    `unlike` is another draw of the patient that has a different tumour's profile.
     """
 
     grid: Grid
@@ -47,21 +48,39 @@ class Result:
     length_evidence: float | None = None
     match: Match | None = None
     source: str = ""
+    unlike: str = ""
 
-    @cached_property
+    @property
     def has_lone_event(self) -> bool:
         """One chromosome is clearly altered and the rest are quiet: inherited, fetal, a blood clone, or a tumour."""
-        levels = segment_levels(self.grid, self.profile)
-        z = (levels.means[:, 0] - np.median(levels.means[:, 0])) / np.sqrt(levels.variances(self.waves)[:, 0])
-        return bool(np.abs(z).max() >= _LONE_EVENT_Z and self.fit.spread_evidence < _SPREAD_EVIDENCE)
+        fit = self.fit
+        are_quiet = fit.spread_evidence < _SPREAD_EVIDENCE or fit.evidence <= DETECTED_EVIDENCE
+        return fit.has_clear_event and fit.altered_chromosomes <= 1 and are_quiet
+
+    @property
+    def _is_far_above_limit(self) -> bool:
+        """There a tumour is plain to see, so that faint evidence comes from an odd segment or two."""
+        return self.fit.solutions[0].fraction > 2.5 * self.limit
+
+    @property
+    def _needed_evidence(self) -> float:
+        """More than usual, where faint evidence is known to mislead."""
+        may_be_odd = self._is_far_above_limit and self.fit.altered_chromosomes < 3
+        return _PLAIN_EVIDENCE if may_be_odd or self._rests_on_noisy_breaks else DETECTED_EVIDENCE
+
+    @cached_property
+    def _rests_on_noisy_breaks(self) -> bool:
+        """In a very shallow library, one chance break makes two segments look altered. Whole arms have none."""
+        if self.profile.noise <= _SHALLOW_NOISE or self.fit.evidence <= DETECTED_EVIDENCE:
+            return False
+        arms = segment_levels(self.grid, self.profile, self.grid.arm_of[self.profile.rows])
+        return fit_levels(arms, self.waves).evidence <= DETECTED_EVIDENCE
 
     @cached_property
     def verdict(self) -> tuple[Call, str]:
         """The call, and what it rests on."""
         evidence, match, own = self.fit.evidence, self.match, self.fit.solutions[self.chosen]
-        # Far above the limit a tumour is plain to see. Faint evidence there comes from an odd segment or two.
-        needed = _PLAIN_EVIDENCE if self.fit.solutions[0].fraction > 2.5 * self.limit else DETECTED_EVIDENCE
-        by_depth = evidence > needed and not self.has_lone_event
+        by_depth = evidence > self._needed_evidence and not self.has_lone_event
         # The known profile is the more precise, unless the tumour has moved on from it.
         agrees = match and not self.chosen and own.low <= match.fraction <= own.high < MIN_SOURCE_FRACTION
         if match and match.z >= DETECTED_Z and (agrees or not by_depth):
@@ -69,22 +88,26 @@ class Result:
         if by_depth:
             return "detected", "copy number"
         if self.has_lone_event:
-            return "uncertain", "one chromosome"
-        if self.length_evidence is not None and self.length_evidence > LENGTH_EVIDENCE + needed:
+            return "uncertain", LONE
+        if self.length_evidence is not None and self.length_evidence > LENGTH_EVIDENCE + self._needed_evidence:
             return "detected", "short fragments"
+        if match and match.z >= UNCERTAIN_Z and not self.fit.has_clear_event:
+            return "uncertain", "profile"
         is_doubtful = evidence > UNCERTAIN_EVIDENCE or (self.lenient_evidence or 0) > DETECTED_EVIDENCE
-        if is_doubtful and not (match and match.z >= UNCERTAIN_Z):
+        if is_doubtful or self.fit.has_clear_event:
             return "uncertain", "copy number"
-        if match:
-            return "uncertain" if match.z >= UNCERTAIN_Z else "not_detected", "profile"
-        return "not_detected", "copy number"
+        return "not_detected", "profile" if match else "copy number"
 
     @cached_property
     def solution(self) -> Solution | None:
-        """That whose copies are reported. There is none below what depth alone can see."""
-        call, basis = self.verdict
-        is_seen = basis == "one chromosome" or (call == "detected" and self.fit.evidence > DETECTED_EVIDENCE)
-        return self.fit.solutions[self.chosen] if is_seen else None
+        """That which gains and losses are called under. There is none below what depth alone can see."""
+        is_seen = self.verdict[0] == "detected" and self.fit.evidence > DETECTED_EVIDENCE
+        return self.fit.solutions[self.chosen] if is_seen or self.fit.has_clear_event else None
+
+    @property
+    def solutions(self) -> list[Solution]:
+        """Those worth listing. One chromosome cannot tell copies from fraction."""
+        return self.fit.solutions if self.solution and not self.has_lone_event else []
 
     @cached_property
     def baseline(self) -> float:
@@ -93,7 +116,8 @@ class Result:
     @cached_property
     def segments(self) -> pl.DataFrame:
         segments = segment_table(self._bins, self.grid, self.profile.noise, self.waves)
-        return call_segments(segments, self.solution, self.grid.build)
+        segments = call_segments(segments, self.solution, self.grid.build)
+        return segments if self.solutions else segments.with_columns(copies=pl.lit(None, pl.Float64))
 
     @cached_property
     def bins(self) -> pl.DataFrame:
@@ -136,24 +160,25 @@ class Result:
             "detection_limit": limit,
             "tumour_basis": f"profile of {self.source}" if basis == "profile" else basis,
             "tumour_evidence": self.fit.evidence,
-            "ploidy": self.ploidy(self.solution) if self.solution and call == "detected" else None,
+            "ploidy": self.ploidy(self.solution) if self.solution and self.solutions and call == "detected" else None,
             "altered_fraction": len(autosomal.filter(pl.col("call") != "none")) / len(autosomal),
             "altered_arms": int((self.arms["gained"] + self.arms["lost"] > 0.5).sum()),
             "bin_noise": self.profile.noise,
         }
 
     def _fraction(self) -> tuple[float | None, float, float | None]:
-        """The interval spans every probable solution. One chromosome cannot tell copies from fraction."""
+        """The interval spans every probable solution."""
         call, basis = self.verdict
         if basis == "profile" and self.match:
             return self.match.fraction, self.match.low, self.match.high
-        if basis == "one chromosome":
+        if basis == LONE:
             return None, 0.0, None
         own = self.fit.solutions[self.chosen]
         if call == "not_detected":
             return 0.0, 0.0, self.fit.ceiling
-        rivals = [own, *(other for other in self.fit.solutions if other.probability >= _PROBABLE and not self.chosen)]
-        return own.fraction, min(other.low for other in rivals), max(other.high for other in rivals)
+        rivals = [own, *(other for other in self.fit.solutions if other.rivals(own) and not self.chosen)]
+        is_odd = call == "uncertain" and self._is_far_above_limit and self.fit.altered_chromosomes < 2
+        return None if is_odd else own.fraction, min(other.low for other in rivals), max(other.high for other in rivals)
 
 
 def assess(grid: Grid, profile: Profile, waves: float, normals: str = "") -> Result:

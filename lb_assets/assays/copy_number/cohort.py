@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from lb_assets.assays.contract import Measures
-from lb_assets.assays.copy_number.analysis import NEEDS_GC, Analysis, Study, analyse
-from lb_assets.assays.copy_number.calls import Result
+from lb_assets.assays.copy_number.analysis import NEEDS_GC, NO_NORMALS, Analysis, Study, analyse
+from lb_assets.assays.copy_number.calls import LONE, Result
 from lb_assets.assays.copy_number.contract import COPY_NUMBER, LEAST_SAFE_BIN_SIZE, MIN_MAPQ
 from lb_assets.assays.copy_number.correction import correct
 from lb_assets.assays.copy_number.coverage import infer_sex
@@ -116,8 +116,15 @@ def _notes(
         about[f"Tumour fraction was not assessed: {reason}."].append(sample)
     for sample, result in analysis.results.items():
         own = read_summary(given.sample_folders[sample]).notes if sample in given.sample_folders else []
-        if result.verdict[1] == "one chromosome":
+        if result.verdict[1] == LONE:
             own.append("A lone altered chromosome can be inherited, fetal, or from a clone of blood cells.")
+        if result.normals == NO_NORMALS and intake.study and intake.study.depths[sample].lacks_mappability:
+            own.append("Without mappability, repeats look like small losses. Pass --mappability or --normals.")
+        if result.unlike:
+            own.append(
+                f"Its gains and losses are unlike those of {result.unlike}, of the same patient. Check for a swapped "
+                "sample or a second tumour."
+            )
         if result.chosen:
             own.append(f"Solution {result.chosen + 1} is reported, as --solution asks.")
         for note in (f"Normals: {result.normals}.", *own):

@@ -95,6 +95,7 @@ COPY_NUMBER = FeatureSpec(
         "A tumour without large gains or losses is invisible at any fraction, so not detected does not mean absent.",
         "Depth alone does not fix the ploidy. If the tumour has doubled its genome, its fraction is higher than the "
         "first solution says; the table of solutions has the others.",
+        "Where many gains and losses are subclonal, the fraction can be off by half, and outside its interval.",
         "A gain or loss can also be inherited, fetal, or from a clone of blood cells, above all a focal or lone one.",
         "The limit of detection holds for samples that were prepared, sequenced and aligned like the normals.",
     ),

@@ -37,6 +37,10 @@ class Depths:
     enriched: Coverage | None = None
     short_share: Coverage | None = None
 
+    @property
+    def lacks_mappability(self) -> bool:
+        return self.plain.mappability is None and self.counting != "ratios"
+
 
 def sample_depths(source: Source, grid: Grid, resources: Resources, *, by_reads: bool) -> Depths:
     """With `by_reads`, an alignment is counted as the read-count WIGs and panels beside it were."""

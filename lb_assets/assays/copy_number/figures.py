@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from lb_assets.assays.copy_number.genome_plots import draw_genome, draw_heatmap
+from lb_assets.assays.copy_number.wording import ranked_calls
 from lb_assets.cohort.data import PALETTE, Cohort
 from lb_assets.cohort.outcomes.people import NotAssessed
 from lb_assets.cohort.outcomes.trajectories import read_courses
@@ -17,13 +18,14 @@ from lb_assets.cohort.plots import Drawing, add_legend, new_figure, short
 MAX_GENOMES = 3
 _MAX_NAMED, _MAX_PATIENTS = 60, len(PALETTE)
 _COLUMNS = ("sample_id", "tumour_call", "tumour_fraction", "tumour_fraction_low", "tumour_fraction_high")
-_MARKS = "Filled: detected. Hollow: uncertain. Triangles: not detected, at the most that could be hidden."
+_MARKS = (
+    "Filled: detected. Hollow: uncertain, and left out if it has no fraction. Triangles: not detected, at the most "
+    "that could be hidden."
+)
 
 
 def draw_figures(cohort: Cohort) -> Iterator[Drawing]:
-    assessed = cohort.samples.drop_nulls("tumour_call").sort(
-        "tumour_fraction", "tumour_evidence", descending=True, maintain_order=True
-    )
+    assessed = ranked_calls(cohort.samples)
     if len(assessed) > 1:
         yield _fractions(cohort, assessed)
         yield from _trajectories(cohort, assessed)
@@ -78,7 +80,7 @@ def _draw_calls(axes: Axes, table: pl.DataFrame, colour: str) -> object:
     axes.vlines(x, lows, highs, color=colour, linewidth=1, alpha=np.where(absent, 0.25, 0.8))
     axes.scatter(x[absent], highs[absent], 14, colour, marker="v", alpha=0.6, linewidths=0)
     unsure, found = calls == "uncertain", calls == "detected"
-    axes.scatter(x[unsure], np.nan_to_num(fractions[unsure]), 20, "white", edgecolors=colour, zorder=3, clip_on=False)
+    axes.scatter(x[unsure], fractions[unsure], 20, "white", edgecolors=colour, zorder=3, clip_on=False)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set_ylabel("Tumour fraction")
     axes.set_ylim(0, max(axes.get_ylim()[1], 1.05 * np.nan_to_num(highs).max()))

@@ -65,6 +65,7 @@ def draw_heatmap(cohort: Cohort, order: list[str]) -> Drawing | None:
     axes.set_yticks(range(len(named)), [short(name, 16) for name in named], fontsize=7)
     axes.set_facecolor("0.85")
     some = f" The first {_MAX_ROWS} samples are shown." if len(samples) > _MAX_ROWS else ""
-    caption = f"Each sample's segments, the highest tumour fraction first. Grey is not measured.{some}"
+    ranking = ", the highest tumour fraction first" if order else ""
+    caption = f"Each sample's segments{ranking}. Grey is not measured.{some}"
     table = segments.join(shown, on="sample_id", maintain_order="left")
     return Drawing("copy_number_heatmap", "Gains and losses", caption, figure, table)

@@ -30,6 +30,7 @@ class Match:
     low: float
     high: float
     limit: float
+    correlation: float
 
 
 def match_template(grid: Grid, profile: Profile, template: Template, waves: float) -> Match | None:
@@ -51,4 +52,5 @@ def match_template(grid: Grid, profile: Profile, template: Template, waves: floa
     error = np.sqrt(max(misfit, 1) / information)
     steps = np.clip((slope * np.array([1, 1, 1, 0]) + error * np.array([0, -1.96, 1.96, 4.3])) / baseline, 0, 0.5)
     fraction, low, high, limit = np.minimum(2 * steps / np.maximum(1 - (template.copies - 2) * steps, 1e-9), 1).tolist()
-    return Match(float(slope / error), fraction, low, high, limit)
+    spread = weights @ (means - np.average(means, weights=weights)) ** 2
+    return Match(float(slope / error), fraction, low, high, limit, float(slope * np.sqrt(information / spread)))

@@ -17,6 +17,7 @@ from lb_assets.assays.copy_number.grid import Floats, Grid
 # Copies above the tumour's usual number; halves are subclonal. `_SCATTER` is each one's SD, in steps.
 CHANGES = np.array([-4, -3, -2, -1, -0.5, 0, 0.5, 1, 2, 3, 4.5])
 _SCATTER = np.array([0.1, 0.1, 0.1, 0.1, 0.2, 0.05, 0.2, 0.1, 0.2, 0.35, 0.8])
+_MOST_SCATTER = np.where(CHANGES == 0, 0.004, np.inf)  # or a quiet genome would speak against a high fraction
 STEPS = np.geomspace(0.012, 0.51, 110) - 0.01
 COUNTING_EXCESS = 1.15  # of the variance of a segment's mean, over that of independent bins
 _ODD_RATE, _ODD_SD, _ODD_BASES = 0.002, 0.3, 40_000_000  # a shorter or GC-rich segment is odd more often
@@ -33,8 +34,9 @@ class Kind(NamedTuple):
 
 
 KINDS = (
-    Kind(2, 0.6, (0, 0, 0.001, 0.17, 0.025, 0.6, 0.025, 0.14, 0.03, 0.006, 0.003)),
+    Kind(2, 0.5, (0, 0, 0.001, 0.17, 0.025, 0.6, 0.025, 0.14, 0.03, 0.006, 0.003)),
     Kind(2, 0.2, (0, 0, 0.0003, 0.055, 0.01, 0.868, 0.01, 0.045, 0.009, 0.002, 0.0007)),
+    Kind(2, 0.1, (0, 0, 0.002, 0.28, 0.04, 0.38, 0.04, 0.18, 0.055, 0.015, 0.008)),
     Kind(3, 0.1, (0, 0.001, 0.03, 0.28, 0.025, 0.4, 0.025, 0.16, 0.055, 0.016, 0.008)),
     Kind(4, 0.1, (0.001, 0.008, 0.12, 0.24, 0.025, 0.37, 0.025, 0.12, 0.06, 0.02, 0.011)),
 )
@@ -52,6 +54,7 @@ class Levels:
 
     segments: NDArray[np.int64]
     chroms: NDArray[np.str_]
+    bases: NDArray[np.int64]
     means: Floats
     counting_variances: Floats
     exposures: Floats
@@ -60,6 +63,11 @@ class Levels:
     def variances(self, waves: float | Floats) -> Floats:
         """`waves` is the SD of a segment's level in tumour-free plasma at any depth."""
         return self.counting_variances + waves**2 * self.exposures
+
+    @property
+    def shifts(self) -> Floats:
+        """How far each whole segment lies from the median one."""
+        return np.abs(self.means[:, 0] - np.median(self.means[:, 0]))
 
 
 def segment_levels(grid: Grid, profile: Profile, groups: NDArray[np.int64] | None = None) -> Levels:
@@ -85,7 +93,7 @@ def segment_levels(grid: Grid, profile: Profile, groups: NDArray[np.int64] | Non
     exposures = 1 + (exposures / mass) ** 2
     rates = _ODD_RATE * np.maximum(_ODD_BASES / (sizes * grid.size), 1) ** 1.5 * np.minimum(exposures, 4)
     oddities = rates / (np.pi * _ODD_SD * (1 + ((means - 1) / _ODD_SD) ** 2))
-    return Levels(groups[firsts[:, 0]], chroms, means, variances, exposures, oddities)
+    return Levels(groups[firsts[:, 0]], chroms, sizes[:, 0] * grid.size, means, variances, exposures, oddities)
 
 
 def tumour_likelihoods(levels: Levels, waves: float) -> tuple[Floats, Floats]:
@@ -126,7 +134,7 @@ def change_densities(means: Floats, variances: Floats, baselines: Floats, steps:
 
 
 def _spreads(variances: Floats, steps: Floats) -> Floats:
-    return variances[:, None] + (steps[:, None, None] * _SCATTER) ** 2
+    return variances[:, None] + np.minimum(steps[:, None, None] * _SCATTER, _MOST_SCATTER) ** 2
 
 
 def _normal(distances: Floats, variances: Floats | float) -> Floats:

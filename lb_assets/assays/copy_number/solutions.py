@@ -19,6 +19,8 @@ _WAVES, _WAVE_CHANCES = np.array([0.5, 1, 2, 3]), np.array([0.45, 0.45, 0.08, 0.
 _MODEL_ERROR = 0.05  # relative; what subclones and the correction add to each end of an interval
 _LEAST_STEP = 3.5  # in waves: a smaller one cannot be told from them
 _MAX_SOLUTIONS = 6
+_PROBABLE, _POSSIBLE = 0.03, 0.0001
+_CLEAR_Z, _LONG_BASES = 7.0, 15_000_000  # inherited variants and unmappable stretches are shorter
 # Even on a log scale, and falling away at the high fractions that plasma seldom has.
 _LOG_PRIOR = np.log([[kind.prior] for kind in KINDS]) + np.where(FRACTIONS <= 1.0001, -2 * FRACTIONS, -np.inf)
 
@@ -38,17 +40,26 @@ class Solution:
     def step(self) -> float:
         return self.fraction / (2 + (self.copies - 2) * self.fraction)
 
+    def rivals(self, best: "Solution") -> bool:
+        """The same levels with fewer copies fit depth as well, and lose only by the prior, so they need less."""
+        has_same_levels = abs(self.step * self.baseline / (best.step * best.baseline) - 1) < 0.1
+        return self.probability >= (_POSSIBLE if has_same_levels and self.fraction < best.fraction else _PROBABLE)
+
 
 @dataclass(frozen=True)
 class Fit:
     """`evidence` is the log Bayes factor for a tumour above the limit, and `spread_evidence` that without its
     best chromosome. `ceiling` is the fraction that a tumour would be under, 19 times in 20.
+
+    A clear event is a segment far from the rest. `altered_chromosomes` are those that have a long one.
     """
 
     evidence: float
     spread_evidence: float
     ceiling: float
     solutions: list[Solution]
+    has_clear_event: bool
+    altered_chromosomes: int
 
 
 def fit_levels(levels: Levels, waves: float) -> Fit:
@@ -61,7 +72,12 @@ def fit_levels(levels: Levels, waves: float) -> Fit:
         with_tumour = np.logaddexp.reduce(tumour @ kept + above_limit, axis=None)
         return float(with_tumour - np.logaddexp.reduce(normal @ kept + np.log(_WAVE_CHANCES)))
 
-    scores = tumour.sum(axis=-1) + _LOG_PRIOR
+    z = levels.shifts / np.sqrt(levels.variances(waves)[:, 0])
+    is_clear = (z >= _CLEAR_Z) & (levels.bases >= _LONG_BASES)
+    shifts = sorted(levels.shifts[is_clear & (levels.chroms == chrom)].max() for chrom in set(levels.chroms[is_clear]))
+    # One chromosome may be an oddity. The next must be within three copies of the usual number.
+    least_step = min(shifts[-2] / 3, 0.1) if len(shifts) > 1 else 0
+    scores = np.where(least_step <= STEPS, tumour.sum(axis=-1) + _LOG_PRIOR, -np.inf)
     posterior = np.exp(scores - np.logaddexp.reduce(scores, axis=None))
     order = np.argsort(FRACTIONS, axis=None)
     return Fit(
@@ -69,6 +85,8 @@ def fit_levels(levels: Levels, waves: float) -> Fit:
         spread_evidence=min(evidence(1.0 * (levels.chroms != chrom)) for chrom in set(levels.chroms)),
         ceiling=float(FRACTIONS.ravel()[order][np.searchsorted(posterior.ravel()[order].cumsum(), 0.95)]),
         solutions=_solutions(posterior, baselines),
+        has_clear_event=bool(z.max() >= _CLEAR_Z),
+        altered_chromosomes=len(shifts),
     )
 
 

@@ -18,7 +18,7 @@ SPREAD_FEATURE = "spread of the arms"
 
 def result_tables(results: Mapping[str, Result]) -> dict[str, pl.DataFrame]:
     """Solutions are listed where there is something to explain. Alternatives are each one's copies by segment."""
-    solved = {sample: result for sample, result in results.items() if result.solution}
+    solved = {sample: result for sample, result in results.items() if result.solutions}
     tables = {
         "copy_number_segments": stacked({sample: result.segments.drop("ratio") for sample, result in results.items()}),
         "copy_number_arms": stacked({sample: result.arms for sample, result in results.items()}),

@@ -1,7 +1,15 @@
-"""A sample's call in words."""
+"""Calls as they are shown: in words, and in order."""
 
 from collections.abc import Mapping
 from typing import Any
+
+import polars as pl
+
+
+def ranked_calls(samples: pl.DataFrame) -> pl.DataFrame:
+    """The assessed samples, the highest fraction first. One without a fraction comes before those not detected."""
+    keys = pl.col("tumour_fraction").fill_null(0), pl.col("tumour_call") != "not_detected", "tumour_evidence"
+    return samples.drop_nulls("tumour_call").sort(keys, descending=True, maintain_order=True)
 
 
 def describe_call(measures: Mapping[str, Any]) -> str:
@@ -9,8 +17,10 @@ def describe_call(measures: Mapping[str, Any]) -> str:
     fraction, low, high = (measures[f"tumour_fraction{end}"] for end in ("", "_low", "_high"))
     if measures["tumour_call"] == "not_detected":
         return f"no tumour detected; up to {high:.1%} could be hidden"
-    if fraction is None:
+    if high is None:
         return "uncertain, since only one chromosome is altered"
+    if fraction is None:
+        return f"uncertain: a few segments stand out, and up to {high:.1%} is possible"
     if measures["tumour_call"] == "uncertain":
         return f"uncertain: perhaps {fraction:.1%}, and between none and {high:.1%}"
     ploidy = "" if measures["ploidy"] is None else f", ploidy {measures['ploidy']:.2f}"
