@@ -67,7 +67,11 @@ def pregnancy(data: Path) -> None:
 def plasma(data: Path) -> None:
     table = run("plasma", data / "atlas.tsv", data / "cfdna.tsv")
     for label, tissues in (("Breast", ["BRCA"]), ("Colorectal", ["COAD", "READ"]), ("Ovarian", ["OV"])):
-        sums = table.filter(pl.col("tissue").is_in(tissues)).group_by("sample_id").sum()
+        sums = (
+            table.filter(pl.col("tissue").is_in(tissues))
+            .group_by("sample_id")
+            .agg(pl.sum("fraction", "fraction_alone"))
+        )
         for column in ("fraction", "fraction_alone"):
             cases, controls = (
                 sums.filter(pl.col("sample_id").str.starts_with(name))[column].to_numpy() for name in (label, "Control")
