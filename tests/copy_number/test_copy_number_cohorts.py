@@ -80,6 +80,14 @@ def test_a_swapped_draw_is_noted_and_does_not_hide_the_patients_own_profile(tmp_
     assert [note[:2] for note in output.notes if "swapped" in note] == ["C0", "C1"]
 
 
+def test_an_inherited_deletion_is_no_part_of_a_known_profile(tmp_path):
+    deleted = np.where((GRID.chroms == "chr5") & GRID.table["start"].is_between(80e6, 91e6).to_numpy(), 0.5, 1)
+    draws = [{"fraction": fraction, "copies": arm_copies(2), "bias": PROTOCOL * deleted} for fraction in (0.4, 0, 0.02)]
+    output = analyse(tmp_path, [{}] * 8, draws, C1="C0", C2="C0")
+    assert calls(output)["C1"] != "detected"
+    assert output.measures["C2"]["tumour_fraction"] == pytest.approx(0.02, abs=0.008)
+
+
 def test_what_feeds_a_classifier_does_not_depend_on_the_labels(tmp_path):
     arms = [
         next(m for m in analyse(tmp_path, [{}] * controls, [{}] * (6 - controls)).matrices if m.info.compared)

@@ -26,7 +26,7 @@ from lb_assets.wording import counted, listing
 NEEDS_GC = "the GC content of the bins is not known. Pass --reference or --gc"
 _MAX_CONTROL_WAVES = 0.015  # about what tumour fractions of 5% give
 _SCREEN_EVIDENCE = 3.0
-_UNLIKE_EVIDENCE, _UNLIKE_CORRELATION = 10.0, 0.35  # one tumour that is so plain correlates at 0.7 and more
+_UNLIKE_EVIDENCE, _UNLIKE_CORRELATION = 10.0, 0.5  # one tumour that is so plain correlates at 0.7 and more
 _USUAL_SHARE_OF_LIMIT = 0.65  # of a cautious one
 NO_NORMALS = "none, so the limit of detection is a cautious one"
 

@@ -115,13 +115,15 @@ def _mappability_of_reads(passing: Floats, placed: Floats) -> Floats | None:
 
 
 def _require_resources(source: Source, grid: Grid, resources: Resources, covered: np.ndarray) -> None:
+    if covered.sum() < MIN_GENOME_SHARE * grid.autosomal.sum():
+        return  # the fault is the sample's
     gc_option = next((option for option in ("gc", "reference") if option in resources.names), "normals")
     for option, values in (
         (gc_option, resources.gc),
         ("mappability", resources.mappability),
         ("normals", resources.median),
     ):
-        if values is not None and covered.any() and (share := np.isfinite(values[covered]).mean()) < MIN_RESOURCE_SHARE:
+        if values is not None and (share := np.isfinite(values[covered]).mean()) < MIN_RESOURCE_SHARE:
             name = resources.names.get(option) or resources.names["normals"]
             raise InputError(
                 f"{name} has values for only {share:.0%} of the {grid.size:,} bp bins that are covered in "

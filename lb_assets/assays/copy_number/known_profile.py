@@ -11,6 +11,7 @@ from lb_assets.assays.copy_number.mixture import segment_levels
 MIN_SOURCE_FRACTION = 0.1
 _WAVE_MARGIN = 1.5  # a single test has no heavy tail of its own to guard it
 _MAX_CHANGE = 5.0  # so that one amplification does not decide alone
+_STRAY_Z, _MAX_STRAYS = 5.0, 3
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ def match_template(grid: Grid, profile: Profile, template: Template, waves: floa
     if np.count_nonzero(changes) < 3:
         return None
     weights = 1 / levels.variances(_WAVE_MARGIN * waves)[:, 0]
+    weights[_strays(changes, means, weights)] = 0
     centred = changes - np.average(changes, weights=weights)
     information = weights @ centred**2
     slope = weights @ (centred * means) / information
@@ -54,3 +56,11 @@ def match_template(grid: Grid, profile: Profile, template: Template, waves: floa
     fraction, low, high, limit = np.minimum(2 * steps / np.maximum(1 - (template.copies - 2) * steps, 1e-9), 1).tolist()
     spread = weights @ (means - np.average(means, weights=weights)) ** 2
     return Match(float(slope / error), fraction, low, high, limit, float(slope * np.sqrt(information / spread)))
+
+
+def _strays(changes: Floats, means: Floats, weights: Floats) -> np.ndarray:
+    """The few segments far from the line that the others follow. An inherited variant is as deep in every draw."""
+    shifts, altered = means - np.median(means), changes != 0
+    distances = np.abs(shifts - np.median(shifts[altered] / changes[altered]) * changes) * np.sqrt(weights)
+    furthest = np.argsort(-distances)[: min(_MAX_STRAYS, altered.sum() - 2)]
+    return furthest[distances[furthest] > _STRAY_Z]
