@@ -5,6 +5,7 @@ import pytest
 from lb_assets.errors import InputError
 from lb_assets.formats.feature_table import read_numbers
 from lb_assets.formats.table import read_text_table, write_tsv
+from lb_assets.formats.table_cells import decode_text
 
 
 def read(path):
@@ -46,3 +47,10 @@ def test_a_faulty_table_is_refused_with_its_line(tmp_path, text, message):
 def test_exported_text_is_never_a_formula(tmp_path):
     write_tsv(tmp_path / "t.tsv", pl.DataFrame({"=id": ["=1+1", "@x", "plain"], "value": [-1.0, float("nan"), 0.0]}))
     assert (tmp_path / "t.tsv").read_text() == "'=id\tvalue\n'=1+1\t-1.0\n'@x\t\nplain\t0.0\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["Raë", "Müller", "Zoé Ångström"])
+def test_accents_survive_each_encoding(name, encoding):
+    text = f"sample,cg01,cg02\n{name},0.1,0.2\n"
+    assert decode_text(text.encode(encoding), "t.csv") == text
