@@ -179,8 +179,8 @@ def show_gain(title: str, fractions: list, verdicts: list) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["real", "donors", "reads", "mixtures"])
-    parser.add_argument("--repeats", type=int, default=20, help="profiles for each donor")
-    parser.add_argument("--samples", type=int, default=40, help="simulated samples for each fraction")
+    parser.add_argument("--repeats", type=int, default=10, help="profiles for each donor")
+    parser.add_argument("--samples", type=int, default=25, help="simulated samples for each fraction")
     parser.add_argument("--seed", type=int, default=2027)
     arguments = parser.parse_args()
     prepare()
