@@ -29,10 +29,11 @@ def _residual_disease(samples: pl.DataFrame) -> Iterator[ResultSignal]:
         named = (
             f"{sample} ({percent(fraction)})" for sample, fraction in found["sample_id", "residual_fraction"].rows()
         )
+        draws = counted(len(tested), "later draw" if samples["gave_the_variants"].any() else "draw")
         yield ResultSignal(
             kind="residual_disease",
             key="residual_disease:cohort",
-            text=f"Tumour variants that were known beforehand are in {len(found):,} of {counted(len(tested), 'draw')}, "
+            text=f"Tumour variants that were known beforehand are in {len(found):,} of {draws}, "
             f"at these allele fractions: {listing(named, 5)}.",
             source="tables/residual_samples.tsv",
             samples=found["sample_id"].to_list(),

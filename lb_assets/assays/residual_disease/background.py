@@ -18,7 +18,7 @@ SLIPPERY_REPEAT = 5  # bases along which an indel can move; from there on, its e
 _MIN_DEPTH = 5  # with fewer molecules, an error could pass for the sample's own base
 _VARIANT_SHARE, _VARIANT_MOLECULES = 0.02, 3  # more than errors give
 _SHAPES = (0.2, 2.0)  # of the gamma distribution of sites' rates: they are never taken to be all alike
-_SLIPPERY_SHAPE, _MAX_SHAPE = 0.01, 10.0
+_SLIPPERY_SHAPE, _SLOW_SHAPE, _MAX_SHAPE = 0.01, 5.0, 10.0
 _CPG_FOLD = 10
 _EXCESS_CHANCE, _CARRIER_FOLD = 1e-3, 10
 _C, _G = BASES.index("C"), BASES.index("G")
@@ -70,7 +70,8 @@ def with_other_patients(own: Cells, others: Sequence[Cells]) -> tuple[Cells, NDA
     usual = np.maximum(np.ma.median(folds, axis=0).filled(1), 1)
     is_used = (due > 0) & ~_is_excess(totals, _CARRIER_FOLD * usual * due)
     seen, expected = ((values * is_used[..., None]).sum(axis=0) for values in (seen, expected))
-    fold = (own.shape + seen) / np.maximum(own.shape + expected, 1e-300)
+    # A site's rate rises as fast as its shape allows, but falls slowly: too low a rate makes false calls.
+    fold = np.maximum(*((prior + seen) / np.maximum(prior + expected, 1e-300) for prior in (own.shape, _SLOW_SHAPE)))
     shape = np.minimum(own.shape + seen, _MAX_SHAPE)
     return Cells(own.depth, own.mutant, np.minimum(own.rate * fold, 1), shape), is_used.sum(axis=0)
 
