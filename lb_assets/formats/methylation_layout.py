@@ -16,7 +16,8 @@ _IS_WHOLE = re.compile(WHOLE_NUMBER).fullmatch
 _HEADER_LINES = 12
 _HEADINGS = {
     "chrom": "chr|chrom|chromosome|seqnames?|contig",
-    "start": "base|pos|position",
+    "start": "base|pos|position|(chrom)?start",
+    "end": "(chrom)?end|stop",
     "strand": "strand",
     "context": "context",
     "methylated": "x|m|mc|numcs|(n|num|count)?meth(ylated)?(count|reads)?",
@@ -24,6 +25,7 @@ _HEADINGS = {
     "depth": "n|cov|coverage|depth|total(count|reads)?",
     "level": "freqc",
 }
+_UNREAD_TOOLS = {"calledsitesmethylated": "Nanopolish", "effctcount": "BSMAP"}  # by a heading of their own
 _ASK_FOR_HEADER = "Give it the header: chr, pos, and two of methylated, unmethylated and depth"
 
 Rows = list[list[str]]
@@ -68,7 +70,8 @@ def find_site_layout(head: bytes, file_name: str) -> SiteLayout | None:
         # A line that starts with a contig is no title: if it is malformed, the reader must see it.
         first = next((at for at, row in enumerate(cells[:first]) if row[:1] == sites[0][:1]), first)
         header = next((row for row in reversed(cells[:first]) if row), [])
-        if layout := _by_header(header, width) or _by_rows(sites, file_name, has_header=len(header) == width):
+        has_header = len(header) == width
+        if layout := (has_header and _by_header(header, sites, file_name)) or _by_rows(sites, file_name, has_header):
             return replace(layout, width=width, separator=separator, skipped_lines=first)
     return None
 
@@ -82,21 +85,31 @@ def _is_site(row: list[str]) -> bool:
     return len(row) >= 4 and not row[0].startswith("#") and any(map(_IS_WHOLE, row[1:3]))
 
 
-def _by_header(header: list[str], width: int) -> SiteLayout | None:
+def _by_header(header: list[str], rows: Rows, file_name: str) -> SiteLayout | None:
     """methylKit's and DSS's tables, and others with the same words."""
     names = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
+    for tool in filter(None, map(_UNREAD_TOOLS.get, names)):
+        return SiteLayout(tool, {"depth": 0}, 0, doubt=f"the layout of {tool} is not supported. {_ASK_FOR_HEADER}")
     columns = {
         role: at for role, known in _HEADINGS.items() for at, name in enumerate(names) if re.fullmatch(known, name)
     }
     counts = columns.keys() & {"methylated", "unmethylated", "depth"}
     is_counted = len(counts) >= 2 or {"depth", "level"} <= columns.keys()
     others = [name for at, name in enumerate(names) if at not in columns.values()]
-    if len(header) != width or not is_counted or not {"chrom", "start"} <= columns.keys() or len(others) > 2:
+    if not is_counted or not {"chrom", "start"} <= columns.keys() or len(others) > 2:
         return None
-    return SiteLayout("methylKit" if "level" in columns else "count table", columns, 1)
+    layout = SiteLayout("methylKit" if "level" in columns else "count table", columns, 1)
+    if "end" not in columns:
+        doubt = f"a start without an end could count from 0 or from 1. {_ASK_FOR_HEADER}, with pos counted from 1"
+        return replace(layout, doubt=doubt * names[columns["start"]].endswith("start"))
+    places = [[row[columns[role]] for role in ("chrom", "start", "end")] for row in rows]
+    places = [place for place in places if all(map(_IS_WHOLE, place[1:]))]
+    spans = [float(end) - float(start) for _, start, end in places]
+    are_sites = sum(0 <= span <= 2 for span in spans) >= 0.6 * len(rows)
+    return _with_origin(replace(layout, origin=0), places, spans, file_name) if are_sites else None
 
 
-def _by_rows(rows: Rows, file_name: str, *, has_header: bool) -> SiteLayout | None:
+def _by_rows(rows: Rows, file_name: str, has_header: bool) -> SiteLayout | None:
     width = len(rows[0])
 
     def mostly(pattern: str, *columns: int) -> bool:
@@ -105,6 +118,8 @@ def _by_rows(rows: Rows, file_name: str, *, has_header: bool) -> SiteLayout | No
     if width in (6, 7) and mostly("[+-]", 2) and mostly("(?i)C(p?G|HG|HH)", 5):
         columns = {"chrom": 0, "start": 1, "strand": 2, "methylated": 3, "unmethylated": 4, "context": 5}
         return SiteLayout("cytosine report", columns, 1)
+    if width == 7 and mostly("[+-]", 2) and mostly("C[ACGTN]{2}", 3) and mostly(WHOLE_NUMBER, 4, 5):
+        return SiteLayout("ALLC", {"chrom": 0, "start": 1, "strand": 2, "context": 3, "methylated": 4, "depth": 5}, 1)
     rows = [row for row in rows if _IS_WHOLE(row[1]) and _IS_WHOLE(row[2])]
     spans = [float(row[2]) - float(row[1]) for row in rows]
     if not rows or not any(_is_contig(row) for row in rows):

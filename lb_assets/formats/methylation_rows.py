@@ -21,6 +21,7 @@ LEVEL_STEPS = 10_000  # a level without a depth is held as so many parts of this
 _MAX_DEPTH = 10**8
 _MARKS = (METHYL, HYDROXYMETHYL, NON_CPG)
 _NAMES_5HMC = re.compile(r"^(?!.*5mc).*5hmc", re.IGNORECASE)
+_IS_CPG = re.compile(r"Cp?G[ACGTN]?", re.IGNORECASE).fullmatch
 _OTHER = len(_MARKS)
 # modkit's `C` is any modification of cytosine, which is what bisulfite measures too.
 _CODES = {"m": 0, "5mC": 0, "27551": 0, "C": 0, "h": 1, "5hmC": 1, "76792": 1}
@@ -141,7 +142,7 @@ def _marks(block: FieldBlock) -> np.ndarray:
     if "code" in block.columns:
         return _meanings(block, "code", _mark_of_code)
     if "context" in block.columns:
-        return _meanings(block, "context", lambda word: 0 if word.upper() in ("CG", "CPG") else _MARKS.index(NON_CPG))
+        return _meanings(block, "context", lambda word: 0 if _IS_CPG(word) else _MARKS.index(NON_CPG))
     return np.full(len(block.columns["start"]), bool(_NAMES_5HMC.search(block.path.name)), np.int8)
 
 

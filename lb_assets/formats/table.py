@@ -18,6 +18,7 @@ MISSING = frozenset(
 )
 NUMBER = re.compile(r"[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?|-?inf", re.IGNORECASE)
 SUMMARY = re.compile(r"(grand )?total|sum|mean|average|median", re.IGNORECASE)
+DETECTION_P = re.compile(r".*detection[\W_]*p[\W_]*(val(ue)?s?)?[\W_]*\d*", re.IGNORECASE)  # after each array's beta
 REPEAT_MARK = "\t"  # between a repeated column name and its position; no name has a tab of its own
 _LINES_TO_JUDGE = 50
 
@@ -84,9 +85,11 @@ def read_text_table(
         row += [""] * (len(header) - len(row))
     kept = [index for index, title in enumerate(header) if title or any(row[index] for _, row in body)]
     columns = [" ".join(header[index].lstrip("# ").split()) or f"column {index + 1}" for index in kept]
-    if may_repeat:
-        first_at = {title: index for index, title in reversed(list(enumerate(columns)))}
-        columns = [c if first_at[c] == index else f"{c}{REPEAT_MARK}{index + 1}" for index, c in enumerate(columns)]
+    first_at = {title: index for index, title in reversed(list(enumerate(columns)))}
+    columns = [
+        f"{c}{REPEAT_MARK}{index + 1}" if first_at[c] != index and (may_repeat or DETECTION_P.fullmatch(c)) else c
+        for index, c in enumerate(columns)
+    ]
     _require_unique(columns, name, "columns")
     return TextTable(
         name,

@@ -30,6 +30,15 @@ def test_a_table_is_analysed_by_one_assay(tmp_path):
     assert {source.title: source.enrichment for source in sources} == {"counts.tsv": "cfmedip", "proteins.tsv": None}
 
 
+def test_a_folders_name_claims_only_regions_and_says_so(tmp_path):
+    write_counts(tmp_path / "medip_cohort")
+    proteins = [("protein", *NAMES), *((f"IL{at}", *own) for at, own in enumerate(COUNTS))]
+    write_rows(tmp_path / "medip_cohort" / "proteins.tsv", proteins)
+    state = survey(tmp_path)
+    assert {s.title: s.enrichment for s in state.matrices} == {"counts.tsv": "medip", "proteins.tsv": None}
+    assert "counts.tsv were taken as MeDIP" in " ".join(state.warnings)
+
+
 def test_values_from_0_to_1_are_never_betas(tmp_path):
     output, matrices = measure(write_counts(tmp_path, np.random.default_rng(1).beta(0.3, 0.3, (40, 3)).round(3)))
     assert matrices["enrichment_table"].info.scale == "linear"

@@ -76,3 +76,25 @@ def test_the_strict_profile_marks_variants_and_deletes_none(tmp_path):
     marks = {row["gene"]: row["marks"] for row in read_tsv(result.outputs["variants"][0])}
     assert marks == {"KRAS": "", "DNMT3A": "ch_genes", "APC": "low_vaf"}
     assert "variant_signature" in result.encodings
+
+
+def test_the_matched_normal_profile_marks_what_the_white_cells_have(tmp_path):
+    calls = write_calls(tmp_path / "in")
+    with calls.open("a") as handle:
+        handle.write("W\tDNMT3A\t2\t25457242\tC\tT\t25\t975\nW\tKRAS\t12\t25398284\tC\tT\t0\t1000\n")
+    write_sheet(calls.parent, "AW", patient="11", sample_type=["plasma", "buffy coat"])
+    result = lb_agent.preprocess_blood_signal_dataset(calls.parent, tmp_path / "out", profile="variant_matched_normal")
+    marks = {row["gene"]: row["marks"] for row in read_tsv(result.outputs["variants"][0])}
+    assert marks == {"KRAS": "", "DNMT3A": "matched_normal", "APC": ""}
+
+
+def test_the_gc_profile_gives_bins_segments_arms_and_the_fraction(tmp_path, shared_data):
+    result = lb_agent.preprocess_blood_signal_dataset(
+        shared_data / "cnv" / "dilution" / "tf20.wig",
+        tmp_path / "out",
+        profile="ulpwgs_gc_corrected",
+        gc=shared_data / "cnv" / "ichorcna_reference" / "gc_hg19_1000kb.wig",
+    )
+    assert result.outputs.keys() >= {"corrected_bins", "segments", "arms"}
+    assert list(result.encodings) == ["copy_number_profile"]
+    assert float(read_tsv(result.outputs["samples"][0])[0]["tumour_fraction"]) == pytest.approx(0.2, abs=0.04)

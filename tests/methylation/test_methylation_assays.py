@@ -168,6 +168,20 @@ def test_failed_arrays_are_flagged_and_masked_probes_are_not(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    "columns", ["{0},Detection Pval", "{0},Detection.Pval.{1}", "{0}.AVG_Beta,{0}.Intensity,{0}.Detection Pval"]
+)
+def test_detection_p_values_and_intensities_are_not_samples(tmp_path, columns):
+    betas = np.random.default_rng(0).random((30, 3)).round(3)
+    rows = [["ID_REF", *(columns.format(name, at) for at, name in enumerate("ABC"))]]
+    beside = ",0.001" * columns.count(",")
+    rows += [[f"cg{at:08}", *(f"{beta}{beside}" for beta in own)] for at, own in enumerate(betas)]
+    (tmp_path / "b.csv").write_text("\n".join(map(",".join, rows)))
+    (matrix,) = gather(tmp_path, arrays).matrices
+    assert matrix.samples == ["A", "B", "C"]
+    assert matrix.values == pytest.approx(betas)
+
+
 def test_real_arrays_are_tested_as_m_values_and_reported_as_betas(shared_data):
     folder = shared_data / "methylation" / "tcga_coad_450k"
     (matrix,) = gather(folder, arrays).matrices

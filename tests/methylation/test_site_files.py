@@ -53,6 +53,9 @@ def genome(folder, **contigs):
         "chrBase chr base strand coverage freqC freqT\na chr2 100002 R 2 100.00 0.00\nb chr1 101 F 4 75.00 25.00\n"
         "c chr1 201 F 5 0.00 100.00\nd chr1 102 R 4 25.00 75.00\n",
         '"chr","pos","N","X"\n"chr1",101,8,4\n"chr1",201,5,0\n"chr2",100001,2,2\n',
+        "chr start end unmethylated methylated\nchr1 100 101 4 4\nchr1 200 201 5 0\nchr2 100000 100001 0 2\n",
+        "chr start end beta U M\nchr1 101 101 0.5 4 4\nchr1 201 201 0 5 0\nchr2 100001 100001 1 0 2\n",
+        "1 101 + CGA 3 4 1\n1 102 - CGT 1 4 1\n1 150 + CAG 0 9 0\n1 201 + CGA 0 5 0\n2 100001 + CGC 2 2 1\n",
         "chr1 101 4 4\nchr1 201 0 5\nchr2 100001 2 0\n",
         "chr1 100 101 . 4 + 100 101 0,0,0 4 75\nchr1 101 102 . 4 - 101 102 0,0,0 4 25\n"
         "chr1 200 201 . 5 + 200 201 0,0,0 5 0\nchr2 100000 100001 . 2 + 0 1 0,0,0 2 100\n",
@@ -108,6 +111,8 @@ def test_a_file_without_depth_says_so(tmp_path, levels):
         (COVERAGE + "chr2 7 7 50 1", "line 5.*6 columns"),
         ("chr1 101 101 10 3 1\nchr1 201 201 20 7 1\n", "levels do not follow"),
         ("chr1 101 4 8\nchr1 201 0 5\n", "could be methylated and unmethylated reads, or either and the depth"),
+        ("chr start N X\nchr1 101 8 4\n", "could count from 0 or from 1"),
+        ("chromosome start end called_sites called_sites_methylated\nchr1 100 100 8 4\n", "Nanopolish"),
         ("chr pos N X\nchr1 101 4 8\n", "line 2.*more reads than its depth"),
         ("".join(f"chr1 {at} {at} 0 0 9\n" for at in range(1, 900, 3)), "every cytosine"),
     ],

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -166,6 +167,16 @@ def test_logarithms_given_to_a_model_of_abundances_are_noticed():
     model = trained(cohort(matrix(2**TRAINING, names(50, "train"), scale="abundance")))
     logged = cohort(matrix(planted(4), names(4), scale="log"))
     assert predict(model, logged, logged.sample_ids).other_scale
+
+
+def test_values_scaled_in_another_way_are_refused():
+    def scaled(units, prefix):
+        own = matrix(2**TRAINING, names(50, prefix), scale="abundance")
+        return cohort(replace(own, info=own.info.model_copy(update={"units": units})))
+
+    model, new = trained(scaled("per million", "train")), scaled("per thousand spike-in fragments", "new")
+    with pytest.raises(InputError, match=r"per million, and these are per thousand spike-in"):
+        predict(model, new, new.sample_ids)
 
 
 def test_a_patient_merged_with_a_duplicate_is_still_recognised():

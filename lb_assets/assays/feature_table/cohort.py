@@ -15,7 +15,7 @@ from lb_assets.cohort.matrix_info import MatrixSource
 from lb_assets.cohort.scales import SCALE_MEANINGS, guess_scale, require_scale, to_usual_units
 from lb_assets.errors import InputError
 from lb_assets.formats.files import file_checksum
-from lb_assets.formats.table import table_name
+from lb_assets.formats.table import REPEAT_MARK, table_name
 from lb_assets.wording import counted, listing
 
 _FEATURES_LISTED = 60
@@ -99,7 +99,7 @@ def _describe(source: MatrixSource, matrix: Matrix) -> str:
     text += f" ({source.units})." if source.units else "."
     if part.orientation == "samples_in_rows" and 1 < len(matrix.features) <= _FEATURES_LISTED:
         text += f" Features: {listing(matrix.features, _FEATURES_LISTED)}."
-    others = dict.fromkeys(column for part in source.parts for column in part.other_columns)
+    others = dict.fromkeys(column.partition(REPEAT_MARK)[0] for part in source.parts for column in part.other_columns)
     kind = "Not features" if part.orientation == "samples_in_rows" else "Not samples"
     return f"{text} {kind}: {listing(others, 30)}." if others else text
 

@@ -53,11 +53,12 @@ def collect(given: AssayInput) -> AssayOutput:
         tables={"methylation_files": pl.DataFrame([*files, *tables.files]), **_distributions(cohort), **compared},
         notes=[
             *wording.file_notes(cohort, given.sample_files),
+            *wording.region_notes(tables.matrix),
             *wording.conversion_notes(measures),
             *notes,
             *not_compared,
         ],
-        methods=wording.methods(has_sites=bool(cohort), has_site_tests=bool(compared)),
+        methods=wording.methods(has_sites=bool(cohort), compares=given.design.compares, has_site_tests=bool(compared)),
         failed_samples=tables.faults | faults,
     )
 

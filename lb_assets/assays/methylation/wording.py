@@ -43,6 +43,12 @@ def file_notes(cohort: list[SampleSites], files: dict[str, list[DataFile]]) -> I
         yield f"In {'every file' if len(samples) == len(cohort) > 1 else listing(samples, 4)}, {remark}."
 
 
+def region_notes(matrix: Matrix | None) -> Iterator[str]:
+    if matrix:
+        regions, samples = counted(len(matrix.features), "region"), counted(len(matrix.samples), "sample")
+        yield f"Counts by region: {regions} of {samples}; see tables/methylation_files.tsv."
+
+
 def conversion_notes(measures: dict[str, Measures]) -> Iterator[str]:
     if unknown := [sample for sample, own in measures.items() if own["conversion_rate"] is None]:
         which = "" if len(unknown) == len(measures) else f" for {listing(unknown, 4)}"
@@ -60,14 +66,14 @@ def matrix_note(series: Series, noun: str, matrix: Matrix | None) -> str:
     return f"{matrix.info.title}: {measured:,}{total} have a level, in {counted(len(matrix.samples), 'sample')}."
 
 
-def methods(*, has_sites: bool, has_site_tests: bool) -> str:
+def methods(*, has_sites: bool, compares: bool, has_site_tests: bool) -> str:
     sentences = [
         "Counts of the two strands of each CpG were added. Tiles and single CpGs are autosomal." * has_sites,
         f"A region's level is its methylated calls over all its calls, of which it needs {MIN_REGION_CALLS}"
         + f" (or {MIN_REGION_SITES} CpGs in a file without depths)." * has_sites
         + "." * (not has_sites),
         "Levels were compared in a linear model weighted by their inverse beta-binomial variance, with a moderated "
-        "residual scale that is never below the binomial one. A person's counts in one group were added.",
+        "residual scale that is never below the binomial one. A person's counts in one group were added." * compares,
         "Single CpGs were corrected together by the method of Benjamini and Hochberg." * has_site_tests,
     ]
     return " ".join(filter(None, sentences))

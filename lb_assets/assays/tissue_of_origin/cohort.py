@@ -143,7 +143,10 @@ def _notes(atlas: Atlas, table: pl.DataFrame, adapted: int, refusals: dict[str, 
             "tables/tissue_fractions.tsv does not."
         )
     if table["z"].is_null().all():
-        notes.append(f"No tissue was judged as raised or not: that needs {MIN_CONTROLS} controls that the atlas fits.")
+        notes.append(
+            f"No tissue was judged as raised or not: that needs {MIN_CONTROLS} controls that the atlas fits. Without "
+            "them, a share does not show that a tissue is there: an absent one can get 10%."
+        )
     if refusals:
         notes.append(f"Not assessed in {listing(refusals)}. {next(iter(refusals.values()))}")
     return notes

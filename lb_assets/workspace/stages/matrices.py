@@ -120,7 +120,7 @@ def _sample_row(
 def _save_file_tables(run: StageRun, state: DataState, results: dict[str, AssayResult]) -> None:
     import polars as pl
 
-    inputs = list({(file.name, file.checksum): file for result in results.values() for file in result.inputs}.values())
+    inputs = [file for result in results.values() for file in result.inputs]
     data_files = {part.file for source in state.matrices for part in source.parts}
     sheets = [file for file in state.sheet.files if file not in data_files] if state.sheet else []
     held = dict.fromkeys(file.name for sample in state.usable for file in sample.files)
@@ -128,9 +128,8 @@ def _save_file_tables(run: StageRun, state: DataState, results: dict[str, AssayR
         inputs.append(
             InputFile(name=path.name, size=path.stat().st_size, checksum=cached_checksum(path, run.dataset.work))
         )
-    save_table(
-        run.folder, "input_files", pl.DataFrame([file.model_dump() for file in inputs], list(InputFile.model_fields))
-    )
+    listed = pl.DataFrame([file.model_dump() for file in inputs], list(InputFile.model_fields))
+    save_table(run.folder, "input_files", listed.unique(maintain_order=True))
     save_table(run.folder, "files", pl.DataFrame([file.model_dump() for file in state.files]))
 
 

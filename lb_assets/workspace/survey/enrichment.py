@@ -12,7 +12,9 @@ from lb_assets.assays.enrichment.protocols import (
     protocol_named,
     protocols_in,
 )
+from lb_assets.cohort.matrix_info import MatrixSource
 from lb_assets.cohort.names import squash
+from lb_assets.formats.probes import are_probes
 from lb_assets.wording import counted, listing
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.state import DataState, Sample
@@ -46,16 +48,16 @@ def mark_enriched(state: DataState, options: Options, tables: Tables) -> None:
     for source in state.matrices:
         file = source.parts[0].file
         features, own = first_features[file], _in_paths([file])
+        is_named = _in_names([PurePosixPath(file).name]) and not are_probes(features)
         declared = tables.declarations[file].assay if file in tables.declarations else ""
         if declared and (protocol := protocol_named(declared) or _sole(protocols_in(declared))):
             source.enrichment = None if protocol == WHOLE_GENOME else protocol
-        elif (
-            (stated and alone) or own or 2 * sum(bool(re.match(REGION_NAME, name)) for name in features) > len(features)
-        ):
+        elif (stated and (alone or own)) or is_named or _are_regions(features):
             source.enrichment = _settle(own or _of_all(rows, source.parts[0].sample_of.values()), stated, state)
     if options.assay and "enrichment" not in assay_names(options.assay):
         state.matrices = [source.model_copy(update={"enrichment": None}) for source in state.matrices]
-    _say_what_was_inferred(state, stated)
+    undeclared = [source for source in state.matrices if source.parts[0].file not in tables.declarations]
+    _say_what_was_inferred(state, stated, [source for source in undeclared if source.enrichment])
 
 
 def takes(state: DataState, assay: str, sample: Sample) -> bool:
@@ -86,6 +88,10 @@ def _settle(own: str | None, stated: str | None, state: DataState) -> str | None
     return None if own == WHOLE_GENOME else own or of_folder or stated
 
 
+def _are_regions(features: list[str]) -> bool:
+    return 2 * sum(bool(re.match(REGION_NAME, name)) for name in features) > len(features)
+
+
 def _sole(protocols: set[str]) -> str | None:
     return next(iter(protocols)) if len(protocols) == 1 else None
 
@@ -110,13 +116,15 @@ def _in_names(names: Iterable[str]) -> str | None:
     return WHOLE_GENOME if WHOLE_GENOME in found else _sole(found)
 
 
-def _say_what_was_inferred(state: DataState, stated: str | None) -> None:
+def _say_what_was_inferred(state: DataState, stated: str | None, tables: list[MatrixSource]) -> None:
     enriched = [sample for sample in state.usable if sample.enrichment]
     if stated and (others := [s.sample_id for s in state.usable if s.reads and not s.enrichment]):
         state.warnings.append(f"{listing(others)}: not taken as enriched, by their names or rows in the sheet.")
-    if enriched and not stated:
-        titles = listing(dict.fromkeys(TITLES[sample.enrichment or ""] for sample in enriched))
+    if (enriched or tables) and not stated:
+        protocols = [sample.enrichment for sample in enriched] + [table.enrichment for table in tables]
+        titles = listing(dict.fromkeys(TITLES[protocol or ""] for protocol in protocols))
+        holders = [counted(len(enriched), "sample")] * bool(enriched) + [table.title for table in tables]
         state.warnings.append(
-            f"The data of {counted(len(enriched), 'sample')} were taken as {titles}, by the names of files and folders "
+            f"The data of {listing(holders)} were taken as {titles}, by the names of files and folders "
             f"or by the sheet. If they are not enriched, pass --enrichment {WHOLE_GENOME}."
         )

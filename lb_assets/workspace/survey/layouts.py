@@ -12,7 +12,7 @@ from lb_assets.cohort.labels import is_label_column
 from lb_assets.cohort.matrix_info import Orientation
 from lb_assets.cohort.names import squash, words
 from lb_assets.cohort.sheet import ID_COLUMN, loose
-from lb_assets.formats.table import NUMBER, TextTable, read_text_table, table_name
+from lb_assets.formats.table import DETECTION_P, NUMBER, TextTable, read_text_table, table_name
 from lb_assets.formats.table_columns import numeric_columns
 
 SHEET_NAME = re.compile(r"samples|sheet|meta(?!bol)|pheno|clinical|manifest|labels|annot|design", re.IGNORECASE)
@@ -24,9 +24,10 @@ _FEATURE_COLUMN = re.compile(
 _FEATURE_NAME = re.compile(r"ENS[A-Z]*\d{6}|cg\d{8}|hsa-|chr\w+[:_]\d+")
 _LISTS_SAMPLES = re.compile(r"(patient|subject|donor)(id|no|number|code)?|run|geoaccession")
 _ANNOTATION = re.compile(
-    r"chr(om(osome)?)?|start|end|stop|pos(ition)?|length|width|strand|gc|entrez(id)?|mz|rt|total|sum|mean|.*detectionp(val(ue)?)?"
+    r"chr(om(osome)?)?|start|end|stop|pos(ition)?|length|width|strand|gc|entrez(id)?|mz|rt|total|sum|mean"
 )
 _STATISTIC = re.compile(r"(pg|eg)?p(val(ue)?|adj)|adjpval|log2?f(c|oldchange)|fdr|qval(ue)?")
+_AVERAGE_BETA = re.compile(r"(.+?)[._ -]+avg[._ ]?beta", re.IGNORECASE)
 _METHYLATED = re.compile(r"(.+?)[._ -]+(m|meth|methylated)([._ ]?(counts?|reads|signal))?", re.IGNORECASE)
 _UNMETHYLATED = re.compile(r"(.+?)[._ -]+(u|un|unmeth|unmethylated)([._ ]?(counts?|reads|signal))?", re.IGNORECASE)
 
@@ -93,9 +94,7 @@ def lay_out(file: str, part: str | None, path: Path, table: TextTable, hints: Hi
     layout = Layout(file, part, table)
     numbers = numeric_columns(table)
     id_column = _first_names(table, numbers)
-    numeric = [
-        name for name in numbers if name not in (id_column, "column 1") and not _ANNOTATION.fullmatch(squash(name))
-    ]
+    numeric = [name for name in numbers if name not in (id_column, "column 1") and not _is_annotation(name)]
     is_statistics = any(_STATISTIC.fullmatch(squash(name)) for name in table.columns) and not _id_column(table)
     if is_statistics and not declared:
         return layout
@@ -116,8 +115,12 @@ def lay_out(file: str, part: str | None, path: Path, table: TextTable, hints: Hi
         layout.samples = {re.sub(r"([._](counts?|txt|tsv|csv|gz))+$", "", path.name): numeric}
     elif len(numeric) >= MIN_SAMPLE_COLUMNS and not any(re.fullmatch(r"-?\d+\.\d+", name) for name in numeric):
         layout.orientation = "features_in_rows"
-        layout.samples = _methylation_pairs(numeric) or {name: [name] for name in numeric}
+        layout.samples = _average_betas(numeric) or _methylation_pairs(numeric) or {name: [name] for name in numeric}
     return layout
+
+
+def _is_annotation(column: str) -> bool:
+    return bool(_ANNOTATION.fullmatch(squash(column)) or DETECTION_P.fullmatch(column))
 
 
 def _first_names(table: TextTable, numbers: list[str]) -> str:
@@ -198,6 +201,11 @@ def _has_label_row(table: TextTable, numeric: list[str]) -> bool:
 
 def _mostly(pattern: re.Pattern[str], names: list[str]) -> bool:
     return 2 * sum(bool(pattern.match(name)) for name in names[:200]) > len(names[:200])
+
+
+def _average_betas(columns: list[str]) -> dict[str, list[str]]:
+    """GenomeStudio writes each sample's intensities beside its beta."""
+    return {match[1]: [name] for name in columns if (match := _AVERAGE_BETA.fullmatch(name))}
 
 
 def _methylation_pairs(columns: list[str]) -> dict[str, list[str]]:
