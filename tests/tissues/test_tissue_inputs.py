@@ -200,3 +200,17 @@ def test_a_raised_tissue_is_found_and_followed_up(tmp_path):
     assert [float(row["fraction"]) for row in rows] == pytest.approx([*shares[-1], 0], abs=0.04)
     assert float(samples(out)["S13"]["atlas_fit"]) > 0.95
     assert "**It holds.** In 1 of 1 sample, Prostate stays" in (out / "report.md").read_text()
+
+
+@pytest.mark.parametrize("has_controls", [False, True])
+def test_another_study_in_the_folder_does_not_take_a_patients_tumour(shared_data, tmp_path, has_controls):
+    """Fitted alone, over half of this plasma is ovarian. An atlas adapted to the mixtures as well leaves it a tenth."""
+    for name in ("atlas.tsv", "cfdna.tsv", "insilico_Br62.tsv"):
+        (tmp_path / name).symlink_to(shared_data / "methylation" / "metdecode_plasma" / name)
+    if has_controls:
+        names = [n for file in ("cfdna", "insilico_Br62") for n in read_marker_counts(tmp_path / f"{file}.tsv").names]
+        write_sheet(tmp_path, names, group=["healthy" if name.startswith("Control") else "cancer" for name in names])
+    output = analyse(tmp_path)
+    assert output.tables["tissue_fractions"].filter(sample_id="Ovarian-GC119365", tissue="OV")["fraction"][0] > 0.5
+    assert set(output.tables["tissue_samples"]["adapted"]) == {not has_controls}
+    assert any("each fitted alone" in note for note in output.notes) == has_controls

@@ -1,6 +1,6 @@
 """Tissue of origin of a cohort: measures, tables and matrices."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,7 @@ from lb_assets.assays.contract import Measures
 from lb_assets.assays.records import AssayInput, AssayOutput
 from lb_assets.assays.tissue_of_origin.contract import LEAST_GOOD_FIT, LEAST_OVERLAP, UNKNOWN
 from lb_assets.assays.tissue_of_origin.controls import MIN_CONTROLS, against_controls
-from lb_assets.assays.tissue_of_origin.deconvolution import Deconvolution, deconvolve
+from lb_assets.assays.tissue_of_origin.deconvolution import MOST_FALL, Deconvolution, deconvolve
 from lb_assets.assays.tissue_of_origin.intake import Observed, observe
 from lb_assets.assays.tissue_of_origin.mixture import MIN_TISSUES_FOR_UNKNOWN
 from lb_assets.assays.tissue_of_origin.simplex import Floats
@@ -27,6 +27,7 @@ _METHODS = (
     "by expectation-maximisation and without labels. Intervals are from the profile likelihood."
 )
 _LEAST_MARKERS_A_TISSUE = 2
+_LEAST_SAMPLES_A_STUDY = 10
 
 
 def collect(given: AssayInput) -> AssayOutput:
@@ -35,16 +36,14 @@ def collect(given: AssayInput) -> AssayOutput:
     if not (observed := observe(given, atlas)):
         raise InputError(f"{atlas.name} was not used: no sample has methylation levels.")
     refusals = {own.sample: why for own in observed if (why := own.fault or _too_few_markers(own, atlas))}
-    batches: dict[str, list[Observed]] = defaultdict(list)
-    for own in (own for own in observed if own.sample not in refusals):
-        batches[own.source].append(own)
+    batches = _batches(given, [own for own in observed if own.sample not in refusals])
     failed = {sample: f"Tissue of origin was not assessed: {why}" for sample, why in refusals.items()}
     if not batches:
         return AssayOutput({}, [], [], "", failures=list(dict.fromkeys(failed.values()))[:3], failed_samples=failed)
 
     measures: dict[str, Measures] = {}
-    names, fractions, halves, adapted = _components(atlas), [], [], []
-    for batch in batches.values():
+    names, fractions, halves, adapted, drifted = _components(atlas), [], [], [], 0
+    for batch in batches:
         samples = [own.sample for own in batch]
         levels, depth = np.column_stack([own.levels for own in batch]), np.column_stack([own.depth for own in batch])
         found = deconvolve(atlas.levels, atlas.depth, levels, depth)
@@ -53,6 +52,7 @@ def collect(given: AssayInput) -> AssayOutput:
         fractions.append(_long(samples, names, shares | _judge(given, samples, found)))
         halves.append(_long(samples, names, {"first_half": found.halves[0], "second_half": found.halves[1]}))
         adapted += samples * found.is_adapted
+        drifted += len(samples) * found.has_drifted
     table = pl.concat(fractions).with_columns(pl.col("raised").cast(pl.Boolean))
     accounts = [(o.sample, o.file, o.source, o.markers, o.sample in adapted, refusals.get(o.sample)) for o in observed]
     columns = {"sample_id": str, "file": str, "source": str, "markers": int, "adapted": bool, "not_assessed": str}
@@ -65,10 +65,26 @@ def collect(given: AssayInput) -> AssayOutput:
             "tissue_halves": pl.concat(halves),
             "tissue_samples": pl.DataFrame(accounts, columns, orient="row"),
         },
-        notes=_notes(atlas, table, len(adapted), refusals),
+        notes=_notes(atlas, table, len(adapted), drifted, refusals),
         methods=_METHODS.format(atlas.name),
         failed_samples=failed,
     )
+
+
+def _batches(given: AssayInput, observed: list[Observed]) -> list[list[Observed]]:
+    """Samples that share one adapted atlas. A large table is a study of its own, unless controls tie them together."""
+    sizes, batches = Counter(own.file for own in observed), defaultdict(list)
+    has_controls = _are_controls(given, [own.sample for own in observed]).any()
+    for own in observed:
+        is_apart = sizes[own.file] >= _LEAST_SAMPLES_A_STUDY and not has_controls
+        batches[own.source, own.file * is_apart].append(own)
+    return list(batches.values())
+
+
+def _are_controls(given: AssayInput, samples: list[str]) -> np.ndarray:
+    labels = Cohort(pl.DataFrame(), given.sheet, given.design, {}, {}).cells(given.design.label, samples)
+    controls = control_classes(given.design)
+    return np.array([label in controls for label in labels], bool)
 
 
 def _too_few_markers(own: Observed, atlas: Atlas) -> str:
@@ -102,8 +118,7 @@ def _measures(atlas: Atlas, own: Observed, found: Deconvolution, row: int) -> Me
 def _judge(given: AssayInput, samples: list[str], found: Deconvolution) -> dict[str, Floats]:
     """A control that the atlas does not fit is no reference."""
     cohort = Cohort(pl.DataFrame(), given.sheet, given.design, {}, {})
-    labels, controls = cohort.cells(given.design.label, samples), control_classes(given.design)
-    is_control = np.array([label in controls for label in labels]) & (found.explained >= LEAST_GOOD_FIT)
+    is_control = _are_controls(given, samples) & (found.explained >= LEAST_GOOD_FIT)
     return against_controls(found.shares, found.noise, cohort.patients(samples), is_control)
 
 
@@ -130,7 +145,7 @@ def _matrices(table: pl.DataFrame, names: list[str]) -> list[Matrix]:
     ]
 
 
-def _notes(atlas: Atlas, table: pl.DataFrame, adapted: int, refusals: dict[str, str]) -> list[str]:
+def _notes(atlas: Atlas, table: pl.DataFrame, adapted: int, drifted: int, refusals: dict[str, str]) -> list[str]:
     notes = [f"The atlas is {atlas.name}: {len(atlas.tissues)} tissues at {counted(len(atlas.markers), 'marker')}."]
     if atlas.incomplete:
         notes[0] += f" It lacks a tissue at {atlas.incomplete:,} more, which were left out."
@@ -141,6 +156,11 @@ def _notes(atlas: Atlas, table: pl.DataFrame, adapted: int, refusals: dict[str, 
             f"{counted(adapted, 'sample')} depart from the atlas in like ways, so it was adapted to them, without "
             "their labels. Their fractions therefore depend on the cohort; fraction_alone in "
             "tables/tissue_fractions.tsv does not."
+        )
+    if drifted:
+        notes.append(
+            f"{counted(drifted, 'sample')} were each fitted alone, since an atlas adapted to them took over "
+            f"{100 * MOST_FALL:.0f} points from a tissue. Are they from different studies? Choose one with --subset."
         )
     if table["z"].is_null().all():
         notes.append(

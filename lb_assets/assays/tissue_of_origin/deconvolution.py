@@ -9,6 +9,7 @@ from lb_assets.assays.tissue_of_origin.mixture import Profiles, fit_alone, inter
 from lb_assets.assays.tissue_of_origin.simplex import Floats
 
 LEAST_SHARED_MISFIT = 0.05
+MOST_FALL = 0.3  # a tissue that loses more of a sample to the adaptation has drifted from its name
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Deconvolution:
     residual: Floats
     explained: Floats
     is_adapted: bool
+    has_drifted: bool
 
 
 def deconvolve(atlas_levels: Floats, atlas_depth: Floats | None, levels: Floats, depth: Floats) -> Deconvolution:
@@ -34,6 +36,9 @@ def deconvolve(atlas_levels: Floats, atlas_depth: Floats | None, levels: Floats,
     scale = shared_misfit(profiles, levels, alone)
     if scale >= LEAST_SHARED_MISFIT:
         fit = fit_together(profiles, levels, depth, alone, scale)
+    if has_drifted := bool((alone.shares - fit.shares)[:, : atlas_levels.shape[1]].max() > MOST_FALL):
+        fit = alone
+    if fit is not alone:
         # How much of a misfit is the atlas's is itself in doubt, so the interval spans both answers.
         own_low, own_high = intervals(profiles, levels, fit)
         low, high = np.minimum(low, own_low), np.maximum(high, own_high)
@@ -41,7 +46,7 @@ def deconvolve(atlas_levels: Floats, atlas_depth: Floats | None, levels: Floats,
     residual, explained = misfit(profiles, levels, depth, alone.shares)
     noise = noise_floor(profiles, fit)
     return Deconvolution(
-        fit.shares, low, high, noise, alone.shares, (first, second), residual, explained, fit is not alone
+        fit.shares, low, high, noise, alone.shares, (first, second), residual, explained, fit is not alone, has_drifted
     )
 
 
