@@ -23,7 +23,8 @@ def well_measured(matrix: Matrix) -> Matrix:
     kept = np.flatnonzero(present >= np.median(present[present > 0]) / 2) if present.any() else present[:0]
     if len(kept) == len(present):
         return matrix
-    depths, calls = (None if counts is None else counts[..., kept] for counts in (matrix.depths, matrix.calls))
+    depths = None if matrix.depths is None else matrix.depths[kept]
+    calls = None if matrix.calls is None else matrix.calls[..., kept]
     return replace(
         matrix, samples=[matrix.samples[i] for i in kept], values=matrix.values[:, kept], depths=depths, calls=calls
     )

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,9 @@ from lb_assets.assays.fragmentomics.bins import correct_bins
 from lb_assets.assays.fragmentomics.lengths import length_measures, periodicity
 from lb_assets.assays.fragmentomics.ratios import bin_ratios, window_ratios
 from lb_assets.cohort.loess import loess
+from lb_assets.simulate.fragments import draw_fragments, write_fragment_file
+from lb_assets.simulate.genome import simulate_genome
+from lb_assets.simulate.plasma import Plasma
 from lb_assets.workspace.single_sample import measure_file
 
 TWOBIT = "hg19.chr1.10Mb.2bit"
@@ -201,3 +205,12 @@ def test_the_command_imports_no_dagster(tmp_path, out):
     assert "numba" in imports
     assert " dagster" not in imports
     assert json.loads((out / "summary.json").read_text())["fragments"] == 1
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+def test_starts_that_are_1_based_are_noticed(tmp_path, shift):
+    simulate_genome(genome := tmp_path / "genome.2bit", {"chr1": 2_000_000}, seed=1)
+    drawn = draw_fragments(genome, Plasma(12_000, 1), seed=1)
+    write_fragment_file(tmp_path / "S.bed", replace(drawn, start=drawn.start + shift))
+    notes = measure_file(tmp_path / "S.bed", tmp_path / "out", reference=genome).notes
+    assert any("1-based" in note for note in notes) == bool(shift)

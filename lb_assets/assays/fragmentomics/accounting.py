@@ -35,6 +35,10 @@ LAYOUT_NOTES = {
     "single_end": "The reads are short and single-end, so they give coverage and copy number. Fragment lengths, "
     "motifs and short/long ratios need read pairs or long reads, and were not assessed.",
 }
+SHIFTED_NOTE = (
+    "The motifs of left and right ends differ, as when starts are 1-based or the reference is shifted by a base. "
+    "Check both before using motifs or MDS."
+)
 OFF_TARGET_NOTE = (
     "The reads are of a capture panel, so short/long ratios, regional motif diversity and the depths of arms and sex "
     "chromosomes are from off-target fragments only."

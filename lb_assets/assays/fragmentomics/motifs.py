@@ -86,3 +86,9 @@ def _numbers(size: int) -> NDArray[np.int32]:
     shifts = 2 * np.arange(size)
     letters = np.array([LETTERS.index(base) for base in BASES.decode()])[np.arange(4**size)[:, None] >> shifts & 3]
     return np.array([(letters << shifts).sum(axis=1), (3 - letters << shifts[::-1]).sum(axis=1)], np.int32)
+
+
+def ends_disagree(sides: NDArray[np.int64]) -> bool:
+    """Left and right ends are cut alike, so their motifs differ far beyond chance only if a coordinate is off."""
+    left, right = sides / np.maximum(sides.sum(axis=1, keepdims=True), 1)
+    return bool(sides.sum(axis=1).min() >= 10_000 and np.abs(left - right).sum() / 2 > 0.2)

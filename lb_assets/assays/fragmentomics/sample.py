@@ -125,6 +125,7 @@ def add_motifs(reads: Reads, results: Results, breakpoint_size: int) -> None:
         results.add({measure: float(motifs.motif_diversity(sides.sum(axis=0))) if sides.sum() >= least else None}, why)
         if sides.any():
             results.write(table, motifs.motif_table(shape, sides))
+    results.notes += [accounting.SHIFTED_NOTE] if motifs.ends_disagree(counts[0]) else []
 
 
 def add_delfi(reads: Reads, results: Results, window_size: int) -> pl.DataFrame | None:
