@@ -39,7 +39,9 @@ def collect(given: AssayInput) -> AssayOutput:
     batches = _batches(given, [own for own in observed if own.sample not in refusals])
     failed = {sample: f"Tissue of origin was not assessed: {why}" for sample, why in refusals.items()}
     if not batches:
-        return AssayOutput({}, [], [], "", failures=list(dict.fromkeys(failed.values()))[:3], failed_samples=failed)
+        first, *others = dict.fromkeys(failed.values())
+        failure = first + " samples.tsv has the reason for each other sample." * bool(others)
+        return AssayOutput({}, [], [], "", failures=[failure], failed_samples=failed)
 
     measures: dict[str, Measures] = {}
     names, fractions, halves, adapted, drifted = _components(atlas), [], [], [], 0
