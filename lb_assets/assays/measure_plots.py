@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from lb_assets.assays.contract import FeatureSpec
+from lb_assets.assays.contract import FeatureSpec, Measure
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.plots import Drawing, draw_strips, new_figure
 
@@ -14,6 +14,11 @@ def draw_measures(cohort: Cohort, spec: FeatureSpec) -> Iterator[Drawing]:
     measures = [measure for measure in spec.measures if measure.compared and cohort.samples[measure.name].count()]
     if not measures or len(cohort.samples) < 2:
         return
+    caption = "One point for each sample; the bar is the mean."
+    yield draw_strips_of(cohort, measures, f"{spec.name}_measures", "Summary measures", caption)
+
+
+def draw_strips_of(cohort: Cohort, measures: list[Measure], name: str, title: str, caption: str) -> Drawing:
     groups = cohort.groups(cohort.sample_ids)
     table = cohort.samples.select("sample_id", pl.Series("group", groups), *(measure.name for measure in measures))
     figure, panels = new_figure(len(measures))
@@ -23,5 +28,4 @@ def draw_measures(cohort: Cohort, spec: FeatureSpec) -> Iterator[Drawing]:
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if measure.style.endswith("%"):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-    caption = "One point for each sample; the bar is the mean."
-    yield Drawing(f"{spec.name}_measures", "Summary measures", caption, figure, table)
+    return Drawing(name, title, caption, figure, table)

@@ -49,7 +49,10 @@ def test_real_reads_give_one_result_from_lb_run_and_from_dagster(real_reads, tmp
 def test_the_demo_finds_what_was_planted(tmp_path):
     lb("demo", "--out", tmp_path)
     result = summary(tmp_path)
-    assert {(f["kind"], *f["samples"]) for f in result["findings"]} == {
+    (tumours,) = [f["samples"] for f in result["findings"] if f["kind"] == "copy_number_event"]
+    assert len(tumours) >= 9
+    assert all(samples(tmp_path)[name]["label"] == "cancer" for name in tumours)
+    assert {(f["kind"], *f["samples"]) for f in result["findings"] if f["samples"] != tumours} == {
         ("group_effect",),
         ("gdna_contamination", "S10"),
     }

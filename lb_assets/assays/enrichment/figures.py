@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
-from matplotlib.ticker import PercentFormatter
 
 from lb_assets.assays.enrichment.contract import EFFICIENCY_MEASURES, ENRICHMENT
+from lb_assets.assays.measure_plots import draw_strips_of
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.matrix import Matrix, MatrixInfo
-from lb_assets.cohort.plots import Drawing, draw_profiles, draw_strips, group_profiles, new_figure, short
+from lb_assets.cohort.plots import Drawing, draw_profiles, group_profiles, new_figure, short
 
 _REGION_SHARES = np.linspace(0, 1, 101)
 _MIN_REGIONS = 20
@@ -27,16 +26,8 @@ def draw_figures(cohort: Cohort) -> Iterator[Drawing]:
 def _efficiency(cohort: Cohort) -> Iterator[Drawing]:
     if not (measures := [ENRICHMENT.measure(name) for name in EFFICIENCY_MEASURES if cohort.samples[name].count()]):
         return
-    groups = cohort.groups(cohort.sample_ids)
-    table = cohort.samples.select("sample_id", pl.Series("group", groups), *(measure.name for measure in measures))
-    figure, panels = new_figure(len(measures))
-    for axes, measure in zip(panels, measures, strict=True):
-        draw_strips(axes, table[measure.name].cast(pl.Float64).to_numpy(), groups, cohort.colours())
-        axes.set_title(measure.title)
-        if measure.style.endswith("%"):
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
     caption = "One point for each library. Groups that differ here can differ in every region for that reason alone."
-    yield Drawing("enrichment_quality", "Quality of the pull-down", caption, figure, table)
+    yield draw_strips_of(cohort, measures, "enrichment_quality", "Quality of the pull-down", caption)
 
 
 def _concentration(cohort: Cohort, info: MatrixInfo, samples: list[str], values: np.ndarray) -> Drawing:

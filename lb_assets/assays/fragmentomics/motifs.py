@@ -91,4 +91,5 @@ def _numbers(size: int) -> NDArray[np.int32]:
 def ends_disagree(sides: NDArray[np.int64]) -> bool:
     """Left and right ends are cut alike, so their motifs differ far beyond chance only if a coordinate is off."""
     left, right = sides / np.maximum(sides.sum(axis=1, keepdims=True), 1)
-    return bool(sides.sum(axis=1).min() >= 10_000 and np.abs(left - right).sum() / 2 > 0.2)
+    by_chance = np.sqrt(sides.shape[1] / np.pi / max(sides.sum(axis=1).min(), 1))
+    return bool(np.abs(left - right).sum() / 2 > 0.05 + 1.2 * by_chance)
