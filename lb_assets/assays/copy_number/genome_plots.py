@@ -24,7 +24,9 @@ def draw_genome(cohort: Cohort, measures: dict[str, Any], name: str) -> Drawing:
     top = float(np.clip(1.3 * np.quantile(np.abs(bins["log2"]), 0.998), 0.2, 3))
     for call, colour in _COLOURS.items():
         own = bins.with_row_index().filter(call=call)
-        axes.scatter(own["index"], own["log2"].clip(-top, top), 3, colour, linewidths=0, clip_on=False)
+        axes.scatter(
+            own["index"], own["log2"].clip(-top, top), 3 if len(bins) > 500 else 12, colour, linewidths=0, clip_on=False
+        )
     spans = bins.with_row_index().group_by("segment").agg(pl.first("segment_log2", "index"), last=pl.last("index"))
     axes.hlines(spans["segment_log2"], spans["index"] - 0.5, spans["last"] + 0.5, color="0.1", linewidth=1.1)
     mark_chromosomes(axes, bins["chrom"].to_numpy())
