@@ -20,7 +20,7 @@ from lb_assets.formats.variant_rows import (
     trim_alleles,
     variant_frame,
 )
-from lb_assets.formats.variant_table_counts import restated_fraction, table_counts
+from lb_assets.formats.variant_table_counts import NOT_FOUND, restated_fraction, table_counts
 from lb_assets.wording import listing
 
 _ALLELE = r"([ACGTN]*|-|\(null\))"
@@ -29,6 +29,7 @@ _LOCUS = re.compile(rf"(\w+?(?:\.\d+)?)(?:\.fa)?[:_ -](?:g\.)?(\d+)(?:-\d+)?[:_ 
 _TEXT_ROLES = ("filter", "patient", "time", "material", "group")
 _NO_BASES = ("", "-", "(NULL)")
 _MAX_WORKBOOK_BYTES = 4 << 20  # a larger one is a matrix, and slow to open twice
+_PLASMA = re.compile("plasma|c[ft]dna", re.I)
 _NOT_PLASMA = re.compile(r"wbc|buffy|pbmc|leu[ck]ocyte|white|germline|normal|tissue|tumou?r|biopsy|ffpe", re.I)
 
 
@@ -49,6 +50,7 @@ def read_variant_table(path: Path) -> VariantFile:
     counts = {prefix: table_counts(table, roles, prefix) for prefix in ("", "normal_", "tissue_")}
     cells = {role: table.column(name) for role, name in roles.items()}
     samples, annotations, rows = _samples(table, cells), annotation_roles(table.columns), []
+    blank_is_call = len(set(cells.get("time", ()))) < 2 or not any(own.vaf for own in counts[""])
     for index, line in enumerate(table.lines):
         own = {role: column[index] for role, column in cells.items()}
         try:
@@ -62,7 +64,7 @@ def read_variant_table(path: Path) -> VariantFile:
         for prefix, specimen in counts.items():
             row |= specimen[index].columns(prefix)
         row |= {role: own[role] for role in _TEXT_ROLES if _is_given(own.get(role))}
-        called = row["alt_count"] != 0 and row["vaf"] != 0
+        called = _is_called(row, own, blank_is_call=blank_is_call)
         rows.append(row | allele | {"sample": samples[index], "called": called, "line": line})
     builds = {named_build(text) for text in {*cells.get("build", ()), roles.get("locus", ""), roles.get("pos", "")}}
     if len(builds := builds - {None}) > 1:
@@ -85,18 +87,38 @@ def _is_given(cell: str | None) -> bool:
     return (cell or "").casefold() not in MISSING
 
 
+def _is_called(row: dict[str, Any], cells: dict[str, str], *, blank_is_call: bool) -> bool:
+    """A list of calls may lack a fraction. A table of draws has a row for a variant that was not found, too."""
+    if row["alt_count"] is not None or row["vaf"] is not None:
+        return row["alt_count"] != 0 and row["vaf"] != 0
+    return blank_is_call and NOT_FOUND.isdisjoint(
+        cells.get(role, "").casefold() for role in ("alt_count", "caller_vaf")
+    )
+
+
 def _samples(table: TextTable, cells: dict[str, list[str]]) -> list[str | None]:
-    """Without a column of samples, each of a patient's times and materials is one."""
+    """Each of a patient's times and materials is one, also where the column of samples does not tell them apart."""
     role = next((role for role in ("sample", "patient") if role in cells), None)
     if role is None:
         return [None] * len(table.rows)
     if "" in cells[role]:
         raise InputError(f"{table.name}, line {table.lines[cells[role].index('')]:,}: the variant names no {role}.")
-    parts = [cells[role]]
-    if role == "patient":
-        parts += [cells["time"]] if len(set(cells.get("time", ()))) > 1 else []
-        parts += [[cell * bool(_NOT_PLASMA.search(cell)) for cell in cells["material"]]] if "material" in cells else []
+    parts, patients, times = [cells[role]], cells.get("patient", []), cells.get("time", [])
+    materials = [cell * bool(_NOT_PLASMA.search(cell)) for cell in cells.get("material", ())]
+    if _differ_within(parts, patients):
+        parts.insert(0, patients)
+    if len(set(times)) > 1 and (role == "patient" or _differ_within(parts, times)):
+        parts.append(times)
+    has_plasma = any(map(_PLASMA.search, cells.get("material", ())))  # or else `source` may be a variant's origin
+    if materials and (role == "patient" or (has_plasma and _differ_within(parts, [m or "plasma" for m in materials]))):
+        parts.append(materials)
     return ["_".join(filter(None, names)) for names in zip(*parts, strict=True)]
+
+
+def _differ_within(parts: list[list[str]], column: list[str]) -> bool:
+    """Whether rows that agree in all `parts` have different values in `column`, blanks aside."""
+    rows = {row for row in zip(*parts, column, strict=False) if _is_given(row[-1])}
+    return len(rows) > len({row[:-1] for row in rows})
 
 
 def _allele(cells: dict[str, str], *, has_gene: bool) -> dict[str, Any] | None:

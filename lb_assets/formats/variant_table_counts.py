@@ -6,7 +6,8 @@ from lb_assets.errors import InputError
 from lb_assets.formats.table import MISSING, TextTable
 from lb_assets.formats.variant_rows import Counts
 
-_NO_NUMBER = MISSING | {"nd", "n.d.", "not detected", "none"}
+NOT_FOUND = frozenset({"nd", "n.d.", "not detected", "none"})
+_NO_NUMBER = MISSING | NOT_FOUND
 _MIN_ROWS_RESTATED = 5
 _ROUNDING = 0.0051
 
@@ -16,7 +17,8 @@ def table_counts(table: TextTable, roles: dict[str, str], prefix: str) -> list[C
     names = [roles.get(prefix + role) for role in ("alt_count", "ref_count", "depth")]
     fraction_name = roles.get(f"{prefix}caller_vaf")
     columns = [_counts(table, name) for name in names]
-    fractions = _fractions(table, fraction_name, columns[0], columns[2])
+    alike = [name for role, name in roles.items() if role.endswith("caller_vaf")]
+    fractions = _fractions(table, fraction_name, alike, columns[0], columns[2])
     found = []
     for line, alt, ref, depth, fraction in zip(table.lines, *columns, fractions, strict=True):
         used = [names[0], names[1] if depth is None else names[2]]
@@ -66,17 +68,28 @@ def _counts(table: TextTable, name: str | None) -> list[int | None]:
     return [None if number is None else int(number) for number in _numbers(table, name, cells, "count")]
 
 
+def _is_marked_percent(table: TextTable, name: str) -> bool:
+    return bool(re.search("%|percent|pct", name, re.IGNORECASE)) or any(c.endswith("%") for c in table.column(name))
+
+
 def _fractions(
-    table: TextTable, name: str | None, alts: list[int | None], depths: list[int | None]
+    table: TextTable, name: str | None, alike: list[str], alts: list[int | None], depths: list[int | None]
 ) -> list[float | None]:
-    """A column holds percentages if it says so, if a value is above 1, or if the counts show it."""
+    """A column holds percentages if it says so, if the counts show it, or if one of `alike` has a value above 1.
+
+    Percentages in white cells may all be under 1, and 0.4 would then pass for a germline fraction.
+    """
     if name is None:
         return [None] * len(table.rows)
     cells = table.column(name)
     numbers = _numbers(table, name, cells, "fraction")
     ratios = sorted(n * d / a for n, a, d in zip(numbers, alts, depths, strict=True) if n and a and d)
-    is_named = re.search("%|percent|pct", name, re.IGNORECASE) or any(cell.endswith("%") for cell in cells)
-    is_percent = ratios[len(ratios) // 2] > 10 if ratios else is_named or max(filter(None, numbers), default=0) > 1
+    unmarked = [other for other in alike if not _is_marked_percent(table, other)]
+    is_percent = (
+        ratios[len(ratios) // 2] > 10
+        if ratios
+        else name not in unmarked or any((_number(cell) or 0) > 1 for other in unmarked for cell in table.column(other))
+    )
     fractions = [number and number / (100 if is_percent else 1) for number in numbers]
     for line, cell, fraction in zip(table.lines, cells, fractions, strict=True):
         if fraction and fraction > 1:

@@ -25,6 +25,7 @@ from lb_assets.formats.vcf_header import VcfHeader, read_vcf_header, split_field
 
 _NO_ALLELE = (".", "<NON_REF>", "<*>")
 _ROWS_AT_ONCE = 50_000
+_MIN_READS_UNCALLED = 3
 _annotation_roles = cache(annotation_roles)
 
 
@@ -69,10 +70,13 @@ def _record_rows(cells: list[str], header: VcfHeader, skipped: Counter[str]) -> 
         shared |= {"chrom": canonical_name(cells[0]), "qual": None if cells[5] in (".", "") else float(cells[5])}
         shared |= {"filter": None if cells[6] in (".", "") else cells[6]} | _annotations(info, header, alts, index)
         shared |= counts[header.normal][index].columns("normal_") if header.normal else {}
+        # Mutect2 gives every sample of a joint call the genotype 0/1, even for one wrong read.
+        most = max(counts[sample][index].alt_count or 0 for sample in header.samples or [""])
         for sample in header.samples or [""]:
             own, genotype = counts[sample][index], formats.get(sample, {}).get("GT")
             called = _is_called(own, genotype, index + 1, is_joint=len(header.samples) > 1)
-            yield shared | own.columns() | {"sample": sample or None, "called": called}
+            is_stray = own.alt_count is not None and own.alt_count < min(most, _MIN_READS_UNCALLED)
+            yield shared | own.columns() | {"sample": sample or None, "called": called and not is_stray}
 
 
 def _specimen_counts(formats: dict[str, Fields], info: Fields, ref: str, alts: list[str]) -> dict[str, list[Counts]]:
@@ -86,10 +90,14 @@ def _specimen_counts(formats: dict[str, Fields], info: Fields, ref: str, alts: l
 
 
 def _is_called(counts: Counts, genotype: str | None, allele: int, *, is_joint: bool) -> bool:
-    """A joint call lists every sample at every site, so there the genotype decides."""
+    """A joint call lists every sample at every site, and Ion Torrent every hotspot, so there the genotype decides.
+
+    Elsewhere the counts may overrule it: a diploid genotype has no room for a low fraction.
+    """
     alleles = re.split("[/|]", genotype or ".")
     evidence = counts.vaf if counts.alt_count is None else counts.alt_count
-    if set(alleles) != {"."} and (is_joint or evidence is None):
+    is_faint = counts.alt_count is not None and counts.alt_count < _MIN_READS_UNCALLED
+    if set(alleles) != {"."} and (is_joint or evidence is None or is_faint or counts.fields == "FRO,FAO"):
         return str(allele) in alleles and evidence != 0
     return not is_joint if evidence is None else evidence > 0
 

@@ -15,6 +15,7 @@ from lb_assets.formats.variant_rows import named_build
 from lb_assets.wording import listing
 
 _NAMES_NORMAL = re.compile(r"(?<![a-z])(normal|wbc|buffy|germline|pbmc)(?![a-z])", re.IGNORECASE)
+_PAIR = re.compile(r"(|.*[\d._-])N\d*\t\1(T|P|cfDNA|plasma|tumou?r)\d*", re.IGNORECASE)  # P1_N and P1_T
 
 
 @dataclass(frozen=True)
@@ -82,5 +83,7 @@ def _normal_column(path: Path, columns: list[str], header: str, first_record: st
         tumours += re.findall(r"[\t;]SAMPLE=([^;\t]+)", first_record)
     if len(columns) == 2 and len(others := [name for name in columns if name not in tumours]) == 1:
         return others[0]
+    if len(columns) == 2:
+        by_name = by_name or [one for one, other in (columns, columns[::-1]) if _PAIR.fullmatch(f"{one}\t{other}")]
     is_plain = len(by_name) == 1 and (len(columns) == 2 or _NAMES_NORMAL.fullmatch(by_name[0]))
     return by_name[0] if is_plain else None

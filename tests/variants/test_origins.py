@@ -29,6 +29,7 @@ def origin(plasma, white_cells=None, tissue=None):
         ((10, 1000), (0, 0), None, "unresolved"),
         ((10, 1000), None, (200, 500), "tumour_confirmed"),
         ((10, 1000), None, (3, 1000), "unresolved"),
+        ((150, 1000), None, (30, 1000), "unresolved"),
         ((490, 1000), None, (250, 500), "unresolved"),
         ((490, 1000), (0, 3), (250, 500), "unresolved"),
     ],
@@ -40,6 +41,14 @@ def test_origins(plasma, white_cells, tissue, expected):
 def test_the_normal_is_compared_with_the_plasma_and_not_with_a_fixed_cut():
     assert origin((800, 1000), (8, 100)).name == "likely_tumour"
     assert origin((12, 1000), (10, 1000)).name == "clonal_haematopoiesis"
+
+
+def test_an_inherited_variant_that_a_tumour_shifts_is_not_confirmed():
+    def over_time(*reads):
+        return find_origin([evidence((count, 1000)) for count in reads], Evidence(), evidence((80, 100)))
+
+    assert (over_time(720, 495).name, over_time(720, 495).may_be_germline) == ("unresolved", True)
+    assert over_time(495, 20).name == "tumour_confirmed"
 
 
 def test_a_blood_clone_is_seldom_called_tumour():

@@ -62,6 +62,8 @@ def test_strelka_indels_and_missing_counts(tmp_path):
     [
         (("TUMOR", "NORMAL"), [], "."),
         (("P1_plasma", "P1_WBC"), [], "."),
+        (("P1_T", "P1_N"), [], "."),
+        (("P12T", "P12N"), [], "."),
         (("A", "B"), ["##tumor_sample=A"], "."),
         (("A", "B"), ["##normal_sample=B"], "."),
         (("A", "B"), ["##PEDIGREE=<Derived=A,Original=B>"], "."),
@@ -78,6 +80,47 @@ def test_columns_that_nothing_explains_are_both_samples(tmp_path):
     path = write_vcf(tmp_path / "a.vcf", ["1 5 C T . . DP4=9,9,9,9 GT:AD 0/1:7,3 ./.:."], "AB")
     assert variant_samples(path) == ["A", "B"]
     assert read_variants(path)["alt_count", "normal_depth", "called"].rows() == [(3, None, True), (None, None, False)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "samples", "called"),
+    [
+        ("GT:AD 0/1:900,100 0/1:999,1 0/1:990,10", "ABC", [True, False, True]),  # Mutect2 on several draws
+        ("GT:FRO:FAO 0/0:9990:10", "A", [False]),  # a hotspot of Ion Torrent
+        ("GT:AD 0/0:999,1", "A", [False]),
+        ("GT:RO:AO 0/0:950:50", "A", [True]),
+        ("GT:AD 0/1:998,2", "A", [True]),
+    ],
+)
+def test_a_stray_read_is_no_call(tmp_path, fields, samples, called):
+    rows = read_variants(write_vcf(tmp_path / "a.vcf", [f"1 5 C T . PASS . {fields}"], samples))
+    assert rows["called"].to_list() == called
+
+
+def test_a_draw_without_a_fraction_is_no_call(tmp_path):
+    rows = "".join(f"A,{day},1:5C>T,{vaf}\n" for day, vaf in enumerate(["0.2", "ND", ""]))
+    assert table(tmp_path, f"patient,day,variant,vaf\n{rows}")["called"].to_list() == [True, False, False]
+    calls = "sample,variant,vaf\nA,1:5C>T,0.2\nB,1:5C>T,not detected\nC,1:5C>T,NA\n"
+    assert table(tmp_path, calls)["called"].to_list() == [True, False, True]
+
+
+def test_small_percentages_in_white_cells_follow_those_of_plasma(tmp_path):
+    rows = table(tmp_path, "sample,variant,plasma_vaf,wbc_vaf\nA,1:5C>T,0.5,0.4\nA,1:9C>T,12,0\n")
+    assert rows["vaf", "normal_vaf"].rows() == [(0.005, 0.004), (0.12, 0)]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "expected"),
+    [
+        ("patient,sample", ["A,pre", "B,pre"], ["A_pre", "B_pre"]),
+        ("sample,timepoint", ["A,pre", "A,post"], ["A_pre", "A_post"]),
+        ("sample,source", ["A,plasma", "A,WBC"], ["A", "A_WBC"]),
+        ("patient,sample,timepoint", ["A,a1,pre", "A,a2,post", ",a2,"], ["a1", "a2", "a2"]),
+    ],
+)
+def test_a_name_that_several_specimens_share_does_not_merge_them(tmp_path, header, rows, expected):
+    text = f"{header},variant,vaf\n" + "".join(f"{row},1:5C>T,0.1\n" for row in rows)
+    assert table(tmp_path, text)["sample"].to_list() == expected
 
 
 def test_alleles_are_split_trimmed_and_annotated(tmp_path):

@@ -55,10 +55,13 @@ def test_another_person_s_white_cells_block_origins(tmp_path):
     assert set(output.tables["variants"]["origin"]) == {"unresolved"}
     assert any(note.startswith("The genotypes of white are not those of") for note in output.notes)
     assert tumour_variants(assay_input(tmp_path)).is_empty()
+    assert output.measures["after"]["max_vaf"] < 0.1
 
 
 def test_a_contaminated_draw_is_blocked_alone(tmp_path):
     write_patient(tmp_path, foreign=0.08)
-    variants = analyse(tmp_path).tables["variants"]
+    output = analyse(tmp_path)
+    variants = output.tables["variants"]
+    assert output.measures["after"]["max_vaf"] is None
     assert set(variants.filter(sample_id="after")["origin"]) == {"unresolved"}
     assert "unresolved" not in variants.filter(sample_id="before")["origin"]

@@ -96,7 +96,7 @@ VARIANTS = FeatureSpec(
             name="variants_are_deep",
             measure="variant_depth",
             low=200,
-            meaning="allele fractions under about 3% are missed.",
+            meaning="allele fractions under 3% are missed, and with few reads far higher ones.",
         ),
         QcCheck(
             name="variants_have_counts",

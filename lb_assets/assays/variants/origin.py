@@ -13,7 +13,7 @@ MIN_READS = 3
 COMMON_IN_POPULATION = 0.001
 _SURELY_GERMLINE, _PERHAPS_GERMLINE = 0.35, 0.2
 _HETEROZYGOUS, _HOMOZYGOUS = (0.4, 0.6), 0.9
-_MIN_TISSUE_FRACTION = 0.02  # blood cells in a biopsy give less
+_MIN_TISSUE_FRACTION, _BEYOND_BLOOD_IN_TISSUE = 0.02, 0.1  # blood cells in a biopsy seldom, and hardly ever, give more
 
 
 class Evidence(NamedTuple):
@@ -43,18 +43,17 @@ def find_origin(
 ) -> Origin:
     if _is_germline(white_cells):
         return Origin(GERMLINE, "in about half of the white cells' reads, or more")
-    in_tissue = _is_in_tissue(tissue)
     if not (counts := white_cells.counts):
-        return _without_white_cells(draws, in_tissue, population_af, "no white-cell counts")
+        return _without_white_cells(draws, tissue, population_af, "no white-cell counts")
     reads, depth = counts
     if not _is_below(reads, depth, 0.5, 0.01):
-        return _without_white_cells(draws, in_tissue, population_af, "too few white-cell reads")
+        return _without_white_cells(draws, tissue, population_af, "too few white-cell reads")
     # One read, or as many as errors give, is no sign of a clone.
     in_blood = reads > 1 and bdtrc(reads - 1, depth, white_cells.error_rate) < CHANCE
     blood_bound = MAX_BLOOD_RATIO * reads / depth
     is_higher = _is_higher(draws, reads, depth, MAX_BLOOD_RATIO if in_blood else 1)
     absent = "its few white-cell reads are carry-over" if reads else "not in white cells"
-    if in_tissue and (not in_blood or is_higher or (tissue.vaf or 0) >= blood_bound):
+    if _is_in_tissue(tissue) and (not in_blood or is_higher or (tissue.vaf or 0) >= blood_bound):
         return Origin(CONFIRMED, f"in tumour tissue; {absent}")
     if is_higher and (not reads or max(draw.vaf or 0 for draw in draws) >= blood_bound):
         return Origin(LIKELY, f"far higher in plasma; {absent}" if reads else f"{absent}, whose depth would show it")
@@ -67,11 +66,15 @@ def find_origin(
     return Origin(UNRESOLVED, "white-cell depth could have missed a clone of this size")
 
 
-def _without_white_cells(draws: Sequence[Evidence], in_tissue: bool, population_af: float | None, why: str) -> Origin:
-    """Tissue has the germline too, so it confirms a variant only if plasma shows that it is not inherited."""
-    fits = [_fits_germline(draw) for draw in draws if draw.vaf is not None]
-    may_be_germline = (population_af or 0) >= COMMON_IN_POPULATION or (bool(fits) and all(fits))
-    if in_tissue and fits and not may_be_germline:
+def _without_white_cells(draws: Sequence[Evidence], tissue: Evidence, population_af: float | None, why: str) -> Origin:
+    """Tissue has the germline and blood cells too, so it confirms a variant only if plasma speaks against both."""
+    measured = [draw for draw in draws if draw.vaf is not None]
+    # A tumour's gains and losses shift an inherited variant in the draws that have much of its DNA.
+    stays_high = all(fits_germline(draw) or (draw.vaf or 0) >= _PERHAPS_GERMLINE for draw in measured)
+    is_common = (population_af or 0) >= COMMON_IN_POPULATION
+    may_be_germline = is_common or (stays_high and any(map(fits_germline, measured)))
+    blood_bound = min([_BEYOND_BLOOD_IN_TISSUE, *(draw.vaf or 0 for draw in measured)])
+    if _is_in_tissue(tissue) and measured and not may_be_germline and (tissue.vaf or 1) >= blood_bound:
         return Origin(CONFIRMED, f"in tumour tissue, and not at a germline fraction in plasma; {why}")
     return Origin(UNRESOLVED, why, may_be_germline)
 
@@ -94,7 +97,7 @@ def _is_below(reads: int, depth: int, fraction: float, chance: float = CHANCE) -
     return bool(bdtr(reads, depth, fraction) < chance)
 
 
-def _fits_germline(draw: Evidence) -> bool:
+def fits_germline(draw: Evidence) -> bool:
     low, high = _HETEROZYGOUS
     if not (counts := draw.counts):
         return low <= (draw.vaf or 0) <= high or (draw.vaf or 0) >= _HOMOZYGOUS

@@ -3,7 +3,7 @@
 import polars as pl
 
 from lb_assets.assays.settings import AssaySettings
-from lb_assets.assays.variants.contract import UNRESOLVED
+from lb_assets.assays.variants.contract import GERMLINE, UNRESOLVED
 from lb_assets.assays.variants.marks import in_ch_gene
 from lb_assets.assays.variants.normalise import SITE
 from lb_assets.assays.variants.origin import Evidence, Origin, find_origin
@@ -37,10 +37,7 @@ def patient_variants(rows: pl.DataFrame, settings: AssaySettings) -> pl.DataFram
         table = table.join(other, on=_KEY, how="left", maintain_order="left")
     table = table.join(unsure, on="patient", how="left", maintain_order="left")
     origins = [
-        Origin(UNRESOLVED, blocked)
-        if blocked
-        else find_origin([Evidence(**draw) for draw in draws], Evidence(**wbc or {}), Evidence(**tissue or {}), common)
-        for draws, wbc, tissue, common, blocked in table["draws", "wbc", "tissue", "population_af", "blocked"].rows()
+        _origin(*evidence) for evidence in table["draws", "wbc", "tissue", "population_af", "blocked"].iter_rows()
     ]
     counts = [
         pl.col(specimen).struct.field(field).alias(f"{specimen}_{name}")
@@ -54,6 +51,11 @@ def patient_variants(rows: pl.DataFrame, settings: AssaySettings) -> pl.DataFram
         )
         .drop("draws", "wbc", "tissue", "blocked")
     )
+
+
+def _origin(draws: list[dict], wbc: dict | None, tissue: dict | None, common: float | None, blocked: str) -> Origin:
+    found = find_origin([Evidence(**draw) for draw in draws], Evidence(**wbc or {}), Evidence(**tissue or {}), common)
+    return Origin(UNRESOLVED, blocked, found.may_be_germline or found.name == GERMLINE) if blocked else found
 
 
 def _evidence() -> pl.Expr:

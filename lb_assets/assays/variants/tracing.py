@@ -36,8 +36,8 @@ class Traced:
 def tumour_variants(given: AssayInput) -> pl.DataFrame:
     """The variants to track: `patient` (the sample's ID if the sheet names none), `SITE`, `origin` and `called_in`.
 
-    None is germline, blood-derived or marked by a filter. Those without white-cell counts are `unresolved`, and are
-    left out if they look germline or lie in a gene of clonal haematopoiesis.
+    None is germline, blood-derived or marked by a filter. Those that are `unresolved` are left out if
+    they have a white-cell read, look germline or lie in a gene of clonal haematopoiesis.
     """
     return trace_variants(given).patients.filter("is_tracked").select("patient", *SITE, "gene", "origin", "called_in")
 
@@ -62,7 +62,7 @@ def trace_variants(given: AssayInput) -> Traced:
         blocked=pl.col("sample_id").replace_strict(blocked_samples(identity), default=None, return_dtype=pl.String),
     )
     patients = mark_origins(patient_variants(rows, settings), settings)
-    is_plausible = pl.col("wbc_vaf").is_null() & ~pl.any_horizontal("possible_ch", "possible_germline").fill_null(False)
+    is_plausible = ~pl.any_horizontal(pl.col("wbc_vaf") > 0, "possible_ch", "possible_germline").fill_null(False)
     is_tumour = pl.col("origin").is_in(OF_TUMOUR) | ((pl.col("origin") == UNRESOLVED) & is_plausible)
     is_usable = pl.col("marks").is_null() & pl.col("chrom").is_not_null() & (pl.col("called_in").list.len() > 0)
     patients = patients.with_columns(is_tracked=is_tumour & is_usable & ~pl.col("is_blocked")).drop("is_blocked")
