@@ -60,7 +60,7 @@ def _call(row: dict) -> str:
 def _fraction(row: dict) -> str:
     high = percent(row["residual_fraction_high"])
     if row["residual_call"] != "detected":
-        return f"under {high}" + " in most variants" * (row["residual_call"] == "uncertain")
+        return f"under {high}" + " in the variants kept" * (row["residual_call"] == "uncertain")
     return f"{percent(row['residual_fraction'])} ({percent(row['residual_fraction_low'])} to {high})"
 
 

@@ -90,6 +90,27 @@ def test_baseline_calls_are_tracked_and_later_ones_are_not(cohort):
     assert signal.samples == ["b30"]
 
 
+def test_without_white_cells_a_steady_variant_alone_is_no_residual_disease(cohort):
+    folder, panel, _ = cohort
+    lines = ["{} {} {} {} . PASS . AD".format(*site) for site in panel.sites.rows()]
+    write_vcf(folder / "a0.vcf", [f"{lines[0]} 50,50", f"{lines[1]} 95,5", f"{lines[2]} 90,10"])
+    output = collect(assay_input(folder, exclude="a_white"))
+    assert [calls(output)[name] for name in ("a0", "a30")] == ["detected", "uncertain"]
+    assert output.tables["tracked_variants"]["left_out"].to_list() == ["possibly germline", None, None]
+
+
+def test_shallow_reads_keep_the_variants_that_they_show(tmp_path):
+    simulate_genome(tmp_path / "genome.2bit", {"chr1": 1_100_000}, seed=1)
+    panel = draw_panel(tmp_path / "genome.2bit", 200, seed=1)
+    carriers = write_panel_bam(tmp_path / "a.bam", panel, 0.03, Library(molecules=8, mean_family=1), seed=1)
+    panel.sites.write_csv(variants := tmp_path / "tumour.csv")
+    found = collect(assay_input(tmp_path, variants=[variants])).measures["a"]
+    assert found["residual_fraction_low"] < carriers.mean() / 8 < found["residual_fraction_high"]
+    write_vcf(tmp_path / "t.vcf", ["{} {} {} {} . PASS . AD 60,40".format(*site) for site in panel.sites.rows()])
+    write_sheet(tmp_path, "at", patient="PP", type=["plasma", "tumour tissue"])
+    assert not collect(assay_input(tmp_path, exclude="tumour.csv")).measures
+
+
 def test_a_swap_blocks_the_call_and_contamination_is_measured(cohort):
     folder, panel, variants = cohort
     write(folder, panel, "a30", person=1)

@@ -20,6 +20,7 @@ _VARIANT_SHARE, _VARIANT_MOLECULES = 0.02, 3  # more than errors give
 _SHAPES = (0.2, 2.0)  # of the gamma distribution of sites' rates: they are never taken to be all alike
 _SLIPPERY_SHAPE, _SLOW_SHAPE, _MAX_SHAPE = 0.01, 5.0, 10.0
 _CPG_FOLD = 10
+_UNSEEN_RATE = 0.01 / 3  # of one wrong base at the lowest quality that is counted
 _EXCESS_CHANCE, _CARRIER_FOLD = 1e-3, 10
 _C, _G = BASES.index("C"), BASES.index("G")
 _DEAMINATION = 16  # and 17: two kinds of substitution after those of each base to each other
@@ -136,7 +137,7 @@ def _flank_rates(nearby: NDArray, bases: NDArray, kinds: NDArray, usable: NDArra
     kinds, molecules = kinds[usable][is_wrong], nearby[usable].astype(np.float64)
     errors = molecules.transpose(0, 2, 1)[is_wrong]
     depths = np.repeat(molecules.sum(axis=2), 3, axis=0)
-    overall = (errors.sum(axis=0) + 1) / (depths.sum(axis=0) + 3)
+    overall = (errors.sum(axis=0) + 1) / (depths.sum(axis=0) + 1 / _UNSEEN_RATE)
     prior = overall * np.where(np.arange(_DEAMINATION + 2) >= _DEAMINATION, _CPG_FOLD, 1)[:, None]
     is_kind = (np.arange(_DEAMINATION + 2)[:, None] == kinds).astype(np.float32)
     rates = (is_kind @ errors + 1) / (is_kind @ depths + 1 / prior)

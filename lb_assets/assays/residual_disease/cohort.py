@@ -93,7 +93,10 @@ def _assess(
         rows = counts.among(tracked)
         own = counts.own[sample].join(tracked, on="variant", how="semi", maintain_order="left")
         others = [cells.select(rows) for other, cells in backgrounds.items() if other != patient]
-        draws[sample] = assess_draw(own, counts.cells[sample].select(rows), others)
+        unproven = dict(tracking.unproven.filter(patient=patient)["variant", "baseline_vaf"].rows())
+        draws[sample] = assess_draw(
+            own, counts.cells[sample].select(rows), others, None if sample in tracking.sources else unproven
+        )
     return draws
 
 
@@ -131,6 +134,8 @@ def _notes(
         notes.append(f"Left out of single draws, in tables/residual_variants.tsv: {_reasons(rows)}.")
         if len(high := rows.filter(left_out=OUTLYING)):
             notes[-1] += f" Check {listing(high['variant'].unique(maintain_order=True), 4)} in white cells."
+    if doubtful := samples.filter(pl.col("residual_call").cast(pl.String) == "uncertain")["sample_id"].to_list():
+        notes.append(f"The signal of {listing(doubtful)} is in a few variants that may be from blood or inherited.")
     if alone := samples.filter(pl.col("background_patients").cast(pl.Int64) == 0)["sample_id"].to_list():
         notes.append(f"No other patient covers most variants of {listing(alone)}: errors are from their own reads.")
     if not has_reference and (tracked["ref"].str.len_bytes() != tracked["alt"].str.len_bytes()).any():

@@ -1,6 +1,6 @@
 """One call from all of a patient's variants: a weighted count of mutant molecules, against its exact distribution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ _SOUGHT_MOLECULES = 10  # the weights are the best for a fraction that gives so 
 _SMALLEST_P = 1e-10
 _OUTLYING_FOLD, _USUAL_FOLD, _OUTLYING_CHANCE, _MOST_OUTLYING = 10, 3, 0.05, 0.2
 _DAMPING = 20
+_MOST_CLONES = 3
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,23 @@ def detect(cells: Cells) -> Detection | None:
     return Detection(call, score.p, *estimate_fraction(kept), score.limit(), outlying)
 
 
+def detect_beside(cells: Cells, may_be_host: NDArray[np.bool_]) -> Detection | None:
+    """Like `detect`, but sets aside variants that behave like the host's, if they make the call or most of the signal.
+
+    Many of them together are taken for a tumour that has not responded.
+    """
+    found, suspects = detect(cells), np.count_nonzero(may_be_host)
+    if not found or found.call != "detected" or not 0 < suspects <= max(_MOST_CLONES, len(may_be_host) / 2):
+        return found
+    if (rest := detect(cells.select(~may_be_host))) is None:
+        return replace(found, call="uncertain")
+    if rest.call == "detected" and found.fraction <= _USUAL_FOLD * rest.fraction:
+        return found
+    outlying = may_be_host.copy()
+    outlying[~may_be_host] = rest.outlying
+    return replace(rest, call="detected" if rest.call == "detected" else "uncertain", outlying=outlying)
+
+
 def estimate_fraction(cells: Cells) -> tuple[float, float, float]:
     """The allele fraction over background, and its 95% score interval, which is wider where variants disagree."""
     cells = cells.select(cells.depth.sum(axis=1) > 0)
@@ -105,6 +123,8 @@ def estimate_fraction(cells: Cells) -> tuple[float, float, float]:
         return 0.0 if excess(0) <= 0 else 1.0 if excess(1) >= 0 else optimize.brentq(excess, 0, 1, xtol=1e-13)
 
     fraction, width = solve(0), special.ndtri(0.975)
+    if not fraction:  # fewer errors than were due show a rate that is too high, and must not tighten the bound
+        cells = replace(cells, mutant=errors)
     if (freedom := len(depth) - 1) and fraction:
         scores, information = parts(fraction)
         width = max(width, special.stdtrit(freedom, 0.975) * np.sqrt((scores**2 / information).sum() / freedom))

@@ -7,7 +7,7 @@ import polars as pl
 
 from lb_assets.assays.residual_disease.tracking import LISTED
 from lb_assets.assays.variants.contract import OF_HOST, ORIGIN_TITLES
-from lb_assets.assays.variants.origin import Evidence, find_origin
+from lb_assets.assays.variants.origin import COMMON_IN_POPULATION, MIN_READS, Evidence, find_origin
 
 
 def without_host_variants(
@@ -35,5 +35,8 @@ def without_host_variants(
         _, blood = max([*white_cells[key], beside], key=lambda found: (found[0], found[1].depth or 0))
         origin = find_origin(draws[key], blood, Evidence(), row["population_af"])
         of_host = ORIGIN_TITLES[origin.name] if origin.name in OF_HOST else None
-        reasons.append(row["left_out"] or of_host or ("possibly germline" if origin.may_be_germline else None))
+        # Among a few molecules any count fits a half, and leaving those out would leave out the tumour's.
+        is_seen = sum(draw.alt or 0 for draw in draws[key]) >= MIN_READS
+        is_doubtful = origin.may_be_germline and (is_seen or (row["population_af"] or 0) >= COMMON_IN_POPULATION)
+        reasons.append(row["left_out"] or of_host or ("possibly germline" if is_doubtful else None))
     return variants.with_columns(left_out=pl.Series(reasons, dtype=pl.String)).select(LISTED)

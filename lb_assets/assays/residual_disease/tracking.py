@@ -6,8 +6,9 @@ from pathlib import Path
 import polars as pl
 
 from lb_assets.assays.molecules.counting import SITE
+from lb_assets.assays.molecules.genotypes import MIN_DEPTH
 from lb_assets.assays.records import AssayInput
-from lb_assets.assays.variants.contract import ORIGIN_TITLES, UNRESOLVED
+from lb_assets.assays.variants.contract import OF_HOST, ORIGIN_TITLES, UNRESOLVED
 from lb_assets.assays.variants.marks import mark_calls
 from lb_assets.assays.variants.normalise import normalise_variants
 from lb_assets.assays.variants.tracing import trace_variants
@@ -21,6 +22,9 @@ from lb_assets.formats.variants import read_variant_file
 from lb_assets.wording import counted, listing
 
 LISTED = ["patient", "variant", *SITE, "gene", "left_out"]
+_KEY = ["patient", "variant"]
+_NO_POSITION = "it has no position"
+_UNPROVEN = {"patient": pl.String, "variant": pl.String, "baseline_vaf": pl.Float64}
 
 
 @dataclass
@@ -28,16 +32,20 @@ class Tracking:
     """`variants` has all that each patient is known to carry. Those that are not tracked have a reason, `left_out`.
 
     `sources` are the draws whose own calls gave variants, so that finding them there again shows nothing new.
+    `unproven` are the tracked variants that neither white cells nor tissue speak for, with their `baseline_vaf`.
     """
 
     variants: pl.DataFrame
     sources: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+    unproven: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_UNPROVEN))
 
 
 def from_calls(given: AssayInput, specimens: pl.DataFrame) -> Tracking:
     """Never from a later draw, which would tell an earlier one what to look for."""
-    variants = trace_variants(given).patients
+    traced = trace_variants(given)
+    depths = traced.draws.group_by(_KEY).agg(deepest=pl.coalesce("molecule_depth", "depth").max())
+    variants = traced.patients.join(depths, on=_KEY, how="left", maintain_order="left")
     plasma = specimens.filter(material="plasma")
     baselines, tissue = _baseline_draws(given, plasma), specimens.filter(material="tissue")["sample_id"].to_list()
     in_tissue, at_baseline = (
@@ -47,7 +55,9 @@ def from_calls(given: AssayInput, specimens: pl.DataFrame) -> Tracking:
     followed = with_reads.filter(~pl.col("sample_id").is_in(baselines))["patient"].to_list()
     left_out = (
         pl.when(~pl.col("is_tracked"))
-        .then(pl.coalesce("marks", pl.col("origin").replace(ORIGIN_TITLES)))
+        .then(pl.coalesce("marks", _doubt()))
+        .when(pl.col("wbc_vaf").is_null(), pl.col("deepest") < MIN_DEPTH)  # or only those that show nothing would stay
+        .then(pl.lit("too few molecules to tell it from the germline"))
         .when(~in_tissue & ~at_baseline)
         .then(pl.lit("called in neither the tissue nor the first draw"))
         .when(~in_tissue & ~pl.col("patient").is_in(followed))
@@ -57,9 +67,28 @@ def from_calls(given: AssayInput, specimens: pl.DataFrame) -> Tracking:
     tracked = variants.filter(pl.col("left_out").is_null())
     sources = set(tracked.filter(~in_tissue)["called_in"].explode()) & set(baselines)
     notes = ["The variants are each patient's tumour variants among the calls in their tissue or first draw."]
-    if unresolved := len(tracked.filter(origin=UNRESOLVED)):
-        notes.append(f"{counted(unresolved, 'tracked variant')} had no white-cell counts, and may be from blood cells.")
-    return Tracking(variants.select(LISTED), sources, notes)
+    first = traced.draws.filter(pl.col("sample_id").is_in(baselines)).group_by(_KEY).agg(baseline_vaf=pl.mean("vaf"))
+    unproven = tracked.filter(origin=UNRESOLVED).join(first, on=_KEY, how="left")
+    if len(unproven):
+        notes.append(f"For want of white-cell counts, {counted(len(unproven), 'tracked variant')} may be from blood.")
+    return Tracking(variants.select(LISTED), sources, notes, unproven.select(*_UNPROVEN))
+
+
+def _doubt() -> pl.Expr:
+    """Why a variant that passes the filters is not tracked."""
+    return (
+        pl.when(pl.col("origin").is_in(OF_HOST))
+        .then(pl.col("origin").replace(ORIGIN_TITLES))
+        .when("possible_germline")
+        .then(pl.lit("possibly germline"))
+        .when("possible_ch")
+        .then(pl.lit("possibly clonal haematopoiesis"))
+        .when(pl.col("chrom").is_null())
+        .then(pl.lit(_NO_POSITION))
+        .when(pl.col("called_in").list.len() == 0)
+        .then(pl.lit("called in no sample that can be trusted"))
+        .otherwise(pl.col("origin_reason").str.strip_suffix("."))
+    )
 
 
 def _baseline_draws(given: AssayInput, plasma: pl.DataFrame) -> list[str]:
@@ -93,7 +122,7 @@ def from_option(given: AssayInput, specimens: pl.DataFrame, reference: Reference
     in_blood = [cell for cell in rows["material"].drop_nulls().unique() if companion_material(cell) == "white_cells"]
     left_out = pl.coalesce(
         pl.when(pl.col("material").is_in(in_blood)).then(pl.lit("listed for white cells")),
-        pl.when(pl.col("chrom").is_null()).then(pl.lit("it has no position")),
+        pl.when(pl.col("chrom").is_null()).then(pl.lit(_NO_POSITION)),
         "marks",
     )
     rows = rows.with_columns(left_out=left_out)
