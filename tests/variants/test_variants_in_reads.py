@@ -63,5 +63,5 @@ def test_a_contaminated_draw_is_blocked_alone(tmp_path):
     output = analyse(tmp_path)
     variants = output.tables["variants"]
     assert output.measures["after"]["max_vaf"] is None
-    assert set(variants.filter(sample_id="after")["origin"]) == {"unresolved"}
+    assert set(variants.filter(sample_id="after")["origin", "marks"].rows()) == {("unresolved", "other_person")}
     assert "unresolved" not in variants.filter(sample_id="before")["origin"]

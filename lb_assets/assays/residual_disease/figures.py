@@ -84,7 +84,7 @@ def _span(table: pl.DataFrame) -> tuple[float, float]:
     """Whole decades."""
     values = table.select(pl.col(_COLUMNS[1:]).cast(pl.Float64)).to_numpy()
     exponents = np.log10(values[values > 0])
-    return 10 ** np.floor(exponents.min() - 0.05), 10 ** np.ceil(exponents.max() + 0.05)
+    return 10 ** np.floor(exponents.min() - 0.05), min(10 ** np.ceil(exponents.max() + 0.05), 1.2)
 
 
 def _draw_calls(axes: Axes, table: pl.DataFrame, span: tuple[float, float]) -> None:

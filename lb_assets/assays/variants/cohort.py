@@ -83,7 +83,7 @@ def _measures(draws: pl.DataFrame, samples: list[str]) -> dict[str, Measures]:
     has_white_cells = pl.col("wbc_vaf").is_not_null().any() & is_trusted
     found = draws.group_by("sample_id").agg(
         candidate_variants=pl.when(is_trusted & pl.col("call").is_not_null().any()).then(IS_CANDIDATE.sum()),
-        max_vaf=pl.when(is_trusted).then(pl.col("vaf").filter(IS_CANDIDATE & ~pl.col("possible_germline")).max()),
+        max_vaf=pl.col("vaf").filter(IS_CANDIDATE & ~pl.col("possible_germline")).max(),
         tumour_variants=pl.when(has_white_cells | is_tumour.any()).then((IS_FOUND & is_tumour).sum()),
         tumour_vaf=pl.col("vaf").filter(is_tumour & passes).mean(),
         ch_variants=pl.when(has_white_cells).then((IS_FOUND & (pl.col("origin") == BLOOD)).sum()),

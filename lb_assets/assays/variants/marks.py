@@ -37,6 +37,11 @@ def mark_origins(rows: pl.DataFrame, settings: AssaySettings) -> pl.DataFrame:
     return _with_marks(rows, {name: fails[name] for name in settings.variant_filters or ()})
 
 
+def mark_blocked(rows: pl.DataFrame) -> pl.DataFrame:
+    """Another person's draw would look like clearance, in a patient's trajectory."""
+    return _with_marks(rows, {"other_person": pl.col("blocked").is_not_null()})
+
+
 def _with_marks(rows: pl.DataFrame, fails: dict[str, pl.Expr]) -> pl.DataFrame:
     names = [pl.when(failed).then(pl.lit(name)) for name, failed in fails.items()]
     return rows.with_columns(marks=pl.concat_str("marks", *names, separator=",", ignore_nulls=True).replace("", None))

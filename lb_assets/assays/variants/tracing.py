@@ -11,7 +11,7 @@ from lb_assets.assays.variants import recount
 from lb_assets.assays.variants.calls import Calls, read_calls
 from lb_assets.assays.variants.contract import DEFAULT_ERROR_RATE, OF_TUMOUR, UNRESOLVED
 from lb_assets.assays.variants.limits import with_limits
-from lb_assets.assays.variants.marks import mark_origins
+from lb_assets.assays.variants.marks import mark_blocked, mark_origins
 from lb_assets.assays.variants.normalise import SITE
 from lb_assets.assays.variants.patients import ANNOTATIONS, PLASMA, patient_variants
 from lb_assets.assays.variants.same_person import blocked_samples, check_patients
@@ -66,7 +66,7 @@ def trace_variants(given: AssayInput) -> Traced:
     is_tumour = pl.col("origin").is_in(OF_TUMOUR) | ((pl.col("origin") == UNRESOLVED) & is_plausible)
     is_usable = pl.col("marks").is_null() & pl.col("chrom").is_not_null() & (pl.col("called_in").list.len() > 0)
     patients = patients.with_columns(is_tracked=is_tumour & is_usable & ~pl.col("is_blocked")).drop("is_blocked")
-    draws = mark_origins(_draws(rows, patients), settings)
+    draws = mark_origins(mark_blocked(_draws(rows, patients)), settings)
     return Traced(draws, patients, calls, identity, counts["sample_id"].unique(maintain_order=True).to_list(), notes)
 
 
