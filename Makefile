@@ -14,7 +14,8 @@ demo: install
 	$(BIN)/lb demo
 
 test: install
-	$(BIN)/pytest -n 2
+	$(BIN)/python -m compileall -q lb_assets lb_agent
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 
 lint: install
 	$(BIN)/ruff check .

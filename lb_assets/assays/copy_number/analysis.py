@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from lb_assets.assays.copy_number.calls import MAX_NOISE, Result, assess, with_lengths
 from lb_assets.assays.copy_number.correction import Coverage, Panel, correct
@@ -61,6 +62,7 @@ class Standard:
     enriched: Normals | None = None
 
 
+@threadpool_limits.wrap(1)  # the matrices are small, and waiting threads would only burn time
 def analyse(study: Study) -> Analysis:
     analysis = Analysis()
     countings = dict.fromkeys(depths.counting for depths in study.depths.values())
