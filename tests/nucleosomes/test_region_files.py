@@ -21,7 +21,7 @@ def read(tmp_path, content, name="r.bed"):
     "content",
     [
         BED,
-        gzip.compress(BED.encode()),
+        gzip.compress(BED.encode(), mtime=0),
         BED.replace("\n", "\r\n").encode("utf-8-sig"),
         BED.replace("\n", "\r").encode("utf-16"),
         BED.replace("chr", "").replace("\t", "  "),
@@ -69,7 +69,7 @@ def test_an_invalid_region_is_named_by_file_line_and_contig(tmp_path, row, cause
         ("chrom\tstart\tend\n", "holds no regions"),
         ("TP53\nKRAS\n", "holds no regions"),
         (f"chr3\t5\tx\n{BED}", "line 1, contig chr3"),
-        (gzip.compress(BED.encode())[:-9], "truncated"),
+        (gzip.compress(BED.encode(), mtime=0)[:-9], "truncated"),
     ],
 )
 def test_what_is_no_list_of_regions_is_refused(tmp_path, content, cause):
