@@ -55,7 +55,7 @@ _KINDS = {
     "sample_region": ("A region stands out", ""),
     "failed_qc": ("Failed QC", ""),
 }
-_RESULTS: tuple[str, ...] = (
+_RESULTS = (
     "goal",
     "group_effect",
     "copy_number_event",
@@ -63,9 +63,12 @@ _RESULTS: tuple[str, ...] = (
     "class_effect",
     "survival_association",
     "no_effect",
+    "differential_methylation",
+    "tumour_variant",
+    "clonal_haematopoiesis",
+    "residual_disease",
+    "tumour_burden",
 )
-_RESULTS += ("differential_methylation", "tumour_variant", "clonal_haematopoiesis")
-_RESULTS += ("residual_disease", "tumour_burden")
 _VERDICTS = {
     "holds": ("It holds.", "good"),
     "unchanged": ("The conclusions hold.", "good"),

@@ -1,6 +1,6 @@
 """The body of the report: the comparison, a section for each assay's contract, and sample QC."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import polars as pl
 
@@ -20,6 +20,15 @@ from lb_assets.workspace.stages.figures import COMPARISON_SECTION
 MAX_ROWS = 300
 _TOP_FEATURES = 5
 _OPEN_TABLE_ROWS = 30
+_ASSAY_TABLES: dict[str, Callable[[Results], Iterable[Block]]] = {
+    "copy_number": tumour_table,
+    "methylation": site_tables,
+    "methylation_array": array_tables,
+    "tissue_of_origin": tissue_tables,
+    "variants": variant_table,
+    "residual_disease": residual_table,
+    "panel": panel_table,
+}
 
 
 def comparison_section(results: Results) -> Iterator[Block]:
@@ -96,20 +105,8 @@ def assay_sections(results: Results) -> Iterator[Block]:
     for spec in results.specs:
         yield Heading(spec.title)
         yield from map(Paragraph, results.assays[spec.name].notes)
-        if spec.name == "copy_number":
-            yield from tumour_table(results)
-        if spec.name == "methylation":
-            yield from site_tables(results)
-        if spec.name == "methylation_array":
-            yield from array_tables(results)
-        if spec.name == "tissue_of_origin":
-            yield from tissue_tables(results)
-        if spec.name == "variants":
-            yield from variant_table(results)
-        if spec.name == "residual_disease":
-            yield from residual_table(results)
-        if spec.name == "panel":
-            yield from panel_table(results)
+        if spec.name in _ASSAY_TABLES:
+            yield from _ASSAY_TABLES[spec.name](results)
         yield from _pictures(results, spec.name)
 
 
