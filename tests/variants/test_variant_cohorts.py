@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 from cohorts import write_sheet
-from variant_files import analyse, assay_input, counted, write_vcf
+from variant_files import analyse, assay_input, counted, tumour_variants, write_vcf
 
-from lb_assets.assays.variants.tracing import tumour_variants
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.survey.folder import survey_folder
 

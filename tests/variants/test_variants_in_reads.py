@@ -2,10 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 from cohorts import write_sheet
-from variant_files import analyse, assay_input, write_vcf
+from variant_files import analyse, assay_input, tumour_variants, write_vcf
 
 from lb_assets.assays.variants.figures import draw_figures
-from lb_assets.assays.variants.tracing import tumour_variants
 from lb_assets.cohort.data import Cohort
 from lb_assets.simulate.genome import simulate_genome
 from lb_assets.simulate.molecule_reads import write_panel_bam

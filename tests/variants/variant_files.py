@@ -2,6 +2,7 @@
 
 from lb_assets.assays.records import AssayInput, DataFile
 from lb_assets.assays.variants.cohort import collect
+from lb_assets.assays.variants.tracing import trace_variants
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.survey.companions import alignments, companions
 from lb_assets.workspace.survey.folder import survey_folder
@@ -51,3 +52,8 @@ def assay_input(folder, **options):
 
 def analyse(folder, **options):
     return collect(assay_input(folder, **options))
+
+
+def tumour_variants(given):
+    """Those that residual disease tracks."""
+    return trace_variants(given).patients.filter("is_tracked")

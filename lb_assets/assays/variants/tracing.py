@@ -33,15 +33,6 @@ class Traced:
     notes: list[str]
 
 
-def tumour_variants(given: AssayInput) -> pl.DataFrame:
-    """The variants to track: `patient` (the sample's ID if the sheet names none), `SITE`, `origin` and `called_in`.
-
-    None is germline, blood-derived or marked by a filter. Those that are `unresolved` are left out if
-    they have a white-cell read, look germline or lie in a gene of clonal haematopoiesis.
-    """
-    return trace_variants(given).patients.filter("is_tracked").select("patient", *SITE, "gene", "origin", "called_in")
-
-
 def trace_variants(given: AssayInput) -> Traced:
     settings = given.settings
     reference = Reference(settings.reference, given.cache) if settings.reference else None
