@@ -8,12 +8,12 @@ from pydantic import BaseModel, Field
 from lb_agent.autopilot.concepts import Concept
 from lb_agent.autopilot.requests import FollowUpRequest
 from lb_agent.autopilot.signals import ResultSignal
+from lb_assets.stored import Stored
 
 StopReason = Literal["nothing_new", "budget_spent", "blocked"]
 
 
-class LedgerRecord(BaseModel):
-    format_version: int = 1
+class LedgerRecord(Stored):
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 

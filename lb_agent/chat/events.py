@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from lb_agent.chat import errors
 from lb_agent.chat.models.prompt import Usage
 from lb_agent.chat.tools.records import Artifact, ToolResult
+from lb_assets.stored import Stored
 
 
 class ToolUse(BaseModel):
@@ -40,10 +41,9 @@ class TurnError(BaseModel):
         return getattr(errors, self.kind)(self.message)
 
 
-class Turn(BaseModel):
+class Turn(Stored):
     """A `trusted` turn was answered by a model that saw patient data, so that no remote model may read it."""
 
-    format_version: int = 1
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
     question: str
     sent_question: str = ""

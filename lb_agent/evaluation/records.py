@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from lb_assets.stored import Stored
+
 CANNOT_TELL, NO_EFFECT, NONE = "cannot tell", "no effect", "none"
 Rule = Literal["word", "names", "number", "exact", "disease", "gene"]
 
@@ -70,10 +72,9 @@ class Scores(BaseModel):
     output_tokens: int | None
 
 
-class Benchmark(Scores):
+class Benchmark(Scores, Stored):
     """`not_run` counts the tasks that were left when a run was cut short."""
 
-    format_version: int = 1
     version: str
     agent: str
     source: str

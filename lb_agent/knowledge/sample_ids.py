@@ -2,10 +2,11 @@
 
 from contextlib import suppress
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from lb_assets.errors import InputError
 from lb_assets.formats.files import write_text
+from lb_assets.stored import Stored
 from lb_assets.workspace.home import lb_home
 from lb_assets.workspace.listing import input_fingerprint
 from lb_assets.workspace.outputs import load_record
@@ -14,10 +15,9 @@ from lb_assets.workspace.stage import read_record
 from lb_assets.workspace.state import DataState
 
 
-class KnownNames(BaseModel):
+class KnownNames(Stored):
     """`inputs` is the key of the files that were last looked at. Names stay when their files go."""
 
-    format_version: int = 1
     inputs: str = ""
     names: set[str] = set()
 

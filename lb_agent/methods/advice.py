@@ -11,6 +11,7 @@ from lb_agent.methods.question import read_question
 from lb_agent.methods.ranking import rank_methods
 from lb_agent.methods.status import ToolState, external_tool_status
 from lb_assets.errors import InputError
+from lb_assets.stored import Stored
 from lb_assets.wording import listing
 
 if TYPE_CHECKING:
@@ -30,10 +31,9 @@ class Recommendation(BaseModel):
     install: str
 
 
-class MethodAdvice(BaseModel):
+class MethodAdvice(Stored):
     """`asked` are the topics that were read in the query, and `data` the kinds of data found in the folder."""
 
-    format_version: int = 1
     query: str
     folder: Path | None
     asked: list[str]

@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from lb_agent.methods.catalogue import find_method
 from lb_agent.methods.importing import Imported, keep_results, named_sample, open_dataset, read_output, sample_of_file
 from lb_agent.methods.outputs import outputs_of
@@ -18,6 +16,7 @@ from lb_agent.methods.running import RUN_SECONDS, checked_command, filled, run_e
 from lb_agent.methods.status import require_installation
 from lb_assets.errors import InputError
 from lb_assets.formats.files import write_text
+from lb_assets.stored import Stored
 from lb_assets.workspace.registry import Dataset, register
 from lb_assets.workspace.state import DataState, Sample
 
@@ -28,10 +27,9 @@ _FOR_EACH_SAMPLE = re.compile(r"\{(sample|reads|ratios)\}")
 _INPUT_FILE = re.compile(r"\{(reads|ratios|reference)\}")
 
 
-class ToolRun(BaseModel):
+class ToolRun(Stored):
     """One command. `result` is None if it could not be started, and `not_imported` are the other files in `folder`."""
 
-    format_version: int = 1
     sample_id: str | None
     folder: Path
     result: CommandResult | None = None

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from pydantic import BaseModel
 
 from lb_agent.report.blocks import Block, Bullets, Heading, Paragraph, Picture, Table
 from lb_agent.report.render import render
@@ -14,6 +13,7 @@ from lb_assets.cohort.outcomes.concordance import MIN_SHARED, Effects, Pairing, 
 from lb_assets.cohort.plots import figure_style
 from lb_assets.formats.files import write_text
 from lb_assets.formats.table import write_tsv
+from lb_assets.stored import Stored
 from lb_assets.wording import counted, listing
 from lb_assets.workspace.outputs import load_tables, save_drawing
 from lb_assets.workspace.publish import SUMMARY_FILE
@@ -25,10 +25,9 @@ _CONCORDANCE_FILE = "tables/concordance.tsv"
 _PAIRS_LISTED = 30
 
 
-class JointSummary(BaseModel):
+class JointSummary(Stored):
     """`sources` are the rows of the inventory, and `concordance` those of its table."""
 
-    format_version: int = 1
     headline: str
     sources: list[dict[str, Any]]
     concordance: list[dict[str, Any]]

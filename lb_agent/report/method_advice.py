@@ -12,6 +12,7 @@ from lb_agent.report.blocks import Block, Bullets, Heading, Paragraph, Table
 from lb_agent.report.render import render
 from lb_assets.errors import InputError
 from lb_assets.formats.files import write_text
+from lb_assets.stored import Stored
 from lb_assets.wording import listing
 
 if TYPE_CHECKING:
@@ -23,8 +24,7 @@ class AdviceReport(BaseModel):
     files: list[Path]
 
 
-class ToolStatusReport(BaseModel):
-    format_version: int = 1
+class ToolStatusReport(Stored):
     tools: list[ToolStatus]
     files: list[Path] = []
 

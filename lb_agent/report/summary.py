@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from lb_agent.autopilot.records import StopReason
 from lb_agent.skills.provenance import SkillUse
+from lb_assets.stored import Stored
 from lb_assets.workspace.outputs import FigureInfo
 
 FIGURES_FILE = "assistant/figures.json"
@@ -35,17 +36,15 @@ class ConceptSummary(BaseModel):
     answer: str | None
 
 
-class FigureIndex(BaseModel):
+class FigureIndex(Stored):
     """The report's figures, in its order. `section` is the heading above each."""
 
-    format_version: int = 1
     figures: list[FigureInfo] = []
 
 
-class Summary(BaseModel):
+class Summary(Stored):
     """`stop_reason` is None while follow-ups are still to run."""
 
-    format_version: int = 1
     dataset: str
     headline: str
     samples: dict[str, int]

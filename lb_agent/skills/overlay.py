@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError, computed_field
 from lb_agent.skills.hunks import Hunk, apply_hunk
 from lb_agent.skills.locations import user_root
 from lb_assets.errors import InputError
+from lb_assets.stored import Stored
 
 
 class Draft(BaseModel):
@@ -33,10 +34,9 @@ class Draft(BaseModel):
         return statuses.pop() if len(statuses) == 1 else "partly_accepted"
 
 
-class Reviews(BaseModel):
+class Reviews(Stored):
     """`accepted` holds draft and hunk IDs, in the order of acceptance."""
 
-    format_version: Literal[1] = 1
     drafts: dict[str, Draft] = {}
     accepted: list[tuple[str, int]] = []
 

@@ -16,6 +16,7 @@ from lb_agent.drivers.runs import ENDED, JOB_TAG, Run, RunLog, Status, StepEvent
 from lb_agent.web.worker import JobOrder, Progress
 from lb_agent.web.workers import DIED, Worker
 from lb_assets.formats.files import write_text
+from lb_assets.stored import Stored
 from lb_assets.workspace.home import lb_home
 from lb_assets.workspace.registry import Dataset, load_dataset
 
@@ -24,10 +25,9 @@ _RUNS_LISTED = 10
 _INTERRUPTED = "lb ui was stopped. What was finished is kept."
 
 
-class Job(BaseModel):
+class Job(Stored):
     """`message` is the headline, the answer or the cause of a failure. `step` is the asset being made."""
 
-    format_version: int = 1
     id: str
     kind: Literal["autopilot", "task", "follow_up", "run"]
     dataset: str

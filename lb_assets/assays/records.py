@@ -13,6 +13,7 @@ from lb_assets.cohort.design import Design
 from lb_assets.cohort.matrix_info import MatrixSource
 from lb_assets.cohort.sample_types import Material
 from lb_assets.formats.kinds import FileKind
+from lb_assets.stored import Stored
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,12 +29,11 @@ class InputFile(BaseModel):
     checksum: str
 
 
-class SampleSummary(BaseModel):
+class SampleSummary(Stored):
     """One sample's `summary.json`. Its measures are further keys at the top level."""
 
     model_config = ConfigDict(extra="allow")
 
-    format_version: int = 1
     genome_build: str | None = None
     layout: str | None = None
     min_mapq: int | None = None

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from lb_assets.errors import InputError
 from lb_assets.formats.files import digest, write_text
+from lb_assets.stored import Stored
 from lb_assets.workspace.home import lb_home
 from lb_assets.workspace.locks import is_held
 from lb_assets.workspace.options import Options, folder_options
@@ -20,8 +21,7 @@ _DATASET_ID = re.compile(r"[a-z0-9_]+(-[a-z0-9_]+)*")
 _PUBLISHED_NAMES = ("report.html", "report.md", "samples.tsv", "summary.json", "tables", "matrices", "figures")
 
 
-class Dataset(BaseModel):
-    format_version: int = 1
+class Dataset(Stored):
     id: str
     folder: Path
     out: Path

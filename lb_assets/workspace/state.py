@@ -14,6 +14,7 @@ from lb_assets.cohort.matrix_info import MatrixSource
 from lb_assets.cohort.sample_types import Material
 from lb_assets.formats.archive import unpack
 from lb_assets.formats.kinds import FileKind
+from lb_assets.stored import Stored
 from lb_assets.workspace.home import cache_folder
 
 
@@ -65,10 +66,9 @@ class SheetState(BaseModel):
     rows_without_data: list[str]
 
 
-class DataState(BaseModel):
+class DataState(Stored):
     """`blockers` stop a run. `warnings` reach the report. `resources` are files for options that were not stated."""
 
-    format_version: int = 1
     folder: Path
     options: dict[str, Any]
     signal_families: list[str] = []

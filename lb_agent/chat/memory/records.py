@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from lb_agent.chat.privacy.handles import Handles
 from lb_agent.skills.document import plain_text
+from lb_assets.stored import Stored
 from lb_assets.workspace.home import lb_home
 from lb_assets.workspace.registry import Dataset
 
@@ -43,14 +44,13 @@ class Conversation(ConversationInfo):
     handles: Handles = Field(default_factory=Handles)
 
 
-class Memory(BaseModel):
+class Memory(Stored):
     """A preference holds in every conversation, and a note belongs to one. A newer one of its `key` supersedes it.
 
     One that is `local_only` is shown to no model but one that the user has declared local. One that a model
     proposed has a skill `draft`, and holds only while that is accepted.
     """
 
-    format_version: int = 1
     id: int = 0
     kind: Literal["preference", "note"]
     conversation: str | None = None
@@ -66,10 +66,9 @@ class Memory(BaseModel):
         return self.text if self.key == self.text else f"{self.key}: {self.text}"
 
 
-class Link(BaseModel):
+class Link(Stored):
     """A conversation may read the task `source`. `results` keys each dataset's results as they were when linked."""
 
-    format_version: int = 1
     source: str
     created: datetime = Field(default_factory=now)
     results: dict[str, str | None] = {}

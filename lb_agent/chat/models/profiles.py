@@ -4,23 +4,23 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from lb_agent.chat.errors import ModelNotConfigured
 from lb_agent.chat.models.records import PROVIDERS, ModelProfile
 from lb_agent.chat.settings import first_problem
 from lb_assets.errors import InputError
 from lb_assets.formats.files import write_text
+from lb_assets.stored import Stored
 from lb_assets.workspace.home import lb_home
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 
 
-class SavedProfiles(BaseModel):
-    format_version: Literal[1] = 1
+class SavedProfiles(Stored):
     default: str | None = None
     profiles: dict[str, ModelProfile] = {}
 

@@ -3,19 +3,17 @@
 import re
 from typing import get_args
 
-from pydantic import BaseModel
-
 from lb_agent.chat.privacy.marks import Kind
+from lb_assets.stored import Stored
 
 _BARE = rf"(?:{'|'.join(get_args(Kind))})\\?#h\d+"
 HANDLE = re.compile(rf"\\?\[{_BARE}\\?\]|{_BARE}", re.IGNORECASE)
 
 
-class Handles(BaseModel):
+class Handles(Stored):
     """What a conversation must remember: the name behind each handle, and, by dataset and topic, the groups of samples
     whose statistics have left. It is private, and is stored with the conversation."""
 
-    format_version: int = 1
     names: dict[str, str] = {}
     released: dict[str, list[list[str]]] = {}
 

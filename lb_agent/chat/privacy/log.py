@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
+from lb_assets.stored import Stored
 from lb_assets.workspace.home import lb_home
 
 
-class Sent(BaseModel):
-    format_version: int = 1
+class Sent(Stored):
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
     destination: str
     body: Any

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel
+from lb_assets.stored import Stored
 
 MEGABYTE = 2**20
 Status = Literal["ok", "failed", "time_limit", "memory_limit", "output_limit", "thread_limit", "stopped", "not_run"]
@@ -20,10 +20,9 @@ class CodeLimits(NamedTuple):
     printed_mb: int = 1
 
 
-class CodeRun(BaseModel):
+class CodeRun(Stored):
     """`reason` is the program's own sentence. `printed` and the names of files are the code's: private."""
 
-    format_version: int = 1
     status: Status
     reason: str = ""
     code: Path

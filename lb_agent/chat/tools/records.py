@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from lb_agent.chat.privacy.gateway import Gateway
 from lb_assets.errors import AdvisedError
+from lb_assets.stored import Stored
 from lb_assets.workspace.registry import Dataset
 
 Failure = Literal["unknown_tool", "bad_arguments", "not_allowed", "unusable_input", "failed", "stopped"]
@@ -31,13 +32,12 @@ class Artifact(BaseModel):
     caption: str = ""
 
 
-class ToolResult(BaseModel):
+class ToolResult(Stored):
     """`text` and `data` are for the user, and for a trusted model; `data` is JSON.
 
     `shared` is what a remote model may learn, with the marks of `privacy.marks`. Only `Gateway.result_out` reads it.
     """
 
-    format_version: int = 1
     text: str
     data: dict[str, Any] = {}
     shared: dict[str, Any] = {}

@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from lb_assets.cohort.matrix_info import MatrixInfo
 from lb_assets.errors import InputError
 from lb_assets.formats.files import digest, write_text
+from lb_assets.stored import Stored
 
 
-class ToolResult(BaseModel):
+class ToolResult(Stored):
     """`made_from` has the sizes of the sample's input files at the time, which show when the result is out of date."""
 
-    format_version: int = 1
     sample_id: str
     tool: str
     version: str | None = None
