@@ -1,6 +1,5 @@
 """Analysis concepts: the questions that signals raise, and how far each has come."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
@@ -25,7 +24,6 @@ VERDICTS = {
 }
 _PRECEDENCE = {"goal": 1, "request": 1, "proposal": -1}
 _NOT_COLUMNS = ("detection_limits", "missingness", "ID prefix")
-_COUNTED_METHYLATION = re.compile(r"(hydroxy)?methylation_(pat_)?(tiles|intervals|regions|measures)")
 _ASKS_ABOUT_SAMPLES = (
     "outlier",
     "low_depth",
@@ -153,18 +151,13 @@ def influence_question(samples: list[str], subject: str) -> Question:
 
 
 def _effect_questions(signal: ResultSignal) -> Iterator[Question]:
-    matrix = signal.matrix or ""
     texts = {
         "effect_robustness": "Does it survive label permutation, leaving out each person, and adjusting for covariates?"
     }
-    if matrix.startswith("enrichment_"):
-        texts["pull_down_check"] = "Is it a difference in how well the libraries were pulled down?"
     if subject := signal.details.get("technical_subject"):
         texts["technical_check"] = f"Is it a difference in {subject}?"
-    if _COUNTED_METHYLATION.fullmatch(matrix):
-        texts["conversion_check"] = "Is it a difference in conversion or in depth?"
     for kind, text in texts.items():
-        yield Question(kind=kind, subject=matrix, text=text, parameters={"matrix": signal.matrix})
+        yield Question(kind=kind, subject=signal.matrix or "", text=text, parameters={"matrix": signal.matrix})
 
 
 def _questions(signal: ResultSignal, everything: list[ResultSignal]) -> Iterator[Question]:

@@ -94,19 +94,10 @@ def _caveats(results: Results) -> Iterator[str]:
     yield from _prefix_caveat(results)
     if leaks := [s.columns[0] for s in results.signals("confounder") if s.source == "tables/model_leaks.tsv"]:
         yield f"The label can be predicted from {listing(leaks).replace('_', ' ')} alone."
-    if results.concepts("pull_down_check", "does_not_hold") or results.concepts("pull_down_check", "inseparable"):
-        yield "The difference in enrichment may be one in how well the libraries were pulled down."
-    for concept in results.concepts("technical_check", "does_not_hold") + results.concepts(
-        "technical_check", "inseparable"
-    ):
+    for concept in results.concepts("technical_check", "does_not_hold", "inseparable"):
         info = results.infos[concept.parameters["matrix"]]
         yield f"The difference in {info.title} may be one in {FEATURE_BOOK[info.assay].technical_subject}."
-    if results.concepts("conversion_check", "does_not_hold") or results.concepts("conversion_check", "inseparable"):
-        yield "The difference in methylation may be one in conversion or depth."
-    fragile = results.concepts("effect_robustness", "does_not_hold") + results.concepts(
-        "effect_robustness", "inseparable"
-    )
-    if fragile:
+    if fragile := results.concepts("effect_robustness", "does_not_hold", "inseparable"):
         yield (
             f"The difference in {listing(results.infos[c.parameters['matrix']].title for c in fragile)} "
             "did not pass every robustness test."

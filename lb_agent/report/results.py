@@ -49,10 +49,10 @@ class Results:
     def signals(self, *kinds: str) -> list[ResultSignal]:
         return [signal for signal in self.evaluation.signals if signal.kind in kinds]
 
-    def concepts(self, kind: str, verdict: str) -> list[Concept]:
+    def concepts(self, kind: str, *verdicts: str) -> list[Concept]:
         """Those that bear on the findings."""
         raised = [concept for concept in self.agenda.concepts if not concept.was_only_asked_for]
-        return [c for c in raised if c.kind == kind and c.result and c.result.verdict == verdict]
+        return [c for c in raised if c.kind == kind and c.result and c.result.verdict in verdicts]
 
 
 def load_results(dataset: Dataset) -> Results:

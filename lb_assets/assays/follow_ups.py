@@ -73,15 +73,6 @@ _SPECS = (
         limits=(EXPLORATORY, "A gene in a broad event need not be what drives it."),
     ),
     FollowUpSpec(
-        kind="pull_down_check",
-        answered_by="lb_assets.assays.enrichment.efficiency:check_pull_down",
-        priority=0.85,
-        task_sequence=("compare the groups in each measure of the pull-down", "hold each fixed in turn"),
-        required_outputs=("measures",),
-        verification_standard="Every measure of the pull-down that varies has the share of the effect that it leaves.",
-        limits=(EXPLORATORY, "A wide change in the mark itself also moves these measures."),
-    ),
-    FollowUpSpec(
         kind="tissue_check",
         answered_by="lb_assets.assays.tissue_of_origin.rises:check_tissue",
         priority=0.72,
@@ -91,21 +82,13 @@ _SPECS = (
         limits=(EXPLORATORY, "Injury, inflammation and pregnancy raise a tissue, as a tumour can."),
     ),
     FollowUpSpec(
-        kind="conversion_check",
-        answered_by="lb_assets.assays.methylation.conversion:check_conversion",
-        priority=0.85,
-        task_sequence=("compare the groups in conversion and depth", "hold each fixed in turn"),
-        required_outputs=("measures",),
-        verification_standard="Every such measure that was assessed has the share of the effect that it leaves.",
-    ),
-    FollowUpSpec(
         kind="technical_check",
         answered_by="lb_assets.assays.technical:check_technical_measures",
         priority=0.85,
         task_sequence=("compare the groups in each technical measure of the assay", "hold each fixed in turn"),
         required_outputs=("measures",),
         verification_standard="Every technical measure that varies has the share of the effect that it leaves.",
-        limits=(EXPLORATORY, "A disease can itself change such a measure, as it can the number of platelets."),
+        limits=(EXPLORATORY, "A disease can itself move such a measure, as it does platelets or a widespread mark."),
     ),
     FollowUpSpec(
         kind="mutant_lengths",

@@ -1,11 +1,8 @@
 """Does a difference between the groups remain when a technical measure of their libraries is held fixed?"""
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 
-from lb_assets.assays.contract import FeatureSpec
 from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.cohort.columns import Variable, coded_variable
 from lb_assets.cohort.data import Cohort
@@ -17,15 +14,11 @@ from lb_assets.wording import counted
 
 
 def check_technical_measures(cohort: Cohort, *, matrix: str) -> Answer:
+    """Each of the assay's technical measures in turn. The one that explains most gives the verdict."""
     spec = FEATURE_BOOK[cohort.matrices[matrix].info.assay]
-    return hold_fixed(cohort, matrix, spec, spec.technical_measures, spec.technical_subject)
-
-
-def hold_fixed(cohort: Cohort, matrix: str, spec: FeatureSpec, names: Sequence[str], subject: str) -> Answer:
-    """Each of the assay's measures `names` in turn. The one that explains most gives the verdict."""
     units, variables = comparison_units(cohort), []
     rows: list[tuple[str, float | None, float | None]] = []
-    for name in names:
+    for name in spec.technical_measures:
         if spec.measure(name).style == "s":
             cells = dict(cohort.samples.select("sample_id", name).rows())
             variable = coded_variable(name, [[cells[sample] for sample in members] for members in units.members])
@@ -39,7 +32,7 @@ def hold_fixed(cohort: Cohort, matrix: str, spec: FeatureSpec, names: Sequence[s
             variables.append(Variable(name, numbers, None))
             rows.append((name, float(sides[0].mean()), float(sides[1].mean())))
     if not variables:
-        raise Unanswerable(f"No measure of {subject} varies among these samples.")
+        raise Unanswerable(f"No measure of {spec.technical_subject} varies among these samples.")
     score = effect_score(cohort.matrices[matrix], units, carriers(cohort.tables["group_contrast"], matrix))
     adjusted = [adjust(score, units, [variable]) for variable in variables]
     table = pl.DataFrame(
@@ -52,7 +45,7 @@ def hold_fixed(cohort: Cohort, matrix: str, spec: FeatureSpec, names: Sequence[s
     _, in_cases, in_controls = rows[worst]
     means = f": {measure.show(in_cases)} in {design.case_name}, {measure.show(in_controls)} in {design.control_name}"
     text = (
-        f"Of {counted(len(rows), 'measure')} of {subject}, “{measure.title}” explains most"
+        f"Of {counted(len(rows), 'measure')} of {spec.technical_subject}, “{measure.title}” explains most"
         f"{'' if in_cases is None else means}. With it held fixed, {adjusted[worst]}."
     )
     return Answer(adjusted[worst].verdict, text, {"measures": table})

@@ -86,8 +86,10 @@ def test_each_program_gives_the_same_counts(folder, write):
     (matrix,) = load_cohort(dataset).matrices.values()
     assert (matrix.samples, matrix.info.title_of(IDS[0])) == (SAMPLES, "HBB")
     np.testing.assert_array_equal(matrix.measured[[*map(matrix.features.index, IDS)]], COUNTS)
-    np.testing.assert_allclose(tables["samples"]["haemoglobin_share"], COUNTS[:2].sum(axis=0) / COUNTS.sum(axis=0))
-    assert tables["samples"]["assigned_share"].to_list() == [None if "salmon" in write.__name__ else 0.25] * 12
+    np.testing.assert_allclose(
+        tables["samples"]["haemoglobin_rna_fraction"], COUNTS[:2].sum(axis=0) / COUNTS.sum(axis=0)
+    )
+    assert tables["samples"]["assigned_fraction"].to_list() == [None if "salmon" in write.__name__ else 0.25] * 12
 
 
 def test_a_damaged_file_fails_only_its_sample(folder):
@@ -141,7 +143,10 @@ def test_a_declaration_sends_any_table_here(folder):
         json.dumps({"assay": "cfRNA", "table": "counts.csv", "value_kind": "raw_counts"})
     )
     samples = analyse(folder)[1]["samples"]
-    assert (samples["rna_counts"].to_list(), samples["haemoglobin_share"].count()) == (COUNTS.sum(axis=0).tolist(), 0)
+    assert (samples["rna_counts"].to_list(), samples["haemoglobin_rna_fraction"].count()) == (
+        COUNTS.sum(axis=0).tolist(),
+        0,
+    )
 
 
 def test_sex_is_called_only_on_reads_that_show_it():

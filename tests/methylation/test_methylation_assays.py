@@ -127,9 +127,9 @@ def test_a_planted_region_is_found_and_followed_up(tmp_path):
     assert (int(run["start"]), int(run["end"]), run["sites"]) == (STARTS[CHANGED][0], STARTS[CHANGED][-1] + 2, "12")
     assert float(run["difference"]) == pytest.approx(0.7, abs=0.05)
     findings = {finding["kind"]: finding["features"] for finding in summary(out)["findings"]}
-    assert set(findings["differential_methylation"]) == {f"chr1:{at}" for at in STARTS[CHANGED]}
+    assert set(findings["cpg_effect"]) == {f"chr1:{at}" for at in STARTS[CHANGED]}
     assert "group_effect" in findings
-    assert {"novelty_key": "conversion_check:methylation_tiles", "lifecycle_stage": "actioned"} in [
+    assert {"novelty_key": "technical_check:methylation_tiles", "lifecycle_stage": "actioned"} in [
         {key: concept[key] for key in ("novelty_key", "lifecycle_stage")} for concept in summary(out)["concepts"]
     ]
     assert samples(out)["S0"]["conversion_rate"] == ""

@@ -72,9 +72,9 @@ def test_a_run_tracks_what_is_not_the_host_s(cohort, tmp_path):
     assert found["b30"]["background_patients"] == "1"
     left_out = [row["left_out"] for row in read_tsv(out / "tables" / "tracked_variants.tsv")]
     assert left_out[:2] == ["germline", "clonal haematopoiesis"] and len(set(left_out[2:])) == 1
-    assert float(found["a0"]["target_share"]) == 1
+    assert float(found["a0"]["target_overlap_fraction"]) == 1
     assert int(found["a0"]["unique_depth"]) == pytest.approx(300 * (1 - 30 / 167), rel=0.05)
-    assert float(found["a0"]["family_share"]) == pytest.approx(1 - np.exp(-0.3), abs=0.03)
+    assert float(found["a0"]["family_fraction"]) == pytest.approx(1 - np.exp(-0.3), abs=0.03)
     assert [finding["kind"] for finding in summary(out)["findings"]] == ["residual_disease"]
     assert "below that of wild-type molecules" in (out / "report.md").read_text()
 

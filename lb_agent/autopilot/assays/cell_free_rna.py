@@ -37,9 +37,10 @@ def _haemolysis(samples: pl.DataFrame) -> Iterator[ResultSignal]:
     flagged = samples.filter(pl.col("qc_flags").str.contains("haemoglobin_rna_is_usual"))
     if len(flagged):
         named = (
-            f"{sample} ({percent(share)})" for sample, share in flagged.select("sample_id", "haemoglobin_share").rows()
+            f"{sample} ({percent(share)})"
+            for sample, share in flagged.select("sample_id", "haemoglobin_rna_fraction").rows()
         )
-        usual = samples.select(pl.median("haemoglobin_share")).item()
+        usual = samples.select(pl.median("haemoglobin_rna_fraction")).item()
         yield ResultSignal(
             kind="haemolysis",
             key="haemolysis:cell_free_rna",

@@ -22,8 +22,8 @@ def signals(tables: Mapping[str, pl.DataFrame], design: Design) -> Iterator[Resu
         best = sites.row(0, named=True)
         runs = f" They include {counted(row['regions'], 'run')} of neighbours." if row["regions"] else ""
         yield ResultSignal(
-            kind="differential_methylation",
-            key=f"differential_methylation:{row['mark']}:{row['placed_by']}",
+            kind="cpg_effect",
+            key=f"cpg_effect:{row['mark']}:{row['placed_by']}",
             text=(
                 f"In {row['mark']}, {design.case_name} and {design.control_name} differ at {row['differing']:,} of "
                 f"{row['tested']:,} CpGs.{runs} The clearest is {names[0]} ({best['mean_case']:.0%} against "

@@ -32,8 +32,8 @@ def signals(tables: Mapping[str, pl.DataFrame], design: Design) -> Iterator[Resu
         best = found.row(0, named=True)
         name = tables["protein_assays"].filter(matrix=best["matrix"], feature_id=best["feature_id"])["name"][0]
         yield ResultSignal(
-            kind="protein_detection",
-            key="protein_detection",
+            kind="detection_effect",
+            key="detection_effect",
             text=(
                 f"{counted(len(found), 'protein')} {'is' if len(found) == 1 else 'are'} detected in one group and "
                 f"hardly in the other. The clearest is {name or best['feature_id']}: in {best['detected_case']} of "

@@ -16,7 +16,7 @@ _ROWS = 10
 
 def methylation_headline(results: Results) -> list[str]:
     """Single CpGs can differ where no region does."""
-    found = results.signals("differential_methylation") and not results.signals("group_effect")
+    found = results.signals("cpg_effect") and not results.signals("group_effect")
     return ["Single CpGs do differ in methylation."] if found else []
 
 

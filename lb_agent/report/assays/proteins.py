@@ -29,7 +29,7 @@ _QUALITY = {
 
 
 def headline(results: Results) -> Iterator[str]:
-    for signal in results.signals("protein_detection"):
+    for signal in results.signals("detection_effect"):
         yield f"Detected almost only in one group: {counted(len(signal.features), 'protein')}."
     if flagged := results.samples("ok").filter(pl.col("protein_vendor_flags") > 0)["sample_id"].to_list():
         yield f"The vendor flagged {'sample' if len(flagged) == 1 else 'samples'} {listing(flagged)}."

@@ -18,7 +18,12 @@ from lb_assets.cohort.scales import SCALE_MEANINGS
 from lb_assets.errors import InputError
 from lb_assets.wording import in_sentence, listing
 
-_NEEDING_GENES = ("haemoglobin_share", "platelet_rna_share", "mitochondrial_rna_share", "ribosomal_rna_share")
+_NEEDING_GENES = (
+    "haemoglobin_rna_fraction",
+    "platelet_rna_fraction",
+    "mitochondrial_rna_fraction",
+    "ribosomal_rna_fraction",
+)
 
 
 def collect(given: AssayInput) -> AssayOutput:
@@ -35,7 +40,7 @@ def collect(given: AssayInput) -> AssayOutput:
         found = measure_counts(matrix) | found
     blank, stated = dict.fromkeys(measure.name for measure in CELL_FREE_RNA.measures), sheet_measures(given.sheet)
     measures: dict[str, Measures] = {
-        sample: blank | own | stated.get(sample, {}) | {"assigned_share": counted.assigned.get(sample)}
+        sample: blank | own | stated.get(sample, {}) | {"assigned_fraction": counted.assigned.get(sample)}
         for sample, own in found.items()
     }
     tables = {f"rna_{name}": table for name, table in read.tables.items() if name != "feature_tables"}

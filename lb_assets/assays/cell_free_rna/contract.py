@@ -23,7 +23,7 @@ CELL_FREE_RNA = FeatureSpec(
     claims_counts=True,
     cohort_settings=("gmt",),
     technical_measures=(
-        "haemoglobin_excess",
+        "haemoglobin_rna_excess",
         "platelet_rna_excess",
         "genes_detected",
         "intron_exon_ratio",
@@ -35,14 +35,14 @@ CELL_FREE_RNA = FeatureSpec(
         Measure(
             name="genes_detected", title="Genes detected", definition="Rows above zero", style=",.0f", headline=True
         ),
-        _share("top_genes_share", "Top 20 genes", "its 20 largest genes, of at least 1,000", headline=True),
-        _share("mitochondrial_rna_share", "Mitochondrial RNA", "mitochondrial genes", headline=True),
-        _share("ribosomal_rna_share", "Ribosomal RNA", "nuclear and mitochondrial rRNA genes"),
-        _share("ribosomal_protein_share", "Ribosomal proteins", "the genes of ribosomal proteins"),
-        _share("haemoglobin_share", "Haemoglobin RNA", "HBB, HBA1 and HBA2", headline=True),
-        _share("platelet_rna_share", "Platelet RNA", "PPBP and PF4", headline=True),
+        _share("top_genes_fraction", "Top 20 genes", "its 20 largest genes, of at least 1,000", headline=True),
+        _share("mitochondrial_rna_fraction", "Mitochondrial RNA", "mitochondrial genes", headline=True),
+        _share("ribosomal_rna_fraction", "Ribosomal RNA", "nuclear and mitochondrial rRNA genes"),
+        _share("ribosomal_protein_fraction", "Ribosomal proteins", "the genes of ribosomal proteins"),
+        _share("haemoglobin_rna_fraction", "Haemoglobin RNA", "HBB, HBA1 and HBA2", headline=True),
+        _share("platelet_rna_fraction", "Platelet RNA", "PPBP and PF4", headline=True),
         Measure(
-            name="haemoglobin_excess",
+            name="haemoglobin_rna_excess",
             title="Haemoglobin excess",
             definition=_EXCESS.format("haemoglobin"),
             style=".1f",
@@ -56,7 +56,7 @@ CELL_FREE_RNA = FeatureSpec(
             unit="SD",
         ),
         Measure(
-            name="assigned_share",
+            name="assigned_fraction",
             title="Assigned reads",
             definition="Share of the reads that STAR or featureCounts gave to a gene",
             style=".1%",
@@ -83,26 +83,26 @@ CELL_FREE_RNA = FeatureSpec(
     ),
     checks=(
         QcCheck(
-            name="rna_library_is_deep_enough",
+            name="rna_library_is_deep",
             measure="rna_counts",
             low=50_000,
             meaning="most of its genes have too few counts to measure.",
         ),
         QcCheck(
             name="rna_library_is_complex",
-            measure="top_genes_share",
+            measure="top_genes_fraction",
             high=0.8,
             meaning="a few genes take most of the reads.",
         ),
         QcCheck(
             name="ribosomal_rna_is_depleted",
-            measure="ribosomal_rna_share",
+            measure="ribosomal_rna_fraction",
             high=0.2,
             meaning="ribosomal RNA was poorly removed.",
         ),
         QcCheck(
             name="haemoglobin_rna_is_usual",
-            measure="haemoglobin_excess",
+            measure="haemoglobin_rna_excess",
             high=4,
             meaning="red cells may have lysed.",
         ),

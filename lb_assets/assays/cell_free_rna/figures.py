@@ -10,12 +10,17 @@ from lb_assets.cohort.plots import Drawing
 _FIGURES = {
     "rna_libraries": (
         "The libraries",
-        ("rna_counts", "genes_detected", "top_genes_share", "intron_exon_ratio", "three_prime_bias"),
+        ("rna_counts", "genes_detected", "top_genes_fraction", "intron_exon_ratio", "three_prime_bias"),
         "Groups that differ here may differ in how their libraries were made.",
     ),
     "rna_sources": (
         "Where the RNA comes from",
-        ("haemoglobin_share", "platelet_rna_share", "mitochondrial_rna_share", "ribosomal_protein_share"),
+        (
+            "haemoglobin_rna_fraction",
+            "platelet_rna_fraction",
+            "mitochondrial_rna_fraction",
+            "ribosomal_protein_fraction",
+        ),
         "Haemoglobin and platelet RNA rise with lysis and with a gentle spin.",
     ),
 }

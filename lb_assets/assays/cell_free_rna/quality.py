@@ -15,13 +15,13 @@ from lb_assets.cohort.robust import robust_z
 
 Floats = NDArray[np.float64]
 _GENES = {
-    "mitochondrial_rna_share": r"MT-.+",
-    "ribosomal_rna_share": r"MT-RNR[12]|RNA(18|28|45)SN?\d",
-    "ribosomal_protein_share": r"RP(L|S)(\d+[AXY]?\d?|P[012]|A)",
-    "haemoglobin_share": r"HB(B|A1|A2)",
-    "platelet_rna_share": r"PPBP|PF4",
+    "mitochondrial_rna_fraction": r"MT-.+",
+    "ribosomal_rna_fraction": r"MT-RNR[12]|RNA(18|28|45)SN?\d",
+    "ribosomal_protein_fraction": r"RP(L|S)(\d+[AXY]?\d?|P[012]|A)",
+    "haemoglobin_rna_fraction": r"HB(B|A1|A2)",
+    "platelet_rna_fraction": r"PPBP|PF4",
 }
-_EXCESSES = {"haemoglobin_excess": "haemoglobin_share", "platelet_rna_excess": "platelet_rna_share"}
+_EXCESSES = {"haemoglobin_rna_excess": "haemoglobin_rna_fraction", "platelet_rna_excess": "platelet_rna_fraction"}
 _TOP_GENES, _MIN_GENES_FOR_TOP = 20, 1000
 _MIN_SAMPLES_FOR_EXCESS = 6
 _LEAST_LOG2_SPREAD = 0.6  # so that 4 SD is over five times the median, however even the cohort
@@ -49,7 +49,7 @@ def measure_counts(matrix: Matrix) -> dict[str, Measures]:
         columns[name] = _excess(columns[share] + (0.5 / divisors if is_counts else 1e-6))
     if len(values) >= _MIN_GENES_FOR_TOP:
         tops = [np.partition(np.nan_to_num(own), -_TOP_GENES)[-_TOP_GENES:].sum() for own in values.T]
-        columns["top_genes_share"] = np.array(tops) / divisors
+        columns["top_genes_fraction"] = np.array(tops) / divisors
     y_linked, xist = total_of("|".join(Y_GENES)), total_of("XIST")
     return {
         sample: {name: float(column[at]) for name, column in columns.items() if np.isfinite(column[at])}

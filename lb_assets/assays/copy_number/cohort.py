@@ -103,7 +103,7 @@ def _matrices(study: Study, results: dict[str, Result]) -> list[Matrix]:
     shares = {sample: correct(grid, own.short_share).on(grid) for sample, own in depths.items() if own.short_share}
     return [
         *bin_matrix("copy_ratios", "Copy ratio", grid, ratios),
-        *bin_matrix("short_share", "Share of short fragments, over the sample's own", grid, shares),
+        *bin_matrix("bin_short_fraction", "Share of short fragments, over the sample's own", grid, shares),
         *arm_matrix(grid, {sample: correct(grid, own.plain) for sample, own in depths.items()}),
     ]
 

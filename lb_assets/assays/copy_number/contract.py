@@ -80,7 +80,7 @@ COPY_NUMBER = FeatureSpec(
         Artifact(kind="table", name="copy_number_arms", needs="depth"),
         Artifact(kind="table", name="imported_segments", needs="option"),
         Artifact(kind="matrix", name="copy_ratios", needs="depth"),
-        Artifact(kind="matrix", name="short_share", needs="depth"),
+        Artifact(kind="matrix", name="bin_short_fraction", needs="depth"),
         Artifact(kind="matrix", name="arm_copy_ratios", needs="depth"),
     ),
     checks=(

@@ -29,7 +29,7 @@ def check_events(cohort: Cohort, *, samples: list[str]) -> Answer:
 
 def _short_shares(cohort: Cohort) -> Matrix | None:
     """Less what tumour-free samples have in each bin, where there are some."""
-    if (shares := cohort.matrices.get("short_share")) is None:
+    if (shares := cohort.matrices.get("bin_short_fraction")) is None:
         return None
     free = np.isin(shares.samples, cohort.samples.filter(tumour_call="not_detected")["sample_id"].to_list())
     if free.sum() < _MIN_CONTROLS:

@@ -7,7 +7,6 @@ from lb_assets.formats.kinds import READ_KINDS
 TILE = 10_000
 MAX_BACKGROUND = 0.95
 DEFAULT_SPIKE_INS = ("*spike*", "F19K16*", "F24B22*")
-EFFICIENCY_MEASURES = ("cpg_enrichment", "background_fraction", "spike_in_specificity", "regions_detected", "peaks")
 
 ENRICHMENT = FeatureSpec(
     name="enrichment",
@@ -31,6 +30,8 @@ ENRICHMENT = FeatureSpec(
     ),
     cohort_settings=("scaling", "scale_factors"),
     needs_one_of=("enrichment",),
+    technical_measures=("cpg_enrichment", "background_fraction", "spike_in_specificity", "regions_detected", "peaks"),
+    technical_subject="how well the libraries were pulled down",
     measures=(
         Measure(name="protocol", title="Protocol", definition="What the library was taken to be", style="s"),
         Measure(
@@ -138,7 +139,7 @@ ENRICHMENT = FeatureSpec(
         "A region's signal also rises with its copy number, and with the efficiency of the pull-down.",
         "Enriched libraries get no tumour fraction, arm depths or regional short/long ratios, which need even depth.",
     ),
-    follow_ups=(*COHORT_FOLLOW_UPS, "pull_down_check"),
+    follow_ups=(*COHORT_FOLLOW_UPS, "technical_check"),
     keywords=("medip", "cfmedip", "cfchip", "5hmc", "hydroxymethylation", "histone", "spike-in"),
     skill="methylation-enrichment",
 )

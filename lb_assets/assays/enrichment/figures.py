@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lb_assets.assays.enrichment.contract import EFFICIENCY_MEASURES, ENRICHMENT
+from lb_assets.assays.enrichment.contract import ENRICHMENT
 from lb_assets.assays.measure_plots import draw_strips_of
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.matrix import Matrix, MatrixInfo
@@ -24,7 +24,9 @@ def draw_figures(cohort: Cohort) -> Iterator[Drawing]:
 
 
 def _efficiency(cohort: Cohort) -> Iterator[Drawing]:
-    if not (measures := [ENRICHMENT.measure(name) for name in EFFICIENCY_MEASURES if cohort.samples[name].count()]):
+    if not (
+        measures := [ENRICHMENT.measure(name) for name in ENRICHMENT.technical_measures if cohort.samples[name].count()]
+    ):
         return
     caption = "One point for each library. Groups that differ here can differ in every region for that reason alone."
     yield draw_strips_of(cohort, measures, "enrichment_quality", "Quality of the pull-down", caption)

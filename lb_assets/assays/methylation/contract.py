@@ -12,6 +12,8 @@ METHYLATION = FeatureSpec(
     accepts=("methylation_sites", "pat", "marker_counts"),
     cohort_settings=("reference", "intervals", "tile_size"),
     depth_measure="cpg_calls",
+    technical_measures=("conversion_rate", "methylated_control", "cpg_calls"),
+    technical_subject="conversion or depth",
     measures=(
         Measure(name="cpg_sites", title="CpGs", definition="Autosomal CpGs with a call", style=",.0f", headline=True),
         Measure(name="cpg_calls", title="CpG calls", definition="Calls at those CpGs, or in the regions", style=",.0f"),
@@ -94,7 +96,7 @@ METHYLATION = FeatureSpec(
             meaning="methylated cytosines were converted too, so its levels are too low.",
         ),
         QcCheck(
-            name="cpgs_are_deep_enough",
+            name="cpgs_are_deep",
             measure="cpg_depth",
             low=5,
             meaning="single CpGs say little, though regions may still be measured well.",
@@ -124,7 +126,7 @@ METHYLATION = FeatureSpec(
         "Plasma is mostly DNA of blood cells, so a difference in methylation can be one in their proportions.",
         "A region's level is that of the CpGs that each sample covers. Compare only libraries of one protocol.",
     ),
-    follow_ups=(*COHORT_FOLLOW_UPS, "conversion_check"),
+    follow_ups=(*COHORT_FOLLOW_UPS, "technical_check"),
     keywords=("methylation", "bisulfite", "nanopore", "cpg", "dmr", "wgbs", "rrbs", "5hmc"),
     skill="methylation-bisulfite",
 )

@@ -63,8 +63,8 @@ def _depth_measures(places: pl.DataFrame, supports: np.ndarray) -> Measures:
     return {
         "unique_depth": median,
         "target_uniformity": float(np.average(depths >= EVEN_FROM * median, weights=bases)) if median else None,
-        "family_share": float(supports[:, FAMILY:].sum() / molecules) if molecules else None,
-        "duplex_share": float(supports[:, DUPLEX].sum() / molecules) if molecules else None,
+        "family_fraction": float(supports[:, FAMILY:].sum() / molecules) if molecules else None,
+        "duplex_fraction": float(supports[:, DUPLEX].sum() / molecules) if molecules else None,
         "depth_basis": "molecules" if molecules else "fragments",
     }
 

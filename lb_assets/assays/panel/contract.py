@@ -18,7 +18,7 @@ PANEL = FeatureSpec(
     needs_one_of=("targets",),
     measures=(
         Measure(
-            name="target_share",
+            name="target_overlap_fraction",
             title="On target",
             definition="Share of the distinct fragments, at MAPQ 20, that overlap a target",
             style=".1%",
@@ -37,12 +37,14 @@ PANEL = FeatureSpec(
             style=".1%",
         ),
         Measure(
-            name="family_share",
+            name="family_fraction",
             title="In families",
             definition="Share of the molecules that were read in several pairs, which corrects their errors",
             style=".1%",
         ),
-        Measure(name="duplex_share", title="Duplexes", definition="Share that were read on both strands", style=".1%"),
+        Measure(
+            name="duplex_fraction", title="Duplexes", definition="Share that were read on both strands", style=".1%"
+        ),
         Measure(
             name="depth_basis",
             title="Depth basis",
@@ -54,7 +56,7 @@ PANEL = FeatureSpec(
     checks=(
         QcCheck(
             name="capture_worked",
-            measure="target_share",
+            measure="target_overlap_fraction",
             low=0.1,
             meaning="the capture was weak, or these are not the targets of its panel.",
         ),

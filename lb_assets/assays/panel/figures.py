@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.plots import Drawing, draw_strips, new_figure
 
-_PANELS = {"target_share": "On target", "unique_depth": "Unique depth", "target_uniformity": "Uniformity"}
+_PANELS = {"target_overlap_fraction": "On target", "unique_depth": "Unique depth", "target_uniformity": "Uniformity"}
 
 
 def draw_figures(cohort: Cohort) -> Iterator[Drawing]:

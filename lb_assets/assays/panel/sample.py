@@ -33,7 +33,7 @@ def measure_sample(
             total += len(starts)
             depths[rows] += starts.searchsorted(positions, "right") - np.sort(ends).searchsorted(positions, "right")
     places.with_columns(depth=depths).write_parquet(folder / DEPTHS_FILE)
-    return SampleSummary.model_validate({"target_share": on_target / total if total else None})
+    return SampleSummary.model_validate({"target_overlap_fraction": on_target / total if total else None})
 
 
 def _positions(targets: dict[str, Spans]) -> pl.DataFrame:

@@ -27,7 +27,7 @@ PROTEINS = FeatureSpec(
             headline=True,
         ),
         Measure(
-            name="proteins_missing",
+            name="missing_proteins",
             title="Missing proteins",
             definition="Of the proteins that half the samples have, the share without a value",
             style=".1%",
@@ -83,7 +83,7 @@ PROTEINS = FeatureSpec(
     checks=(
         QcCheck(
             name="usual_proteins_are_measured",
-            measure="proteins_missing",
+            measure="missing_proteins",
             high=0.5,
             meaning="it takes part in few of the comparisons.",
         ),

@@ -20,7 +20,7 @@ def sample_measures(proteins: ProteinSet) -> dict[str, Measures]:
     present = np.isfinite(proteins.logs)
     usual = present[present.mean(axis=1) >= 0.5]
     numbers = proteins.scores | {
-        "proteins_missing": moments(~usual.T * 1.0).mean,
+        "missing_proteins": moments(~usual.T * 1.0).mean,
         "proteins_below_lod": moments(proteins.below.T).mean,
         "protein_shift": sample_shifts(proteins.logs),
     }

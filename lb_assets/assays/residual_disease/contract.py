@@ -64,7 +64,7 @@ RESIDUAL_DISEASE = FeatureSpec(
             name="tracked_variants", title="Tracked variants", definition="Those that the call rests on", style=",.0f"
         ),
         Measure(
-            name="tracked_share",
+            name="tracked_fraction",
             title="Variants covered",
             definition="Share of the patient's tumour variants that have molecules in this sample",
             style=".0%",
@@ -96,7 +96,7 @@ RESIDUAL_DISEASE = FeatureSpec(
     checks=(
         QcCheck(
             name="tracked_variants_are_covered",
-            measure="tracked_share",
+            measure="tracked_fraction",
             low=0.5,
             meaning="check that the reads are of this patient's panel, and on the build of the variants.",
         ),

@@ -47,7 +47,7 @@ def assess_draw(
     rows = rows.with_columns(left_out=left_out)
     is_usable = rows["left_out"].is_null().to_numpy()
     draw = Draw(f"Under {MIN_MOLECULES} molecules cover its patient's variants.")
-    draw.measures["tracked_share"] = float(np.mean(own.depth.any(axis=1)))
+    draw.measures["tracked_fraction"] = float(np.mean(own.depth.any(axis=1)))
     if found := detect_beside(cells.select(is_usable), _behave_as_host(rows.filter(is_usable), unproven or {})):
         rows = rows.with_columns(rows["left_out"].scatter(np.flatnonzero(is_usable)[found.outlying], OUTLYING))
         used = rows.filter(pl.col("left_out").is_null())

@@ -102,7 +102,7 @@ def _add_table(found: _Found, matrix: Matrix) -> None:
     if is_unlogged := scale in ("counts", "abundance"):
         totals, top = np.nansum(values, axis=0), np.sort(np.nan_to_num(values), axis=0)[-_TOP:].sum(axis=0)
         columns["small_rnas_detected"] = (values > 0).sum(axis=0).tolist()
-        columns["top_small_rna_share"] = (top / np.where(totals > 0, totals, np.nan)).tolist()
+        columns["top_small_rna_fraction"] = (top / np.where(totals > 0, totals, np.nan)).tolist()
         if scale == "counts":
             columns["small_rna_reads"] = totals.astype(int).tolist()
     elif _DELTA_CQ_NAME.search(title):

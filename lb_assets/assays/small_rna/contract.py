@@ -32,7 +32,7 @@ SMALL_RNA = FeatureSpec(
             headline=True,
         ),
         Measure(
-            name="top_small_rna_share",
+            name="top_small_rna_fraction",
             title="Share of the top ten",
             definition="Share of its reads in its ten commonest small RNAs",
             style=".1%",
