@@ -30,7 +30,7 @@ _SET_ASIDE = ".damaged"
 
 
 class PlanLedger:
-    """`root` is a dataset, its input folder or its result folder. A damaged record is skipped and named."""
+    """The ledger of a dataset, given by its input or result folder. A damaged record is skipped and named."""
 
     def __init__(self, root: Dataset | Path | str) -> None:
         self.dataset = root if isinstance(root, Dataset) else dataset_at(Path(root))

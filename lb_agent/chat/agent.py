@@ -37,7 +37,7 @@ Source = str | Path | Dataset
 
 
 class Agent:
-    """`path` is a dataset's folder, or several. `conversation` is the ID of a stored one to go on with.
+    """A conversation about the folder or folders of `path`. `conversation` is the ID of a stored one to go on with.
 
     Other keywords are fields of `AgentSettings`. A new conversation is stored from its first turn.
     """

@@ -4,7 +4,7 @@ from lb_assets.errors import InputError, RunFailed
 
 
 class AgentError(RunFailed):
-    """The base of every failure of a turn."""
+    """The base of every failure of an agent's turn."""
 
 
 class ModelError(AgentError):

@@ -9,6 +9,8 @@ from lb_assets.errors import InputError
 
 
 class AgentSettings(BaseModel):
+    """An agent's model, limits and tools."""
+
     model_config = ConfigDict(extra="forbid", validate_assignment=True, allow_inf_nan=False)
 
     model: ModelProfile | str | None = Field(default=None, description="A profile, its name, or a provider's model ID.")

@@ -68,6 +68,7 @@ def _methods() -> tuple[Method, ...]:
 
 
 def list_liquid_biopsy_methods(family: str | None = None) -> list[Method]:
+    """The published methods that the advisor knows, or one family of them."""
     families = list(dict.fromkeys(method.family for method in _methods()))
     chosen = [find_name(family, families, "The family", "family of methods")] if family else families
     return [method for method in _methods() if method.family in chosen]

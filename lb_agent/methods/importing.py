@@ -32,7 +32,7 @@ def import_external_tool_results(
     sample_id: str | None = None,
     out: str | Path | None = None,
 ) -> list[Imported]:
-    """Files that were made elsewhere, each named after its sample unless `sample_id` is given. All or none."""
+    """Import all of a tool's files, or none. Each is named after its sample, unless `sample_id` is given."""
     kind = find_name(kind, list(OUTPUTS), "The kind", "kind of result")
     dataset, state = open_dataset(folder, out)
     results = {}

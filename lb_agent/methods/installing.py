@@ -56,7 +56,7 @@ def install_external_tool(
     timeout_seconds: float = INSTALL_SECONDS,
     on_command: Callable[[list[str]], object] = len,
 ) -> InstallResult:
-    """`packages` stand in for the usual ones: a pinned version, or a local wheel. A failure keeps what was there."""
+    """Build a tool's environment, from `packages` if they are given. A failure keeps what was there."""
     method = find_method(tool)
     wanted = [str(Path(name).resolve()) if name.endswith(".whl") else name for name in packages]
     for name in (name for name in wanted if name.startswith("-")):
@@ -87,7 +87,7 @@ def install_external_tool(
 def bootstrap_external_tools(
     profile: str = "core", execute: bool = False, *, on_command: Callable[[list[str]], object] = len
 ) -> list[InstallResult]:
-    """`core`, `all` or a family of methods. One that fails does not stop the others."""
+    """Install the tools of a profile: `core`, `all` or a family of methods. One that fails does not stop the others."""
     installable = [method for method in list_liquid_biopsy_methods() if method.runtime]
     profiles = ["core", "all", *dict.fromkeys(method.family for method in installable)]
     profile = find_name(profile, profiles, "The profile", "known one")

@@ -22,7 +22,7 @@ def run_external_tool_command(
     cwd: str | Path | None = None,
     capture: bool = True,
 ) -> CommandResult:
-    """`command` starts with a program of the tool's environment. A failure is returned, not raised."""
+    """Run a program of the tool's environment. A failure is returned, not raised."""
     method = find_method(tool)
     installation = require_installation(method)
     program, *arguments = checked_command(method, installation, command)

@@ -75,7 +75,7 @@ def require_installation(method: Method) -> Installation:
 
 
 def external_tool_status(tool: str) -> ToolStatus:
-    """From the records alone: no program is started."""
+    """Whether a tool is installed and ready, from the records alone: no program is started."""
     method = find_method(tool)
     if not (method.runtime and (installation := read_installation(method))):
         state: ToolState = "not_installed" if method.runtime else "manual"

@@ -44,7 +44,7 @@ def plan_blood_preprocessing(
     goal: str | None = None,
     **options: Any,
 ) -> PreprocessingPlan:
-    """For a folder, a file or a list of them. `options` are those of `lb run`, and hold over the profile's own."""
+    """The profile for a folder, a file or a list of files. `options` hold over the profile's own."""
     folder = input_folder("preprocessing", input_path, None)
     found = scan_project_profile(folder, reset=True, **options).data_state
     specs = list_supported_blood_preprocessing_specs(signal or (None if profile else _signal_of(found)))

@@ -131,6 +131,6 @@ def signal_named(name: str) -> str:
 
 
 def list_supported_blood_preprocessing_specs(signal: str | None = None) -> list[PreprocessingSpec]:
-    """Every profile, or those of one signal."""
+    """Every preprocessing profile, or those of one signal."""
     wanted = signal and signal_named(signal)
     return [spec.model_copy(deep=True) for spec in _SPECS if not wanted or spec.signal == wanted]

@@ -53,7 +53,7 @@ class PreprocessingResult(BaseModel):
 def preprocess_blood_signal_dataset(
     input_path: Inputs, output_dir: Location, *, workers: int | None = None, **choices: Any
 ) -> PreprocessingResult:
-    """`choices` are the keywords of `plan_blood_preprocessing`. Outputs that are still current are reused."""
+    """Run what `plan_blood_preprocessing` plans for these `choices`. Outputs that are still current are reused."""
     input_folder("preprocessing", input_path, output_dir)  # refuses an output inside an input
     plan, out = plan_blood_preprocessing(input_path, **choices), Path(output_dir).expanduser().resolve()
     if plan.blockers:

@@ -32,7 +32,7 @@ class ToolStatusReport(Stored):
 def write_method_advice_report(
     output_dir: str | Path, input_path: str | Path | None = None, query: str = "", *, limit: int = 5
 ) -> AdviceReport:
-    """`method_advice` as JSON, Markdown and HTML."""
+    """Write the advice to `method_advice`, as JSON, Markdown and HTML."""
     advice = recommend_liquid_biopsy_methods(input_path, query, limit=limit)
     if advice.folder and Path(output_dir).expanduser().resolve().is_relative_to(advice.folder):
         raise InputError(f"{output_dir} is inside the input folder, which is never written to.")
@@ -41,7 +41,7 @@ def write_method_advice_report(
 
 
 def write_external_tool_status_report(output_dir: str | Path) -> ToolStatusReport:
-    """`external_tools` as JSON, Markdown and HTML."""
+    """Write the tools' states to `external_tools`, as JSON, Markdown and HTML."""
     report = ToolStatusReport(tools=list_external_tools())
     rows = [
         [tool.name, tool.state.replace("_", " "), tool.version or "", "; ".join(tool.missing), tool.next_step or ""]

@@ -58,6 +58,7 @@ def list_skill_drafts(*, key: str | None = None, conversation: str | None = None
 
 
 def get_skill_draft(draft_id: str) -> Draft:
+    """One draft, with its conflicts as they stand now."""
     return _owner(read_library(), draft_id).reviews.drafts[draft_id]
 
 

@@ -57,4 +57,5 @@ def assay_named(name: str) -> str | None:
 
 
 def list_feature_specs() -> list[FeatureSpec]:
+    """The contract of each assay."""
     return list(FEATURE_BOOK.values())
