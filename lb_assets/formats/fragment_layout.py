@@ -14,6 +14,10 @@ _IS_WHOLE = re.compile(WHOLE_NUMBER).fullmatch
 _STRANDS = {"+", "-", "."}
 _SKIPPED_LINE = re.compile(r"\s*(#|track\b|browser\b|[\s,;]*$)")
 _MAX_TITLE_LINES = 10
+_PLAIN_ROWS = [
+    re.compile(rf"(?:(?:chr\w+|\d+|[XY]|MT)\t\d{{1,12}}\t\d{{1,12}}{rest}\r?\n)++", re.ASCII)
+    for rest in (r"\t\d+\t[+.-]", r"\t[\w.:/-]+\t[\d.]+\t[+.-]", "")
+]
 NAMES_PEAKS = re.compile(r"peak|summit", re.IGNORECASE)
 NAMES_REGIONS = re.compile(
     r"target|bait|probe|peak|exon|panel|capture|amplicon|blacklist|exclu|region|sites|bins|gaps|promoter", re.I
@@ -32,8 +36,19 @@ class FragmentLayout:
     rows: list[list[str]]
 
 
+def plain_layout(head: bytes) -> FragmentLayout | None:
+    """The usual case, found quickly: every line is a tidy row of five columns, BED6 or BED3."""
+    text = (head[: head.rfind(b"\n") + 1] if len(head) >= HEAD_BYTES else head).decode(errors="replace")
+    if not any(pattern.fullmatch(text) for pattern in _PLAIN_ROWS):
+        return None
+    rows = [line.split("\t") for line in text.splitlines()]
+    return FragmentLayout("\t", 0, len(rows[0]), *_optional_columns(rows), rows)
+
+
 def find_layout(head: bytes) -> FragmentLayout | None:
     """The layout of text whose rows start with a contig, a start and an end; otherwise None."""
+    if plain := plain_layout(head):
+        return plain
     lines = head.decode("utf-8-sig", errors="replace").split("\n")
     content = [
         (number, line)

@@ -122,6 +122,8 @@ def _by_content(head: bytes, name: str) -> Recognition:
         return Recognition("normals")
     if b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
         return Recognition("other", "a binary format that is not read")
+    if layout := bed.plain_layout(head):  # no format below has such rows and no header
+        return _intervals(layout, name)
     if _COUNTED_READS.search(head):  # a name and whole numbers, as in a BED file
         return Recognition("table")
     if holds_variants(head):
