@@ -48,7 +48,7 @@ def run_external_tool_on_dataset(
     timeout_seconds: float = RUN_SECONDS,
     on_run: Callable[[ToolRun], object] = id,
 ) -> list[ToolRun]:
-    """Run a tool, once for each sample if `command` has `{sample}`, `{reads}` or `{ratios}`. One that fails does so alone."""
+    """Run a tool, once for each sample if `command` has `{sample}`, `{reads}` or `{ratios}`. Each fails alone."""
     method = find_method(tool)
     command = checked_command(method, require_installation(method), command)
     dataset, state = open_dataset(folder, out)

@@ -3,12 +3,12 @@
 import json
 import shutil
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 from filelock import FileLock
+from stand_in import MOTIFS, install_stand_in
 
 import lb_agent
 from lb_agent import InputError
@@ -17,45 +17,13 @@ from lb_agent.methods import installing
 from lb_agent.methods.catalogue import find_method
 from lb_agent.methods.status import Installation
 
-STAND_IN = """
-import fcntl, itertools, os, pathlib, sys, time
-
-def main():
-    action, *arguments = sys.argv[1:]
-    if action == "--version":
-        print("Stand-in 3.2.1")
-    elif action == "echo":
-        print(arguments)
-    elif action == "hang":  # a child and its parent both hold the lock until they die
-        lock = open(arguments[0], "w")
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        os.fork()
-        print("started", flush=True)
-        time.sleep(600)
-    elif action == "end-motifs":
-        reads = pathlib.Path(arguments[0])
-        pathlib.Path(f"{reads}.tbi").write_text("an index beside the input")
-        if reads.name.startswith("bad"):
-            sys.exit("cannot read it")
-        count = len(reads.read_text().splitlines())
-        pathlib.Path(arguments[2]).write_text(f"A\\t{count}\\nC\\t{1000 - count}\\nG\\t0\\nT\\t0\\n")
-"""
-MOTIFS = ["finaletoolkit", "end-motifs", "{reads}", "-o", "{sample}.tsv"]
-
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("built")
-    wheel, info = folder / "standin-1.0-py3-none-any.whl", "standin-1.0.dist-info"
-    with zipfile.ZipFile(wheel, "w") as archive:
-        archive.writestr("standin.py", STAND_IN)
-        archive.writestr(f"{info}/METADATA", "Metadata-Version: 2.1\nName: standin\nVersion: 1.0\n")
-        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        archive.writestr(f"{info}/entry_points.txt", "[console_scripts]\nfinaletoolkit = standin:main\n")
-        archive.writestr(f"{info}/RECORD", "")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LB_HOME", str(folder / "home"))
-        return lb_agent.install_external_tool("finaletoolkit", execute=True, packages=[str(wheel)])
+        return install_stand_in(folder)
 
 
 @pytest.fixture
