@@ -45,6 +45,14 @@ def test_mixtures_without_noise_come_back_exactly():
     assert not found.is_adapted
 
 
+@pytest.mark.parametrize("lost", [0, 0.06])
+def test_an_offset_of_all_levels_is_not_credited_to_a_tissue_that_is_low_throughout(lost):
+    atlas, shares = ATLAS * [1, 1, 1, 1, 1, 0.6], [0.6, 0.3, 0.1, 0, 0, 0, 0]
+    found = fit(*draw_calls(np.random.default_rng(4), (1 - lost) * atlas @ np.array([shares[:6]]).T, 200), atlas)
+    assert found.offset[0] == pytest.approx(lost, abs=0.015)
+    assert found.shares[0] == pytest.approx(shares, abs=0.025)
+
+
 def test_shallow_markers_count_for_less():
     depth = np.where(np.arange(len(ATLAS)) % 2, 500.0, 1)[:, None]
     levels = np.where(depth > 1, ATLAS[:, :1], ATLAS[:, 1:2])

@@ -66,7 +66,7 @@ def test_celfie_input_is_its_own_atlas_and_the_placenta_marks_pregnancy(shared_d
         placenta = dict(
             analyse(tmp_path, **options).tables["tissue_fractions"].filter(tissue="placenta")[:, :3:2].rows()
         )
-        assert min(placenta[f"preg{n}"] for n in range(1, 8)) > max(placenta[f"nonpreg{n}"] for n in range(1, 9))
+        assert min(placenta[f"preg{n}"] for n in range(1, 8)) > 0.03 > max(placenta[f"nonpreg{n}"] for n in range(1, 9))
 
 
 def test_epic_v2_probes_are_matched_and_their_replicates_averaged(tmp_path):

@@ -11,6 +11,7 @@ from lb_assets.workspace.outputs import load_tables
 from lb_assets.workspace.stage import stage_folder
 
 _MAX_ROWS, _OPEN_ROWS, _MAX_GROUPS = 300, 12, 6
+_NONE = 0.0005  # shown as 0.0%
 
 
 def headline(results: Results) -> list[str]:
@@ -23,7 +24,7 @@ def tables(results: Results) -> Iterator[Block]:
     table = table.join(results.tables["samples"]["sample_id", "label", "atlas_fit"], "sample_id", maintain_order="left")
     table = table.sort(pl.mean("fraction").over("tissue"), descending=True, maintain_order=True)
     if table["sample_id"].n_unique() == 1:
-        rows = [[row["tissue"], _with_interval(row)] for row in table.rows(named=True)]
+        rows = [[row["tissue"], _estimate(row)] for row in table.rows(named=True)]
         yield Table(["Tissue", "Fraction (95% interval)"], rows, range(1, 2))
         return
     yield _by_group(table)
@@ -47,13 +48,19 @@ def _by_group(table: pl.DataFrame) -> Table:
     is_split = table["label"].count() and table["label"].n_unique() <= _MAX_GROUPS
     groups = table.with_columns(pl.col("label").fill_null("no label") if is_split else pl.lit("All").alias("label"))
     cells: dict[str, list[str]] = {tissue: [tissue] for tissue in table["tissue"]}
-    columns = ["Tissue: median (range)"]
+    columns = ["Tissue: median (range), and samples whose interval is above 0"]
     for own in groups.sort("label").partition_by("label"):
         columns.append(f"{own['label'][0]} (n = {own['sample_id'].n_unique():,})")
-        spans = own.group_by("tissue").agg(pl.median("fraction"), low=pl.min("fraction"), high=pl.max("fraction"))
+        spans = own.group_by("tissue").agg(
+            pl.median("fraction"), low=pl.min("fraction"), high=pl.max("fraction"), shown=(pl.col("low") > _NONE).sum()
+        )
         for row in spans.rows(named=True):
-            cells[row["tissue"]].append(_with_interval(row))
+            cells[row["tissue"]].append(f"{_with_interval(row)}, {row['shown']:,}")
     return Table(columns, list(cells.values()), range(1, len(columns)))
+
+
+def _estimate(row: dict) -> str:
+    return _with_interval(row) if row["low"] > _NONE else f"under {row['high']:.1%}"
 
 
 def _with_interval(row: dict) -> str:

@@ -23,6 +23,7 @@ from lb_assets.wording import counted, listing
 _METHODS = (
     "Levels at the markers of {} were modelled as a mixture of its tissues and of an unknown one with each marker's "
     "median level. Shares were fitted by weighted least squares on the simplex, with overdispersed binomial variances. "
+    "An offset of all levels from the atlas's was removed where that fitted better, at p < 0.001. "
     "Where the residuals of different samples agreed, the atlas's error was fitted as a random effect that they share, "
     "by expectation-maximisation and without labels. Intervals are from the profile likelihood."
 )
@@ -67,7 +68,7 @@ def collect(given: AssayInput) -> AssayOutput:
             "tissue_halves": pl.concat(halves),
             "tissue_samples": pl.DataFrame(accounts, columns, orient="row"),
         },
-        notes=_notes(atlas, table, len(adapted), drifted, refusals),
+        notes=_notes(atlas, table, measures, len(adapted), drifted, refusals),
         methods=_METHODS.format(atlas.name),
         failed_samples=failed,
     )
@@ -112,6 +113,7 @@ def _measures(atlas: Atlas, own: Observed, found: Deconvolution, row: int) -> Me
         "unknown_fraction": float(shares[-1]) if UNKNOWN in names else None,
         "markers_used": own.markers,
         "marker_overlap": own.markers / len(atlas.markers),
+        "level_offset": float(found.offset[row]),
         "atlas_fit": float(found.explained[row]),
         "atlas_residual": float(found.residual[row]),
     }
@@ -147,12 +149,24 @@ def _matrices(table: pl.DataFrame, names: list[str]) -> list[Matrix]:
     ]
 
 
-def _notes(atlas: Atlas, table: pl.DataFrame, adapted: int, drifted: int, refusals: dict[str, str]) -> list[str]:
+def _notes(
+    atlas: Atlas,
+    table: pl.DataFrame,
+    measures: dict[str, Measures],
+    adapted: int,
+    drifted: int,
+    refusals: dict[str, str],
+) -> list[str]:
     notes = [f"The atlas is {atlas.name}: {len(atlas.tissues)} tissues at {counted(len(atlas.markers), 'marker')}."]
     if atlas.incomplete:
         notes[0] += f" It lacks a tissue at {atlas.incomplete:,} more, which were left out."
     if len(atlas.tissues) < MIN_TISSUES_FOR_UNKNOWN:
         notes.append("An unknown share was not assessed: two tissues do not show what a third would look like.")
+    if offsets := [float(offset) for own in measures.values() if (offset := own["level_offset"])]:
+        notes.append(
+            f"The levels of {counted(len(offsets), 'sample')} are offset from the atlas's at all markers, typically by "
+            f"{np.median(offsets):.1%}, as with another protocol. That was removed; the intervals span both fits."
+        )
     if adapted:
         notes.append(
             f"{counted(adapted, 'sample')} depart from the atlas in like ways, so it was adapted to them, without "

@@ -33,6 +33,12 @@ TISSUE_OF_ORIGIN = FeatureSpec(
             headline=True,
         ),
         Measure(
+            name="level_offset",
+            title="Level offset",
+            definition="Share of the calls that depart from the atlas whatever the marker; 0 unless that is clear",
+            style=".1%",
+        ),
+        Measure(
             name="atlas_fit",
             title="Atlas fit",
             definition="Share of the variance between markers, less counting noise, that the atlas as given explains",

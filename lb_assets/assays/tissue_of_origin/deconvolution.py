@@ -5,7 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from lb_assets.assays.tissue_of_origin.adaptation import fit_together, shared_misfit
-from lb_assets.assays.tissue_of_origin.mixture import Profiles, fit_alone, intervals, misfit, noise_floor, with_unknown
+from lb_assets.assays.tissue_of_origin.mixture import (
+    Profiles,
+    fit_alone,
+    intervals,
+    level_offsets,
+    misfit,
+    noise_floor,
+    with_unknown,
+    without_offsets,
+)
 from lb_assets.assays.tissue_of_origin.simplex import Floats
 
 LEAST_SHARED_MISFIT = 0.05
@@ -14,7 +23,7 @@ MOST_FALL = 0.3  # a tissue that loses more of a sample to the adaptation has dr
 
 @dataclass(frozen=True)
 class Deconvolution:
-    """Samples by components, or one value a sample. `alone` and `halves` depend on no other sample."""
+    """Samples by components, or one value a sample. `alone`, `halves` and `offset` depend on no other sample."""
 
     shares: Floats
     low: Floats
@@ -22,6 +31,7 @@ class Deconvolution:
     noise: Floats
     alone: Floats
     halves: tuple[Floats, Floats]
+    offset: Floats
     residual: Floats
     explained: Floats
     is_adapted: bool
@@ -31,22 +41,35 @@ class Deconvolution:
 def deconvolve(atlas_levels: Floats, atlas_depth: Floats | None, levels: Floats, depth: Floats) -> Deconvolution:
     """`levels` and `depth` are markers by samples, with a depth of 0 where a marker is missing."""
     profiles = with_unknown(atlas_levels, atlas_depth)
-    fit = alone = fit_alone(profiles, levels, depth)
-    low, high = intervals(profiles, levels, alone)
-    scale = shared_misfit(profiles, levels, alone)
-    if scale >= LEAST_SHARED_MISFIT:
-        fit = fit_together(profiles, levels, depth, alone, scale)
+    as_given = fit_alone(profiles, levels, depth)
+    residual, explained = misfit(profiles, levels, depth, as_given.shares)
+    offsets = level_offsets(profiles, levels, as_given)
+    own = without_offsets(levels, offsets)
+    fit = alone = fit_alone(profiles, own, depth) if offsets.any() else as_given
+    fits = [(levels, as_given)] + [(own, alone)] * (alone is not as_given)
+    # A protocol's offset is everyone's. What one sample has beyond it may be a tumour's.
+    common = without_offsets(levels, np.median(offsets, axis=0))
+    start = fit_alone(profiles, common, depth) if offsets.any() else as_given
+    if (scale := shared_misfit(profiles, common, start)) >= LEAST_SHARED_MISFIT:
+        fit = fit_together(profiles, common, depth, start, scale)
     if has_drifted := bool((alone.shares - fit.shares)[:, : atlas_levels.shape[1]].max() > MOST_FALL):
         fit = alone
-    if fit is not alone:
-        # How much of a misfit is the atlas's is itself in doubt, so the interval spans both answers.
-        own_low, own_high = intervals(profiles, levels, fit)
-        low, high = np.minimum(low, own_low), np.maximum(high, own_high)
-    first, second = (fit_alone(profiles, levels, depth * half[:, None]).shares for half in _halves(profiles))
-    residual, explained = misfit(profiles, levels, depth, alone.shares)
-    noise = noise_floor(profiles, fit)
+    fits += [(common, fit)] * (fit is not alone)
+    # How much of a misfit is the atlas's or the protocol's is itself in doubt, so the interval spans every answer.
+    lows, highs = zip(*(intervals(profiles, *each) for each in fits), strict=True)
+    first, second = (fit_alone(profiles, own, depth * half[:, None]).shares for half in _halves(profiles))
     return Deconvolution(
-        fit.shares, low, high, noise, alone.shares, (first, second), residual, explained, fit is not alone, has_drifted
+        shares=fit.shares,
+        low=np.min(lows, axis=0),
+        high=np.max(highs, axis=0),
+        noise=noise_floor(profiles, fit),
+        alone=alone.shares,
+        halves=(first, second),
+        offset=offsets.sum(axis=1),
+        residual=residual,
+        explained=explained,
+        is_adapted=fit is not alone,
+        has_drifted=has_drifted,
     )
 
 

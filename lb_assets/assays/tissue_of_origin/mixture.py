@@ -15,6 +15,8 @@ _CALLS_PER_READ = 3.0  # in the atlas; the calls of one read are not independent
 _MOST_EFFECTIVE_DEPTH = 200
 _LEAST_LEVEL = 0.02
 _REWEIGHTINGS = 6
+_CLEAR_GAIN = 13.8  # chi-squared with two degrees of freedom, at p = 0.001
+_MOST_OFFSET = 0.25  # beyond it the atlas simply does not fit
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,27 @@ def fit_alone(profiles: Profiles, levels: Floats, depth: Floats) -> Fit:
     return Fit(shares, weights)
 
 
+def level_offsets(profiles: Profiles, levels: Floats, fit: Fit) -> Floats:
+    """Samples by two: the shares of calls that are unmethylated, and methylated, whatever the marker.
+
+    Conversion and pipelines differ so from an atlas's, and the fit would credit it to a tissue that is low or high
+    throughout, such as placenta. Both are 0 unless they fit clearly better.
+    """
+    weights, columns = _cautious_weights(profiles, levels, fit), np.pad(profiles.levels, ((0, 0), (0, 2)))
+    columns[:, -1], plain = 1, np.pad(fit.shares, ((0, 0), (0, 2)))
+    shares = best_shares(grams(columns, weights), (weights * levels).T @ columns, plain)
+    before, after = ((weights * (levels - columns @ own.T) ** 2).sum(axis=0) for own in (plain, shares))
+    offsets = shares[:, -2:]
+    return offsets * ((before - after > _CLEAR_GAIN) & (offsets.sum(axis=1) <= _MOST_OFFSET))[:, None]
+
+
+def without_offsets(levels: Floats, offsets: Floats) -> Floats:
+    return (levels - offsets[..., 1]) / (1 - offsets.sum(axis=-1))
+
+
 def intervals(profiles: Profiles, levels: Floats, fit: Fit) -> tuple[Floats, Floats]:
-    """95% profile intervals. They count the atlas's error in full, and widen if the misfit is larger still."""
-    weights = fit.weights / (1 + fit.weights * (profiles.variances @ fit.shares.T**2))
-    squares = (weights * (levels - profiles.levels @ fit.shares.T) ** 2).sum(axis=0)
-    products = grams(profiles.levels, weights / np.maximum(squares / (weights > 0).sum(axis=0), 1))
+    """95% profile intervals."""
+    products = grams(profiles.levels, _cautious_weights(profiles, levels, fit))
     low, high = (share_limits(products, fit.shares, CHI_SQUARED_95, side) for side in (-1, 1))
     return np.clip(low, 0, fit.shares), np.clip(high, fit.shares, 1)
 
@@ -93,6 +111,13 @@ def grams(columns: Floats, weights: Floats) -> Floats:
     for rows in row_blocks(columns):
         products += weights[rows].T @ (columns[rows, :, None] * columns[rows, None, :]).reshape(-1, size * size)
     return products.reshape(-1, size, size)
+
+
+def _cautious_weights(profiles: Profiles, levels: Floats, fit: Fit) -> Floats:
+    """They count the atlas's error in full, and fall if the misfit is larger still."""
+    weights = fit.weights / (1 + fit.weights * (profiles.variances @ fit.shares.T**2))
+    squares = (weights * (levels - profiles.levels @ fit.shares.T) ** 2).sum(axis=0)
+    return weights / np.maximum(squares / (weights > 0).sum(axis=0), 1)
 
 
 def _effective(depth: Floats) -> Floats:
