@@ -71,7 +71,7 @@ class Export:
     `samples` has the study's samples, without controls and blanks, each with what the file says of it, such as its
     class or plate; a sheet is trusted first. A file with no samples, such as one of annotation, is given to the assay
     in `AssayInput.side_files`. With `local_names`, a name that two files use is two samples, unless a sheet lists it.
-    A file that `may_be_sheet` stays a plain table beside other data. A sheet may list its `controls` too.
+    A file with the advice `if_sheet` stays a plain table beside other data. A sheet may list its `controls` too.
     `other_parts` are the worksheets beside the export, of which one may be the sheet.
     """
 
@@ -79,7 +79,7 @@ class Export:
     samples: dict[str, dict[str, str]]
     warnings: list[str] = field(default_factory=list)
     local_names: bool = False
-    may_be_sheet: bool = False
+    if_sheet: str = ""
     controls: frozenset[str] = frozenset()
     other_parts: tuple[str, ...] = ()
 

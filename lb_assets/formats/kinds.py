@@ -6,7 +6,7 @@ FileKind = Literal[
     "bam", "cram", "sam", "fragments", "intervals", "fasta", "twobit", "table", "archive", "declaration",
     "track", "read_counts", "bin_values", "copy_ratios", "segments", "normals", "other",
     "marker_counts", "atlas", "methylation_sites", "pat",
-    "variants", "tool_result",
+    "variants", "tool_result", "fragment_store",
     "gene_counts", "cq_values", "protein_export", "peak_table", "partitions", "cell_counts", "particle_sizes",
 ]  # fmt: skip
 
@@ -15,7 +15,7 @@ EXPORT_KINDS: tuple[FileKind, ...] = (
     "gene_counts", "cq_values", "protein_export", "peak_table", "partitions", "cell_counts", "particle_sizes",
 )  # fmt: skip
 ALIGNMENT_KINDS: tuple[FileKind, ...] = ("bam", "cram", "sam")
-READ_KINDS: tuple[FileKind, ...] = (*ALIGNMENT_KINDS, "fragments")  # in order of preference
+READ_KINDS: tuple[FileKind, ...] = (*ALIGNMENT_KINDS, "fragments", "fragment_store")  # in order of preference
 SAMPLE_FILE_KINDS: tuple[FileKind, ...] = (
     "track", "read_counts", "copy_ratios", "segments", "marker_counts", "methylation_sites", "pat",
     "variants", *EXPORT_KINDS,

@@ -70,6 +70,8 @@ def recognise(path: Path) -> Recognition:
     except (EOFError, BadGzipFile, zlib.error):
         return _unusable(path, "is truncated or corrupt: it cannot be decompressed")
     except OSError as error:
+        if path.is_symlink() and not path.exists():
+            return _unusable(path, f"cannot be read: it is a link to {path.readlink()}, which is gone")
         return _unusable(path, f"cannot be read: {error.strerror}")
     if not head.strip():
         return _unusable(path, "is empty")

@@ -19,6 +19,7 @@ from lb_assets.formats.fragment_store import StoreIndex, write_chunk, write_inde
 from lb_assets.formats.fragments import SourceAccount
 from lb_assets.formats.genome import analysed_contigs, natural_order
 from lb_assets.formats.kinds import ALIGNMENT_KINDS, FileKind
+from lb_assets.formats.store_lanes import read_store_lane
 
 ReadFile = tuple[Path, FileKind]
 _LAYOUTS = {
@@ -71,6 +72,8 @@ def _read_lanes(
             from lb_assets.formats.fragment_file import read_fragment_file
 
             source = read_fragment_file(path, sorter.add, on_progress=on_progress)
+        elif kind == "fragment_store":
+            source = read_store_lane(path, sorter.add, read_counts)
         else:
             source = read_alignment(
                 path, kind, sorter.add, read_counts,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lb_assets.errors import InputError
-from lb_assets.formats.table_cells import read_cells
+from lb_assets.formats.table_cells import Cells, read_cells
 
 if TYPE_CHECKING:
     import polars as pl
@@ -68,12 +68,14 @@ def read_text_table(
     may_repeat: bool = False,
     header_line: int = 1,
     may_overrun: bool = False,
+    cells: Cells | None = None,
 ) -> TextTable:
     """One table of a file. Titles, footnotes, closing totals, empty rows and empty columns are dropped.
 
     Lines before `header_line` are passed over. With `may_overrun`, so are the cells past the end of the header.
+    `cells` spare the reading, for a caller that has them.
     """
-    name, cells = table_name(path.name, part), read_cells(path, part, first_rows=first_rows)
+    name, cells = table_name(path.name, part), cells or read_cells(path, part, first_rows=first_rows)
     rows = [(line, [cell.strip() for cell in row]) for line, row in enumerate(cells.rows, 1)]
     rows = [(line, row) for line, row in rows[header_line - 1 :] if any(row)]
     if len(rows) < 2:

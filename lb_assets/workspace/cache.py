@@ -10,11 +10,9 @@ from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.assays.settings import AssaySettings
 from lb_assets.formats.files import digest, file_identity
 from lb_assets.formats.kinds import FileKind
+from lb_assets.workspace.sample_output import SCAN_VERSION, STORE_FILE
 from lb_assets.workspace.state import DataState, Sample
 from lb_assets.workspace.survey.enrichment import takes
-
-SCAN_VERSION = 2  # raise with any change to what the scan keeps
-STORE_FILE = "fragments.store"
 
 
 class SampleTask(BaseModel):
@@ -29,15 +27,21 @@ class SampleTask(BaseModel):
     reads_key: str
 
     @property
+    def entry(self) -> Path:
+        return self.cache / "samples" / self.reads_key
+
+    @property
     def store(self) -> Path:
-        return self.cache / "samples" / self.reads_key / STORE_FILE
+        """That of an output is read where it is, unless it is one of several lanes."""
+        (path, kind), *lanes = self.reads
+        return path if kind == "fragment_store" and not lanes else self.entry / STORE_FILE
 
     @property
     def failure_file(self) -> Path:
-        return self.store.with_name(f"{digest(self.assays)}.failed")
+        return self.entry / f"{digest(self.assays)}.failed"
 
     def folder(self, assay: str) -> Path:
-        return self.store.with_name(f"{assay}-{self.assays[assay]}")
+        return self.entry / f"{assay}-{self.assays[assay]}"
 
     @property
     def is_measured(self) -> bool:

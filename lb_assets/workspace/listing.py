@@ -14,6 +14,17 @@ from lb_assets.workspace.registry import is_result_folder
 MAX_FILES = 200_000
 # A run's own log often grows beside the data, and must not make its results stale.
 _NEVER_INPUT = re.compile(r"\.(log|out|err|[oe]\d+|md|pdf|png|html?|docx?|part|tmp|crdownload)$", re.IGNORECASE)
+_RESULT_NAMES = (
+    "samples.tsv",
+    "summary.json",
+    "tables",
+    "matrices",
+    "figures",
+    "assistant",
+    "tool_runs",
+    "tool_results",
+)
+_CACHE_ENTRY = re.compile("[0-9a-f]{24}")
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,7 @@ class Listing:
 def list_folder(folder: Path) -> Listing:
     if not folder.is_dir():
         raise InputError(f"The input folder {folder} is gone.")
+    results = _RESULT_NAMES if _holds_results(folder) else ()
     listing = Listing({}, {}, [])
     pending, visited = [folder], {folder.resolve()}
     while pending:
@@ -45,6 +57,8 @@ def list_folder(folder: Path) -> Listing:
                 listing.skipped[ascii(name)] = "its name is not printable text: rename it"
             elif path.name.startswith((".", "~$")):
                 listing.skipped[name] = "hidden or temporary"
+            elif name in results:
+                listing.skipped[name] = "part of the results of an earlier run"
             elif path.is_file() and _NEVER_INPUT.search(name):
                 listing.skipped[name] = "a log, a document or an unfinished download"
             elif path.is_file():
@@ -53,8 +67,10 @@ def list_folder(folder: Path) -> Listing:
                 listing.broken_links.append(name)
             elif not path.is_dir():
                 listing.skipped[name] = "not a regular file"
-            elif is_result_folder(path):
+            elif _holds_results(path):
                 listing.skipped[name] = "a result folder"
+            elif _CACHE_ENTRY.fullmatch(path.name) and any(current.parent.glob(".plasmagraph.*")):
+                listing.skipped[name] = "an entry of a cache"
             elif path.resolve() in visited or folder.is_relative_to(path.resolve()):
                 listing.skipped[name] = "a link to a folder that is already listed"
             else:
@@ -63,6 +79,16 @@ def list_folder(folder: Path) -> Listing:
         if len(listing.files) > MAX_FILES:
             raise InputError(f"{folder} holds over {MAX_FILES:,} files. Point at the folder of one study.")
     return listing
+
+
+def _holds_results(folder: Path) -> bool:
+    """Also a copy of one without its hidden files."""
+    try:
+        names = {path.name for path in folder.iterdir()}
+    except OSError:
+        return False  # the listing says why
+    has_report = not names.isdisjoint(("report.html", "report.md", "assistant"))
+    return (has_report and {"summary.json", "samples.tsv"} <= names) or is_result_folder(folder)
 
 
 def last_change(folder: Path) -> float:

@@ -17,6 +17,7 @@ from lb_assets.formats.kinds import ALIGNMENT_KINDS, FileKind
 from lb_assets.formats.reference import Reference
 from lb_assets.formats.scan import scan_to_store
 from lb_assets.workspace.cache import SampleTask
+from lb_assets.workspace.sample_output import STORE_FILE
 
 OnProgress = Callable[[int], object]
 
@@ -28,9 +29,13 @@ def run_sample_task(task: SampleTask, threads: int = 1, on_progress: OnProgress 
         check_settings(task.assays, task.settings, check_headers(task.reads, reference), reference)
         try:
             _measure_from_cache(task, reference, threads, on_progress)
-        except DamagedStore:
+        except DamagedStore as error:
+            if error.args[0] != task.entry / STORE_FILE:
+                raise
             task.store.unlink()
             _measure_from_cache(task, reference, threads, on_progress)
+    except DamagedStore as error:
+        write_text(task.failure_file, f"{Path(*error.args[0].parts[-2:])} fails its checksums. Make that output again.")
     except InputError as error:
         write_text(task.failure_file, str(error))
 
@@ -47,6 +52,12 @@ def check_headers(reads: Sequence[tuple[Path, FileKind]], reference: Reference |
                 reference.check_header(path.name, header.lengths, header.md5s)
             elif kind == "cram" and header.md5s:
                 raise InputError(f"{path.name} is a CRAM without its reference. Pass --reference, as FASTA or 2bit.")
+        elif kind == "fragment_store":
+            for source in FragmentStore(path).index.sources:
+                if any(lengths.setdefault(contig, length) != length for contig, length in source.lengths.items()):
+                    raise InputError(f"{source.name} is on another genome build than its sample's other files.")
+                if reference:
+                    reference.check_header(source.name, source.lengths, source.md5s)
     return lengths
 
 
@@ -59,11 +70,12 @@ def check_settings(
 
 
 def _measure_from_cache(task: SampleTask, reference: Reference | None, threads: int, on_progress: OnProgress) -> None:
+    task.entry.mkdir(parents=True, exist_ok=True)
     if not task.store.exists():
         scan_to_store(task.reads, task.store, threads=threads, on_progress=on_progress)
     for assay in task.assays:
         if not (task.folder(assay) / SUMMARY_FILE).exists():
-            with tempfile.TemporaryDirectory(dir=task.store.parent, prefix=".") as name:
+            with tempfile.TemporaryDirectory(dir=task.entry, prefix=".") as name:
                 measure_store(assay, task.store, Path(name) / assay, reference, task.settings)
                 try:
                     (Path(name) / assay).rename(task.folder(assay))

@@ -15,6 +15,7 @@ from lb_assets.formats.kinds import READ_KINDS
 from lb_assets.formats.table import write_tsv
 from lb_assets.workspace.home import cache_folder
 from lb_assets.workspace.locks import using_cache
+from lb_assets.workspace.sample_output import STORE_FILE
 from lb_assets.workspace.single_file import draw_sample, file_kind, read_settings, staged
 
 _KINDS = (*READ_KINDS, "read_counts", "copy_ratios")
@@ -33,13 +34,18 @@ def measure_copy_number(
     """Write one file's tables and `summary.json` into `out`, all or none. `options` are those of `lb cnv`."""
     settings, sample = read_settings(options), path.name.partition(".")[0] or path.name
     kind = file_kind(path, _KINDS, "an alignment, a fragment file, a WIG of read counts or a table of copy ratios")
-    with staged(out, "cnv") as staging, tempfile.TemporaryDirectory(dir=staging) as scratch, using_cache(cache):
+    with (
+        staged(out, "cnv", DataFile(path, kind), settings) as staging,
+        tempfile.TemporaryDirectory(dir=staging) as scratch,
+        using_cache(cache),
+    ):
         given = AssayInput(settings, cache_folder(cache))
         if kind in READ_KINDS:
             from lb_assets.workspace.single_sample import count_for_copy_number
 
             inputs = count_for_copy_number(path, kind, Path(scratch), given, workers, on_progress)
             given.sample_folders[sample] = Path(scratch)
+            Path(scratch, STORE_FILE).rename(staging / STORE_FILE)
         else:
             inputs = [InputFile(name=path.name, size=path.stat().st_size, checksum=file_checksum(path))]
             given.sample_files[sample] = [DataFile(path, kind)]

@@ -1,24 +1,35 @@
 """What the commands for one file share: its options, its kind, its figures, and a folder written all or none."""
 
-import json
+import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from lb_assets.assays.contract import FeatureSpec
-from lb_assets.assays.records import SUMMARY_FILE, AssayOutput
+from lb_assets.assays.records import SUMMARY_FILE, AssayOutput, DataFile
 from lb_assets.assays.settings import AssaySettings
 from lb_assets.cohort.design import Design
 from lb_assets.errors import InputError
 from lb_assets.formats.files import write_text
-from lb_assets.formats.kinds import FileKind
+from lb_assets.formats.kinds import READ_KINDS, FileKind
 from lb_assets.formats.recognise import recognise
 from lb_assets.workspace.options import parse_options
 from lb_assets.workspace.registry import is_result_folder
-
-_WRITTEN = ".written-by-{}.json"
+from lb_assets.workspace.sample_output import (
+    COPY_PREFIX,
+    RECORD_FILE,
+    STORE_FILE,
+    UNFINISHED,
+    KnownFile,
+    SampleOutput,
+    content_key,
+)
+from lb_assets.workspace.survey.read_files import describe_read_file
 
 
 def read_settings(options: dict[str, Any]) -> AssaySettings:
@@ -38,22 +49,51 @@ def file_kind(path: Path, accepted: tuple[FileKind, ...], wanted: str) -> FileKi
 
 
 @contextmanager
-def staged(out: Path, command: str) -> Iterator[Path]:
-    """A folder whose files replace those that `command` wrote into `out` before, with `summary.json` last."""
+def staged(out: Path, command: str, source: DataFile, settings: AssaySettings) -> Iterator[Path]:
+    """A folder whose files replace those that `command` wrote into `out` before, with `summary.json` last.
+
+    The caller writes the store of a file of reads into it. Any other `source` is copied.
+    """
     if is_result_folder(out):
         raise InputError(f"{out} holds the results of a cohort. Choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
-    manifest = out / _WRITTEN.format(command)
-    for other in set(out.glob(_WRITTEN.format("*"))) - {manifest}:
-        raise InputError(f"{out} holds the results of lb {other.stem.rpartition('-')[2]}. Choose another --out.")
-    with tempfile.TemporaryDirectory(dir=out, prefix=".") as name:
+    earlier = None
+    with suppress(FileNotFoundError, ValidationError):  # a damaged output may be made again
+        earlier = SampleOutput.model_validate_json((out / RECORD_FILE).read_bytes())
+    if earlier and earlier.command != command:
+        raise InputError(f"{out} holds the results of lb {earlier.command}. Choose another --out.")
+    with tempfile.TemporaryDirectory(dir=out, prefix=UNFINISHED) as name:
         yield Path(name)
-        written = sorted(Path(name).iterdir(), key=lambda file: file.name == SUMMARY_FILE)
-        for earlier in (SUMMARY_FILE, *(json.loads(manifest.read_text()) if manifest.exists() else ())):
-            (out / Path(earlier).name).unlink(missing_ok=True)
-        write_text(manifest, json.dumps([file.name for file in written]))
-        for file in written:
-            file.replace(out / file.name)
+        record = _record(Path(name), command, source, settings)
+        for stale in (SUMMARY_FILE, *(earlier.files if earlier else ())):
+            (out / Path(stale).name).unlink(missing_ok=True)
+        write_text(out / RECORD_FILE, record.model_dump_json(indent=2))
+        for file in sorted(record.files, key=SUMMARY_FILE.__eq__):
+            Path(name, file).replace(out / file)
+
+
+def _record(staging: Path, command: str, source: DataFile, settings: AssaySettings) -> SampleOutput:
+    kept = staging / STORE_FILE
+    if source.kind not in READ_KINDS:
+        kept = shutil.copyfile(source.path, staging / f"{COPY_PREFIX}{source.path.name}")
+    resources = defaultdict(list)
+    for path, option in settings.files().items():
+        resources[option].append(KnownFile(path=path.resolve(), key=content_key(path)))
+    header = describe_read_file(source.path.name, source.path, source.kind, "")
+    return SampleOutput(
+        command=command,
+        kind=source.kind,
+        source=KnownFile(path=Path(source.path.name), key=content_key(source.path)),
+        kept=KnownFile(path=Path(kept.name), key=content_key(kept)),
+        samples=sorted(header.samples),
+        read_groups=sorted(header.read_groups),
+        lengths=header.lengths,
+        resources=resources,
+        options=settings.model_dump(
+            mode="json", include=AssaySettings.model_fields.keys() - resources, exclude_none=True
+        ),
+        files=sorted(file.name for file in staging.iterdir()),
+    )
 
 
 def draw_sample(spec: FeatureSpec, output: AssayOutput, sample: str, folder: Path) -> None:

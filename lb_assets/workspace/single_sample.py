@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from lb_assets.assays.records import SUMMARY_FILE, AssayInput, InputFile, SampleSummary
+from lb_assets.assays.records import SUMMARY_FILE, AssayInput, DataFile, InputFile, SampleSummary
 from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.assays.settings import AssaySettings
 from lb_assets.formats.files import write_text
@@ -12,10 +12,10 @@ from lb_assets.formats.fragment_store import FragmentStore
 from lb_assets.formats.kinds import READ_KINDS, FileKind
 from lb_assets.formats.reference import Reference
 from lb_assets.formats.scan import scan_to_store
-from lb_assets.workspace.cache import STORE_FILE
 from lb_assets.workspace.home import cache_folder
 from lb_assets.workspace.locks import using_cache
 from lb_assets.workspace.processors import MAX_THREADS, usable_processors
+from lb_assets.workspace.sample_output import STORE_FILE
 from lb_assets.workspace.sample_scan import OnProgress, check_headers, check_settings, measure_store
 from lb_assets.workspace.single_file import draw_sample, file_kind, read_settings, staged
 
@@ -38,7 +38,7 @@ def measure_file(
     """
     settings = read_settings(options)
     kind = file_kind(path, READ_KINDS, "a BAM, CRAM, SAM or fragment file")
-    with staged(out, "fragments") as staging, using_cache(cache):
+    with staged(out, "fragments", DataFile(path, kind), settings) as staging, using_cache(cache):
         assays = [name for name in FRAGMENT_ASSAYS if FEATURE_BOOK[name].applies({kind}, settings)]
         genome = scan_file(path, kind, staging / STORE_FILE, settings, cache, workers, on_progress, assays=assays)
         given, summaries = AssayInput(settings, cache_folder(cache), {"sample": staging}), []

@@ -1,4 +1,5 @@
-from lb_assets.workspace.survey.read_files import ReadFile, assign_samples, sheet_names
+from lb_assets.workspace.survey.read_files import assign_samples
+from lb_assets.workspace.survey.read_names import ReadFile, sheet_names
 
 
 def test_naming_samples_takes_a_few_looks_at_each_file(monkeypatch):

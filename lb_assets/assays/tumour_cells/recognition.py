@@ -13,6 +13,7 @@ from lb_assets.formats.table import NUMBER
 _LAYOUT = "table of tumour cell counts"
 _NAMES_CELLS = re.compile(r"\bctcs?\b|circulating tumou?r cell|cell ?search")
 _NAMES_SHEET = re.compile(r"samples|sheet|meta|pheno|clinical|manifest")
+_IF_SHEET = "To analyse those, put them in a file of their own, with CTC in its name."
 _MIN_FEATURES = 12
 
 
@@ -37,5 +38,5 @@ def describe_export(path: Path, heads: Heads) -> Export | None:
     except InputError as error:
         if not may_be_sheet:
             raise
-        return Export(_LAYOUT, {}, [f"{error} Its counts were not analysed."], may_be_sheet=True)
-    return Export(_LAYOUT, table.cells, local_names=True, may_be_sheet=may_be_sheet) if table else None
+        return Export(_LAYOUT, {}, [f"{error} Its counts were not analysed."], if_sheet=_IF_SHEET)
+    return Export(_LAYOUT, table.cells, local_names=True, if_sheet=_IF_SHEET * may_be_sheet) if table else None

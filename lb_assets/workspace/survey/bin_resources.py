@@ -10,6 +10,7 @@ from lb_assets.formats.signal_kinds import BIN_VALUE_NAMES
 from lb_assets.wording import listing
 from lb_assets.workspace.state import DataState
 from lb_assets.workspace.survey.inventory import Inventory
+from lb_assets.workspace.survey.outputs import recorded_file
 
 _SAMPLES_ASKED = 5
 _WHOLE_SHARE = 0.75  # of the bins of the fullest candidate
@@ -32,6 +33,9 @@ def choose_bin_resources(state: DataState, inventory: Inventory, settings: Assay
             inventory.reserve(fitting[0], option)
         else:
             state.warnings.append(f"None of {listing(fitting or files)} was used. Choose one with --{option}.")
+    for option in BIN_VALUE_NAMES:
+        if not getattr(state.settings(), option) and (recorded := recorded_file(state, inventory, option)):
+            state.resources[option] = recorded.path
 
 
 def _fitting(files: list[str], option: str, state: DataState, inventory: Inventory, stated: AssaySettings) -> list[str]:

@@ -19,6 +19,7 @@ from lb_assets.formats.probes import are_probes
 from lb_assets.wording import counted, listing
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.state import DataState, Sample
+from lb_assets.workspace.survey.inventory import Inventory
 from lb_assets.workspace.survey.tables import Tables
 
 _PROTOCOL_COLUMN = re.compile(r"assay|strategy|protocol|method|library|datatype|experiment|enrichment|antibody")
@@ -30,7 +31,9 @@ def assay_names(stated: Iterable[str]) -> list[str]:
     return [UNSPECIFIED if protocol_named(name) else assay_named(name) or name for name in stated]
 
 
-def mark_enriched(state: DataState, options: Options, tables: Tables) -> None:
+def mark_enriched(
+    state: DataState, inventory: Inventory, options: Options, tables: Tables, unsettled: list[MatrixSource]
+) -> None:
     """A sample's own row or file name comes first, so that input controls and other assays stay what they are."""
     if options.enrichment == WHOLE_GENOME:
         return
@@ -40,13 +43,16 @@ def mark_enriched(state: DataState, options: Options, tables: Tables) -> None:
     for sample in state.usable:
         files = [*sample.reads, *(file.name for file in sample.files if file.kind in ("track", "read_counts"))]
         if files:
-            sample.enrichment = _settle(_in_row(sample) or _in_paths(files), stated, state)
+            records = [record for name in files if (record := inventory.outputs.get(name))]
+            recorded = next(filter(None, (record.options.get("enrichment") for record in records)), None)
+            files += [record.source.path.name for record in records]
+            sample.enrichment = _settle(_in_row(sample) or recorded or _in_paths(files), stated, state)
             if is_only_assay and not (sample.enrichment or sample.tables):
                 sample.status, sample.reason = "excluded", "not an enriched library, by its name or its row"
     rows = {sample.sample_id: _in_row(sample) for sample in state.usable}
     first_features = {layout.file: layout.features[:_REGIONS_TO_JUDGE] for layout in tables.data}
     alone = len(state.matrices) == 1 or (options.assay and "featuretable" not in map(squash, options.assay))
-    for source in state.matrices:
+    for source in unsettled if not options.assay or "enrichment" in assay_names(options.assay) else ():
         file = source.parts[0].file
         features, own = first_features[file], _in_paths([file])
         is_named = _in_names([PurePosixPath(file).name]) and not are_probes(features)
@@ -55,8 +61,7 @@ def mark_enriched(state: DataState, options: Options, tables: Tables) -> None:
             source.enrichment = None if protocol == WHOLE_GENOME else protocol
         elif (stated and (alone or own)) or is_named or _are_regions(features):
             source.enrichment = _settle(own or _of_all(rows, source.parts[0].sample_of.values()), stated, state)
-    if options.assay and "enrichment" not in assay_names(options.assay):
-        state.matrices = [source.model_copy(update={"enrichment": None}) for source in state.matrices]
+        source.assay = "enrichment" if source.enrichment else source.assay
     undeclared = [source for source in state.matrices if source.parts[0].file not in tables.declarations]
     _say_what_was_inferred(state, stated, [source for source in undeclared if source.enrichment])
 

@@ -11,11 +11,11 @@ from lb_assets.errors import InputError
 from lb_assets.formats.kinds import READ_KINDS, SAMPLE_FILE_KINDS
 from lb_assets.formats.recognise import Recognition
 from lb_assets.formats.table import TextTable, table_name
-from lb_assets.formats.table_cells import read_heads
+from lb_assets.formats.table_cells import table_parts
 from lb_assets.wording import listing
 from lb_assets.workspace.state import DataState
 from lb_assets.workspace.survey.inventory import Inventory
-from lb_assets.workspace.survey.layouts import SHEET_NAME
+from lb_assets.workspace.survey.orientation import SHEET_NAME
 from lb_assets.workspace.survey.sample_files import Holding
 
 _ID = "sample_id"
@@ -27,7 +27,7 @@ def find_exports(state: DataState, inventory: Inventory) -> None:
     for name in inventory.of_kind("table") if readers else ():
         path = inventory.paths[name]
         try:
-            heads = read_heads(path)
+            heads = {part: inventory.first_rows(name, part).rows for part in table_parts(path)}
         except (InputError, OSError, EOFError):
             continue  # the survey of tables says why
         for spec, kind in readers:
@@ -48,17 +48,15 @@ def find_exports(state: DataState, inventory: Inventory) -> None:
 
 
 def _release_sheets(state: DataState, inventory: Inventory) -> None:
-    doubtful = [name for name, export in inventory.exports.items() if export.may_be_sheet]
+    doubtful = [name for name, export in inventory.exports.items() if export.if_sheet]
     others = [name for name in inventory.of_kind("table") if not SHEET_NAME.search(name)]
     others += [name for name in inventory.of_kind(*READ_KINDS, *SAMPLE_FILE_KINDS) if name not in doubtful]
     for name in doubtful if others else ():
         inventory.found[name] = Recognition("table")
         state.side_files.pop(name, None)
         inventory.used.pop(name, None)
-        state.warnings.append(
-            f"{name} was taken as a sheet, and not as a {inventory.exports.pop(name).layout}. To analyse those, put "
-            "them in a file of their own, with CTC in its name."
-        )
+        export = inventory.exports.pop(name)
+        state.warnings.append(f"{name} was taken as a sheet, and not as a {export.layout}. {export.if_sheet}")
 
 
 def keep_namesakes_apart(state: DataState, inventory: Inventory, holdings: list[Holding]) -> list[Holding]:

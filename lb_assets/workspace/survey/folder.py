@@ -12,24 +12,28 @@ from lb_assets.cohort.sheet import READS
 from lb_assets.errors import InputError
 from lb_assets.formats.genome import natural_order
 from lb_assets.formats.geo import VALUES
-from lb_assets.formats.kinds import READ_KINDS, SAMPLE_FILE_KINDS
+from lb_assets.formats.kinds import READ_KINDS, SAMPLE_FILE_KINDS, FileKind
 from lb_assets.formats.table import table_name
 from lb_assets.wording import counted, listing
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.state import DataState
+from lb_assets.workspace.survey.answers import set_aside_answers
 from lb_assets.workspace.survey.bin_resources import choose_bin_resources
 from lb_assets.workspace.survey.companions import account_for_companions, paired_samples
+from lb_assets.workspace.survey.design import read_design
 from lb_assets.workspace.survey.enrichment import assay_names, mark_enriched, without_idle_assays
 from lb_assets.workspace.survey.exports import export_sheets, find_exports, keep_namesakes_apart, unread_worksheets
 from lb_assets.workspace.survey.injections import set_aside_injections
 from lb_assets.workspace.survey.inventory import Inventory
-from lb_assets.workspace.survey.layouts import SHEET_NAME
 from lb_assets.workspace.survey.matrices import add_matrices
-from lb_assets.workspace.survey.read_files import sheet_names
+from lb_assets.workspace.survey.orientation import SHEET_NAME
+from lb_assets.workspace.survey.outputs import compare_options, drop_repeated_outputs
+from lb_assets.workspace.survey.prospects import foresee_gaps
+from lb_assets.workspace.survey.read_names import sheet_names
 from lb_assets.workspace.survey.reads import add_read_samples, check_builds, find_reference, read_files, samples_by_name
 from lb_assets.workspace.survey.resources import find_resources
 from lb_assets.workspace.survey.sample_files import add_sample_files, find_holdings, holding_names, without_unlisted
-from lb_assets.workspace.survey.sheets import find_sheets, join_sheets, read_design
+from lb_assets.workspace.survey.sheets import find_sheets, join_sheets
 from lb_assets.workspace.survey.studies import keep_studies_apart
 from lb_assets.workspace.survey.table_assays import assign_tables, without_tableless_assays
 from lb_assets.workspace.survey.tables import Tables, find_tables, sheet_sources
@@ -49,17 +53,7 @@ def survey_folder(folder: Path, options: Options) -> DataState:
     except InputError as error:
         state.blockers.append(str(error))
     state.samples.sort(key=lambda sample: natural_order(sample.sample_id))
-    holders = Counter(file.name for sample in state.samples for file in sample.files)
-    for sample in state.samples:
-        if sample.status == "ok":
-            inventory.used |= dict.fromkeys(sample.reads, f"reads of {sample.sample_id}")
-            for file in sample.files:
-                owner = sample.sample_id if holders[file.name] == 1 else counted(holders[file.name], "sample")
-                inventory.used[file.name] = f"{file.kind.replace('_', ' ')} of {owner}"
-            inventory.used |= dict.fromkeys(sample.tables, "a feature table")
-        else:
-            names = [*sample.reads, *(file.name for file in sample.files)]
-            inventory.ignored |= dict.fromkeys(names, f"sample {sample.sample_id} {sample.status}: {sample.reason}")
+    _account_for_samples(state, inventory)
     account_for_companions(state, inventory)
     state.files = inventory.entries()
     kinds = {kind for sample in state.usable for kind in sample.kinds}
@@ -73,8 +67,25 @@ def survey_folder(folder: Path, options: Options) -> DataState:
         state.warnings.append("--locus was not used: it draws from tracks, and no sample has one.")
     if options.gmt and "cell_free_rna" not in state.signal_families and not state.blockers:
         state.warnings.append("--gmt was not used: no table was taken for RNA. --assay cell_free_rna states it.")
+    if not state.blockers:
+        state.warnings += compare_options(state, inventory)
+        foresee_gaps(state)
     state.next_actions = _next_actions(state)
     return state
+
+
+def _account_for_samples(state: DataState, inventory: Inventory) -> None:
+    holders = Counter(file.name for sample in state.samples for file in sample.files)
+    for sample in state.samples:
+        if sample.status == "ok":
+            inventory.used |= dict.fromkeys(sample.reads, f"reads of {sample.sample_id}")
+            for file in sample.files:
+                owner = sample.sample_id if holders[file.name] == 1 else counted(holders[file.name], "sample")
+                inventory.used[file.name] = f"{file.kind.replace('_', ' ')} of {owner}"
+            inventory.used |= dict.fromkeys(sample.tables, "a feature table")
+        else:
+            names = [*sample.reads, *(file.name for file in sample.files)]
+            inventory.ignored |= dict.fromkeys(names, f"sample {sample.sample_id} {sample.status}: {sample.reason}")
 
 
 def _chosen_assays(options: Options) -> list[str]:
@@ -84,15 +95,9 @@ def _chosen_assays(options: Options) -> list[str]:
 
 
 def _find_samples(state: DataState, inventory: Inventory, options: Options) -> None:
-    accepted = {kind for name in _chosen_assays(options) for kind in FEATURE_BOOK[name].accepts}
-    find_resources(state, inventory, options)
-    keep_sheets(inventory, options.sheet)
-    find_exports(state, inventory)
-    for name, found in list(inventory.found.items()):
-        if found.kind in READ_KINDS and found.kind not in accepted:
-            inventory.leave_out(name, "reads, which --assay leaves out")
-        elif (found.if_listed or found.kind) in {*READ_KINDS, *SAMPLE_FILE_KINDS} - accepted:
-            inventory.leave_out(name, found.remark or "data that no chosen assay reads")
+    assays = _chosen_assays(options)
+    accepted = {kind for name in assays for kind in FEATURE_BOOK[name].accepts}
+    _sort_files(state, inventory, options, accepted)
     find_reference(state, inventory, options.reference)
     if options.sheet and not options.sheet.is_file():
         raise InputError(f"The sheet {options.sheet} does not exist.")
@@ -129,7 +134,7 @@ def _find_samples(state: DataState, inventory: Inventory, options: Options) -> N
     state.warnings += unread_worksheets(state, inventory)
     add_variant_cells(state, inventory, sheet)
     exclude = [rule for rule in options.exclude or [] if rule not in inventory.matched_exclusions]
-    assign_tables(state, tables, _chosen_assays(options))  # and again once the design shows the pull-downs
+    unsettled = assign_tables(state, tables, assays)
     set_aside_injections(state)
     read_design(state, sheet, options, exclude, sheet_is_stated=bool(stated_sheet))
     if not state.design.patient and any(d.independent_samples is False for d in tables.declarations.values()):
@@ -138,9 +143,26 @@ def _find_samples(state: DataState, inventory: Inventory, options: Options) -> N
     keep_studies_apart(state, options)
     check_builds(state, reads)
     choose_bin_resources(state, inventory, options)
-    mark_enriched(state, options, tables)
-    assign_tables(state, tables, _chosen_assays(options))
-    add_tool_results(state, inventory, options.tool_results, _chosen_assays(options))
+    mark_enriched(state, inventory, options, tables, unsettled)
+    add_tool_results(state, inventory, options.tool_results, assays)
+    _warn_of_tables(state, inventory, tables)
+
+
+def _sort_files(state: DataState, inventory: Inventory, options: Options, accepted: set[FileKind]) -> None:
+    """Set aside what is no sample's data, or what no chosen assay reads."""
+    find_resources(state, inventory, options)
+    keep_sheets(inventory, options.sheet)
+    set_aside_answers(state, inventory, options)
+    drop_repeated_outputs(state, inventory)
+    find_exports(state, inventory)
+    for name, found in list(inventory.found.items()):
+        if found.kind in READ_KINDS and found.kind not in accepted:
+            inventory.leave_out(name, "reads, which --assay leaves out")
+        elif (found.if_listed or found.kind) in {*READ_KINDS, *SAMPLE_FILE_KINDS} - accepted:
+            inventory.leave_out(name, found.remark or "data that no chosen assay reads")
+
+
+def _warn_of_tables(state: DataState, inventory: Inventory, tables: Tables) -> None:
     state.warnings += [text for name, text in tables.unused.items() if state.sheet and name in state.sheet.tables]
     for name in (name for name in inventory.of_kind("other") if not state.sheet and _SHEET_FILE.search(name)):
         state.warnings.append(f"{name} was not used as the sheet: {inventory.ignored[name]}.")

@@ -8,15 +8,25 @@ from lb_assets.formats.archive import unpack
 from lb_assets.formats.genome import natural_order
 from lb_assets.formats.kinds import FileKind
 from lb_assets.formats.recognise import Recognition, recognise
+from lb_assets.formats.table import TextTable, read_text_table
+from lb_assets.formats.table_cells import Cells, read_cells
 from lb_assets.workspace.home import cache_folder
 from lb_assets.workspace.listing import list_folder
+from lb_assets.workspace.locks import using_cache
 from lb_assets.workspace.options import SETTINGS_FILE, Options
+from lb_assets.workspace.sample_output import SampleOutput
 from lb_assets.workspace.state import FileEntry
+from lb_assets.workspace.survey.output_folders import find_output_folders
 from lb_assets.workspace.survey.selection import file_patterns
+
+_OWN_TABLE = Recognition("other", "written by lb fragments or lb cnv; a run measures the sample again")
 
 
 class Inventory:
-    """Files are named relative to the folder, a member of an archive as `archive/member`."""
+    """Files are named relative to the folder, a member of an archive as `archive/member`.
+
+    `outputs` has the record of each folder of `lb fragments` or `lb cnv`, under the file that is read from it.
+    """
 
     def __init__(self, folder: Path, options: Options) -> None:
         self.paths: dict[str, Path] = {}
@@ -24,10 +34,12 @@ class Inventory:
         self.ignored: dict[str, str] = {}
         self.used: dict[str, str] = {}
         self.exports: dict[str, Export] = {}
+        self.outputs: dict[str, SampleOutput | None] = {}
         self.archives: list[str] = []
         self.faults: list[str] = []
         self.matched_exclusions: set[str] = set()
         self._options = options
+        self._heads: dict[str, dict[str | None, Cells]] = {}
         self._add_folder(folder, "")
         if SETTINGS_FILE in self.found:
             self.used[SETTINGS_FILE] = "options"
@@ -44,9 +56,23 @@ class Inventory:
 
     def name_of(self, path: Path) -> str:
         """A file outside the folder is added under its full path."""
-        name = next((name for name, known in self.paths.items() if known.resolve() == path.resolve()), str(path))
+        real = path.resolve()
+        name = next((name for name, known in self.paths.items() if known.resolve() == real), str(path))
         self.paths.setdefault(name, path)
         return name
+
+    def first_rows(self, name: str, part: str | None) -> Cells:
+        """Of one table of a file. They are read once, however many ask."""
+        parts = self._heads.setdefault(name, {})
+        if part not in parts:
+            parts[part] = read_cells(self.paths[name], part, first_rows=True)
+        return parts[part]
+
+    def take_outline(self, name: str, part: str | None) -> TextTable:
+        """The first rows as a table. Their cells are then let go."""
+        cells = self.first_rows(name, part)
+        del self._heads[name][part]
+        return read_text_table(self.paths[name], part, first_rows=True, cells=cells)
 
     def entries(self) -> list[FileEntry]:
         return [
@@ -62,19 +88,26 @@ class Inventory:
     def _add_folder(self, folder: Path, prefix: str) -> None:
         listing = list_folder(folder)
         self.ignored |= {prefix + name: reason for name, reason in listing.skipped.items()}
-        for own_name in sorted([*listing.files, *listing.broken_links], key=natural_order):
+        names = [*listing.files, *listing.broken_links]
+        outputs = {output.data: output for output in find_output_folders(folder, names, listing.skipped)}
+        known = {other: _OWN_TABLE for output in outputs.values() for other in output.others}
+        known |= {name: output.found for name, output in outputs.items()}
+        for own_name in sorted({*names, *outputs}, key=natural_order):
             name, path = prefix + own_name, folder / own_name
             self.paths[name] = path
             if rules := file_patterns(name, self._options.exclude or []):
                 self.leave_out(name, f"left out by --exclude {rules[0]}")
                 self.matched_exclusions.update(rules)
                 continue
-            found = self.found[name] = recognise(path)
+            if own_name in outputs:
+                self.outputs[name] = outputs[own_name].record
+            found = self.found[name] = known.get(own_name) or recognise(path)
             self.ignored[name] = found.remark
             if found.kind == "archive" and prefix:
                 self.ignored[name] = "an archive inside an archive: unpack it yourself"
             elif found.kind == "archive":
-                self._add_archive(name, path)
+                with using_cache(self._options.cache):
+                    self._add_archive(name, path)
 
     def _add_archive(self, name: str, path: Path) -> None:
         try:

@@ -1,105 +1,21 @@
 """Files of reads, and which of them belong to one sample."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from collections import defaultdict
 from itertools import combinations
-from pathlib import Path, PurePosixPath
-from typing import TypeVar
+from pathlib import Path
 
-from lb_assets.cohort.names import words
 from lb_assets.errors import InputError
 from lb_assets.formats.alignment_header import read_header
 from lb_assets.formats.genome import analysed_contigs
 from lb_assets.formats.kinds import ALIGNMENT_KINDS, READ_KINDS, FileKind
 from lb_assets.wording import listing
+from lb_assets.workspace.survey.read_names import ReadFile, grouped, own_names, specimen_words
 
-Key = TypeVar("Key", bound=Hashable)
-
-_FORMAT_SUFFIXES = re.compile(r"([._]frag(s|ments)?)?(\.(bam|cram|sam|frags?|fragments|bed|tsv|txt|csv|b?gz))*$", re.I)
-# What a result is, which is no part of its sample's name.
-_RESULT_SUFFIXES = re.compile(
-    r"([._-](peaks?|summits|regions|treat_pileup|coverage|cov|depth|per-base|signal|wps|adjusted|cleavage|cpm|rpkm"
-    r"|rpgc|frags?|reads?|(read)?counts?|c[ft]dna|call|cna|correcteddepth|igv))*(\.(bam|wig|bw|bigwig|bb|bigbed|bg"
-    r"|bdg|bedgraph|bed|(narrow|broad|gapped)peak|cnr|cns|seg|txt|tsv|csv|b?gz))*$",
-    re.IGNORECASE,
-)
-_METHYLATION_SUFFIXES = re.compile(
-    r"([._-](fastq|fq|trimmed|val_1|bismark|bt2|hisat2|pe|se|deduplicated|zero|cov|(my)?cpg|cx|report|cytosinereport"
-    r"|merged_cpg_evidence|methylkit|modkit|pileup|bedmethyl|pat))*(\.(bed|bedgraph|bg|txt|tsv|csv|b?gz))*$",
-    re.IGNORECASE,
-)
-_VARIANT_SUFFIXES = re.compile(
-    r"([._-](somatic|snvs?|snps?|indels?|variants|calls|mutations|pass|filt(ered)?|norm|ann(otated)?|vep|snpeff)"
-    r"|\.(mutect2?|strelka2?|vardict|varscan2?|lofreq|freebayes|muse))*(\.(vcf|maf|txt|tsv|csv|xlsx|parquet|b?gz))*$",
-    re.IGNORECASE,
-)
-_PROCESSING_SUFFIXES = re.compile(
-    r"([._-](sort(ed)?|(mark|de|m|rm|no)dups?(ed)?|md|merged|recal|bqsr|filt(ered)?|final|aligned|hg\d\d|b37|grch\d\d))+$",
-    re.IGNORECASE,
-)
-_LANE_SUFFIX = re.compile(r"([._-]S\d+)?[._-](L\d{1,3}|lane[._-]?\d+)([._-]001)?$", re.IGNORECASE)
-_OTHER_SPECIMEN = re.compile(r"\b(buffy|wbc|pbmc|germline|normal|tumou?r|tissue|ffpe|pre|post|baseline|relapse)\b")
-_FORMAT_FOLDER = re.compile(
-    r"(bam|cram|sam|bed|frag(ment)?|align(ment|ed)?|mapped|mapping|reads?|data|raw|track|bigwig|bw|wig|bedgraph"
-    r"|peak|coverage|(read)?count|seg(ment)?|cnr|cns|vcf|maf|variant|call)s?([-_ ]?files)?",
-    re.IGNORECASE,
-)
 _PLACEHOLDER = re.compile(
     r"(my|your)?[\W_]*(sample|sm|name|id)([\W_]*(name|id))?|unknown|none|na|default|test|tumou?r|normal|plasma|cfdna|",
     re.IGNORECASE,
 )
-
-
-@dataclass(frozen=True)
-class ReadFile:
-    """`path` is relative to the input folder. `lengths` are those of its nuclear chromosomes."""
-
-    path: str
-    kind: FileKind
-    damage: str
-    samples: frozenset[str]
-    read_groups: frozenset[tuple[str, str]]
-    lengths: dict[str, int]
-
-    @cached_property
-    def stem(self) -> str:
-        name = PurePosixPath(self.path).name
-        if self.kind in ("methylation_sites", "pat"):
-            return _METHYLATION_SUFFIXES.sub("", name, count=1) or name
-        if self.kind == "variants":
-            return _VARIANT_SUFFIXES.sub("", name, count=1) or name
-        return (_FORMAT_SUFFIXES if self.kind in READ_KINDS else _RESULT_SUFFIXES).sub("", name, count=1) or name
-
-    @cached_property
-    def core(self) -> str:
-        """The name without what pipelines append."""
-        return _PROCESSING_SUFFIXES.sub("", self.stem) or self.stem
-
-    @property
-    def without_lane(self) -> str:
-        return _LANE_SUFFIX.sub("", self.core) or self.core
-
-    @property
-    def without_endings(self) -> str:
-        """`P1` for `P1.trimmed`, but not for `P1.wbc`."""
-        short = re.sub(r"(\.[A-Za-z]+)+$", "", self.core)
-        return self.core if _specimen_words(self.core.removeprefix(short)) else short
-
-    @cached_property
-    def place(self) -> PurePosixPath:
-        """Its folder, without those that only sort files by format."""
-        return PurePosixPath(*(part for part in self.parent.parts if not _FORMAT_FOLDER.fullmatch(part)))
-
-    @cached_property
-    def parent(self) -> PurePosixPath:
-        return PurePosixPath(self.path).parent
-
-    @property
-    def header_sample(self) -> str | None:
-        return next(iter(self.samples)) if len(self.samples) == 1 else None
 
 
 def describe_read_file(path: str, location: Path, kind: FileKind, damage: str) -> ReadFile:
@@ -115,33 +31,6 @@ def describe_read_file(path: str, location: Path, kind: FileKind, damage: str) -
     samples = frozenset(group["SM"] for group in groups if not _PLACEHOLDER.fullmatch(group.get("SM", "")))
     read_groups = frozenset((group.get("ID", ""), group.get("PU", "")) for group in groups)
     return ReadFile(path, kind, damage, samples, read_groups, lengths)
-
-
-def sheet_names(files: list[ReadFile]) -> dict[str, list[str]]:
-    """The names by which a sheet may list each file, the most specific first."""
-    samples_in = Counter(parent for parent, _ in {(file.parent, file.without_lane) for file in files})
-    names = {}
-    for file in files:
-        candidates = [file.path, PurePosixPath(file.path).name, str(file.parent / file.core), file.stem, file.core]
-        candidates += [file.without_lane, file.without_endings]
-        if samples_in[file.parent] == 1:
-            candidates.append(file.parent.name)
-        names[file.path] = [name for name in [*candidates, file.header_sample] if name]
-    return names
-
-
-def own_names(files: list[ReadFile]) -> dict[str, str]:
-    """The name of each file's sample where nothing else tells it. Namesakes are told apart by their folders."""
-    namesakes = grouped(files, lambda file: file.core)
-
-    def own_name(file: ReadFile) -> str:
-        others = namesakes[file.core]
-        has_twin = any(other.kind == file.kind and other.parent != file.parent for other in others)
-        if has_twin and file.kind != "track":  # one sample may have a track in `bigwig/` and another in `peaks/`
-            return str(file.parent / file.core)
-        return str(file.place / file.core) if any(other.place != file.place for other in others) else file.core
-
-    return {file.path: own_name(file) for file in files}
 
 
 def assign_samples(files: list[ReadFile], from_sheet: dict[str, str]) -> dict[str, list[ReadFile]]:
@@ -176,6 +65,11 @@ def choose_files(sample: str, files: list[ReadFile], *, named_in_sheet: bool) ->
     alignments = [file for file in files if file.kind in ALIGNMENT_KINDS]
     chosen = _one_format_each(alignments or files)
     chosen = _merged_file(chosen) or chosen
+    # A sheet that lists one file does not make lanes of the outputs of two files of that name.
+    named_in_sheet = named_in_sheet and not any(
+        (a.made_from or b.made_from) and Path(a.source.path).name == Path(b.source.path).name
+        for a, b in combinations(chosen, 2)
+    )
     for file in chosen:
         if file.damage:
             return chosen, file.damage
@@ -198,19 +92,12 @@ def choose_files(sample: str, files: list[ReadFile], *, named_in_sheet: bool) ->
     return chosen, ""
 
 
-def grouped(files: Iterable[ReadFile], key: Callable[[ReadFile], Key]) -> dict[Key, list[ReadFile]]:
-    groups = defaultdict(list)
-    for file in files:
-        groups[key(file)].append(file)
-    return dict(groups)
-
-
 def _one_format_each(files: list[ReadFile]) -> list[ReadFile]:
-    """Drop the CRAM of a BAM, and the uncompressed form of a fragment file."""
+    """Drop the CRAM of a BAM, the uncompressed form of a fragment file, and an output beside a newer file."""
     kept: list[ReadFile] = []
-    for file in sorted(files, key=lambda file: (READ_KINDS.index(file.kind), -len(file.path), file.path)):
+    for file in sorted(files, key=lambda f: (READ_KINDS.index(f.kind), bool(f.made_from), -len(f.path), f.path)):
         if not any(
-            (other.stem, other.parent) == (file.stem, file.parent)
+            ((other.stem, other.parent) == (file.stem, file.parent) and not (other.made_from and file.made_from))
             or (other.kind != file.kind and (other.core, other.read_groups) == (file.core, file.read_groups))
             for other in kept
         ):
@@ -222,7 +109,7 @@ def _are_lanes(files: list[ReadFile]) -> bool:
     def distinct(first: ReadFile, second: ReadFile) -> bool:
         shorter, longer = sorted((first.core, second.core), key=len)
         # `A` beside `A_L001` or `A.downsampled` is the whole, whatever its read group has become.
-        if re.match(rf"{re.escape(shorter)}[._-]", longer) or _specimen_words(shorter) != _specimen_words(longer):
+        if re.match(rf"{re.escape(shorter)}[._-]", longer) or specimen_words(shorter) != specimen_words(longer):
             return False
         lanes = first.without_lane == second.without_lane and len({first.core, second.core, first.without_lane}) == 3
         return lanes or bool(
@@ -231,10 +118,6 @@ def _are_lanes(files: list[ReadFile]) -> bool:
         )  # fmt: skip
 
     return all(distinct(first, second) for first, second in combinations(files, 2))
-
-
-def _specimen_words(name: str) -> list[str]:
-    return _OTHER_SPECIMEN.findall(words(name))
 
 
 def _merged_file(files: list[ReadFile]) -> list[ReadFile]:

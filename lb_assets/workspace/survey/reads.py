@@ -12,7 +12,9 @@ from lb_assets.formats.recognise import recognise
 from lb_assets.wording import listing
 from lb_assets.workspace.state import DataState, Sample
 from lb_assets.workspace.survey.inventory import Inventory
-from lb_assets.workspace.survey.read_files import ReadFile, assign_samples, choose_files, describe_read_file
+from lb_assets.workspace.survey.outputs import output_file, recorded_file
+from lb_assets.workspace.survey.read_files import assign_samples, choose_files, describe_read_file
+from lb_assets.workspace.survey.read_names import ReadFile
 
 
 def find_reference(state: DataState, inventory: Inventory, stated: Path | None) -> None:
@@ -31,6 +33,8 @@ def find_reference(state: DataState, inventory: Inventory, stated: Path | None) 
         state.reference = stated
     elif len({Path(name.removesuffix(".gz")).stem for name in genomes}) == 1:
         state.reference = inventory.paths[min(genomes, key=lambda name: inventory.found[name].kind != "twobit")]
+    elif recorded := recorded_file(state, inventory, "reference"):
+        state.reference = recorded.path
     elif genomes:
         state.warnings.append(f"Which is the reference: {listing(genomes)}? Pass --reference.")
     if state.reference:
@@ -50,7 +54,9 @@ def distinct_files(inventory: Inventory, *kinds: FileKind) -> list[str]:
 def read_files(inventory: Inventory) -> list[ReadFile]:
     kept = {name: inventory.found[name] for name in distinct_files(inventory, *READ_KINDS)}
     return [
-        describe_read_file(name, inventory.paths[name], found.if_listed or found.kind, found.damage)
+        output_file(inventory, name)
+        if name in inventory.outputs
+        else describe_read_file(name, inventory.paths[name], found.if_listed or found.kind, found.damage)
         for name, found in kept.items()
     ]
 
@@ -61,6 +67,7 @@ def samples_by_name(files: list[ReadFile], sample_of: dict[str, str]) -> dict[st
     for file in files:
         for name in (file.core, str(file.place / file.core), file.without_lane, file.without_endings):
             owners[name].add(sample_of[file.path])
+        owners[file.source.core].add(sample_of[file.path])
     return {name: min(samples) for name, samples in owners.items() if len(samples) == 1}
 
 
@@ -73,7 +80,7 @@ def add_read_samples(
         chosen, fault = choose_files(sample_id, members, named_in_sheet=all(file.path in named for file in members))
         sample_of |= {file.path: sample_id for file in members}
         inventory.ignored |= {file.path: f"sample {sample_id} is read from {chosen[0].path}" for file in members}
-        reads = {file.path: file.kind for file in chosen}
+        reads: dict[str, FileKind] = {file.path: "fragment_store" if file.made_from else file.kind for file in chosen}
         build = build_from_lengths(chosen[0].lengths)
         state.samples.append(
             Sample(
@@ -88,6 +95,11 @@ def add_read_samples(
             state.warnings.append(
                 f"{file.path} was read as {sample_of[file.path]}, "
                 f"but its read groups say {file.header_sample}. Check for a swap."
+            )
+        elif file.made_from and file.source.core in listed and file.source.core != sample_of[file.path]:
+            state.warnings.append(
+                f"{file.folder} was read as {sample_of[file.path]}, but was made from {file.made_from}. "
+                "Check for a swap."
             )
     return sample_of
 

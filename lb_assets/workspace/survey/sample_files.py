@@ -12,7 +12,8 @@ from lb_assets.wording import listing
 from lb_assets.workspace.state import DataState, Sample, SampleFile
 from lb_assets.workspace.survey.inventory import Inventory
 from lb_assets.workspace.survey.layouts import Layout
-from lb_assets.workspace.survey.read_files import ReadFile, grouped, own_names, sheet_names
+from lb_assets.workspace.survey.outputs import output_file
+from lb_assets.workspace.survey.read_names import ReadFile, grouped, own_names, sheet_names
 from lb_assets.workspace.survey.reads import distinct_files
 
 _SEVERAL_A_SAMPLE = ("track", "variants", *EXPORT_KINDS)
@@ -43,7 +44,8 @@ def find_holdings(inventory: Inventory, *kinds: FileKind) -> list[Holding]:
         if name in inventory.exports and not inventory.exports[name].samples:
             continue
         parts[name], damage = _parts(inventory, name)
-        files.append(ReadFile(name, found.if_listed or found.kind, damage, frozenset(), frozenset(), {}))
+        kind = found.if_listed or found.kind
+        files.append(output_file(inventory, name) if name in inventory.outputs else ReadFile(name, kind, damage))
     names, own = sheet_names(files), own_names(files)
     sole_part = grouped(files, lambda file: parts[file.path][0] if len(parts[file.path]) == 1 else None)
     holdings = [Holding(file, None, names[file.path], own[file.path]) for file in files if not parts[file.path]]
@@ -145,7 +147,8 @@ def _one_of(inventory: Inventory, holdings: list[Holding]) -> list[Holding]:
 
     for holding in sorted(holdings, key=rank):
         file = holding.file
-        first = kept.setdefault((file.parent, file.stem, holding.part if holding.shares_file else None), holding)
+        part = holding.part if holding.shares_file else None
+        first = kept.setdefault(file.path if file.made_from else (file.parent, file.stem, part), holding)
         if first is not holding:
             inventory.ignored[file.path] = f"another form of {first.file.path}"
     return list(kept.values())

@@ -14,8 +14,12 @@ OUTSIDE_SUBSET = "outside --subset"
 
 
 def file_patterns(path: str, exclude: list[str]) -> list[str]:
-    """The exclusions that match a file."""
-    return [rule for rule in exclude if rule == path or fnmatchcase(path, rule) or PurePosixPath(path).name == rule]
+    """The exclusions that match a file. `FOLDER/` matches all that is in that folder."""
+    return [
+        rule
+        for rule in exclude
+        if rule in (path, PurePosixPath(path).name) or fnmatchcase(path, rule + "*" * rule.endswith("/"))
+    ]
 
 
 def select_samples(samples: list[Sample], columns: list[str], subset: list[str], exclude: list[str]) -> None:

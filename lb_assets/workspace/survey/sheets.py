@@ -1,25 +1,21 @@
-"""Find the sheet among the tables, join it to the samples, and read the design from it."""
+"""Find the sheet among the tables, and join it to the samples."""
 
 from collections import Counter
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 
-from lb_assets.cohort.design import DesignRequest
 from lb_assets.cohort.merged_sheet import MergedSheet, merge_sheets, select_matches
-from lb_assets.cohort.roles import SOURCE_COLUMN, infer_design, placeholder_patients
-from lb_assets.cohort.sample_types import companion_material, other_materials
+from lb_assets.cohort.roles import SOURCE_COLUMN
 from lb_assets.cohort.sheet import Names, SheetMatch, match_sheet
 from lb_assets.errors import InputError
 from lb_assets.formats.genome import natural_order
 from lb_assets.formats.table_columns import looks_like_a_date
-from lb_assets.wording import counted, listing
-from lb_assets.workspace.options import Options
+from lb_assets.wording import listing
 from lb_assets.workspace.state import DataState, Sample, SheetState
-from lb_assets.workspace.survey.companions import keep_companions_outside_subset
 from lb_assets.workspace.survey.inventory import Inventory
-from lb_assets.workspace.survey.layouts import SHEET_NAME, Layout
-from lb_assets.workspace.survey.selection import select_samples
+from lb_assets.workspace.survey.layouts import Layout
+from lb_assets.workspace.survey.orientation import SHEET_NAME
 from lb_assets.workspace.survey.tables import Tables, sample_key
 
 MAX_SHEET_COLUMNS = 2000
@@ -122,61 +118,12 @@ def join_sheets(
     return sheet
 
 
-def read_design(
-    state: DataState, sheet: MergedSheet, options: Options, exclude: list[str], *, sheet_is_stated: bool
-) -> None:
-    select_samples(state.samples, sheet.columns, options.subset or [], exclude)
-    request = DesignRequest.model_validate(options.stated())
-    if not sheet.columns and (request != DesignRequest() or options.sample_type):
-        raise InputError("The options name columns or classes, but no sample sheet was found. Pass --sheet.")
-    studied = {sample.sample_id: sample for sample in state.samples if sample.status != "excluded"}
-    cells = {name: sample.cells for name, sample in studied.items()} or dict(sheet.cells)
-    columns = [column for column in sheet.columns if column != options.label or options.sample_type]
-    shown_by = other_materials(columns, cells, options.sample_type or [])
-    others = {
-        name: f"its {column} is {cells[name][column]}; --sample-type chooses what is compared"
-        for name, column in shown_by.items()
-    }
-    state.warnings += [
-        f"{counted(count, 'sample')} left out: {reason}." for reason, count in Counter(others.values()).items()
-    ]
-    for name, reason in others.items():
-        material = companion_material(cells.pop(name)[shown_by[name]])
-        if name in studied and studied[name].status == "failed":
-            state.warnings.append(f"{name} could not be read. {studied[name].reason}")
-        elif name in studied:
-            studied[name].material = material
-        if name in studied:
-            studied[name].status, studied[name].reason = "excluded", reason
-
-    keep_companions_outside_subset(state, columns, options.sample_type or [])
-
-    rows = list(cells.values())
-    design = state.design = infer_design(sheet.columns, rows, request)
-    for column in (design.label, design.patient, design.age, design.sex, *design.covariates):
-        if column in sheet.repeats:
-            raise InputError(sheet.repeats[column])
-        if column in sheet.disputes and column != design.label:
-            state.warnings.append(f"{sheet.disputes[column]} The first was used.")
-    for column in (design.batch, design.time, design.split, design.duration, design.event, design.censored):
-        if doubt := sheet.repeats.get(column or "") or sheet.disputes.get(column or ""):
-            state.warnings.append(f"{doubt} The first was used.")
-    if design.label in sheet.disputes and not sheet_is_stated:
-        design.questions, design.reasons = [f"{sheet.disputes[design.label]} Which is right? Pass --sheet."], []
-        design.label, design.case, design.control, design.classes, design.confidence = None, [], [], [], "none"
-    if placeholders := placeholder_patients(design, rows):
-        design.reasons.append(
-            f"{listing(sorted(placeholders))} in {design.patient} is too common "
-            "to be one person: each such sample counts as its own."
-        )
-        for row in (row for row in rows if row.get(design.patient or "") in placeholders):
-            del row[design.patient or ""]
-
-
 def _fail_incomplete(state: DataState, inventory: Inventory, match: SheetMatch) -> None:
     """A sample is never measured from only some of the files that the sheet lists for it."""
     found, listed = Counter(match.id_of.values()), match.listed_files()
-    present = {name for path in inventory.paths for name in (Path(path).name, Path(path).name.partition(".")[0])}
+    paths = [*map(Path, inventory.paths), *(record.source.path for record in inventory.outputs.values() if record)]
+    present = {name for path in paths for name in (path.name, path.name.partition(".")[0])}
+    present |= {Path(name).parent.name for name in inventory.outputs}
     for sample in state.usable:
         files = listed.get(sample.sample_id, [])
         if found[sample.sample_id] < len(files) and (

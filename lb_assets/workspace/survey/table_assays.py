@@ -10,32 +10,37 @@ from lb_assets.workspace.state import DataState
 from lb_assets.workspace.survey.layouts import Layout
 from lb_assets.workspace.survey.tables import Tables
 
-_PLAIN, _ENRICHMENT = "feature_table", "enrichment"
+_PLAIN = "feature_table"
 _TAKERS = [name for name, spec in FEATURE_BOOK.items() if spec.claims_tables]
 _COUNT, _JUDGED = re.compile(r"\d{1,5}([.,]0+)?"), 200
 _SMALL = re.compile(r"-?([0-5]([.,]\d*)?|[\d.,]+[eE]-\d+)")
 
 
-def assign_tables(state: DataState, tables: Tables, assays: list[str]) -> None:
-    """By a declaration, and then by the names of the features. An assay chosen alone takes the other tables too."""
+def assign_tables(state: DataState, tables: Tables, assays: list[str]) -> list[MatrixSource]:
+    """By a declaration, and then by the names of the features. An assay chosen alone takes the other tables too.
+
+    Returns the tables that may still prove to be of a pull-down: those with no claim on them but as counts.
+    """
     layouts = {(layout.file, layout.part): layout for layout in tables.data}
     takers = [name for name in assays if name in _TAKERS]
     fallback = takers[0] if takers and _PLAIN not in assays else _PLAIN
+    unsettled = []
     for source in state.matrices:
         first = source.parts[0]
         declared = assay_named(tables.declarations[first.file].assay) if first.file in tables.declarations else None
         claiming = _claims(source, layouts[first.file, first.part], takers)
-        if own := (declared if declared in (*takers, _PLAIN) else next(claiming, None)):
-            source.assay, source.enrichment = own, None
-        else:
-            source.assay = _ENRICHMENT if source.enrichment else fallback
+        own = declared if declared in (*takers, _PLAIN) else next(claiming, None)
+        source.assay = own or fallback
+        if not own or (own != declared and FEATURE_BOOK[own].claims_counts):
+            unsettled.append(source)
+    return unsettled
 
 
 def _claims(source: MatrixSource, layout: Layout, takers: list[str]) -> Iterator[str]:
-    """An assay that claims counts has the weakest claim, and none on a pull-down, betas or copy numbers."""
+    """An assay that claims counts has the weakest claim, and none on betas or copy numbers."""
     specs = sorted((FEATURE_BOOK[name] for name in takers), key=lambda spec: spec.claims_counts)
     cells = _first_cells(layout)
-    is_other = source.enrichment or (len(cells) > _JUDGED and all(map(_SMALL.fullmatch, cells)))
+    is_other = len(cells) > _JUDGED and all(map(_SMALL.fullmatch, cells))
     for spec in (spec for spec in specs if not (spec.claims_counts and is_other)):
         recognition = spec.code("recognition")
         if recognition.claims_table(source.title, layout.features) or (

@@ -11,20 +11,13 @@ from lb_assets.cohort.sheet import Names, loose
 from lb_assets.errors import InputError
 from lb_assets.formats import geo
 from lb_assets.formats.assay_json import Declaration, read_declaration
-from lb_assets.formats.table import read_text_table, table_name
+from lb_assets.formats.table import table_name
 from lb_assets.formats.table_cells import table_parts
 from lb_assets.wording import listing
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.survey.inventory import Inventory
-from lb_assets.workspace.survey.layouts import (
-    SHEET_NAME,
-    Hints,
-    Layout,
-    header_names,
-    lay_out,
-    listed_names,
-    stated_columns,
-)
+from lb_assets.workspace.survey.layouts import Layout, lay_out
+from lb_assets.workspace.survey.orientation import SHEET_NAME, Hints, header_names, listed_names, stated_columns
 
 DECLARED_SCALES: dict[str, Scale] = {
     "raw_counts": "counts",
@@ -77,7 +70,7 @@ def find_tables(inventory: Inventory, options: Options, read_names: set[str], *,
     for file in dict.fromkeys([*filter(None, [stated_sheet]), *inventory.of_kind("table"), *beside_exports]):
         for part in beside_exports.get(file) or _parts(file, inventory.paths[file], tables):
             try:
-                outlines[file, part] = read_text_table(inventory.paths[file], part, first_rows=True)
+                outlines[file, part] = inventory.take_outline(file, part)
             except InputError as error:
                 if file in beside_exports:
                     continue  # a page of notes; the warning of unread worksheets names it

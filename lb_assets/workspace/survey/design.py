@@ -1,0 +1,69 @@
+"""Choose the samples to compare, and read the study's design from the sheet."""
+
+from collections import Counter
+
+from lb_assets.cohort.design import DesignRequest
+from lb_assets.cohort.merged_sheet import MergedSheet
+from lb_assets.cohort.roles import infer_design, placeholder_patients
+from lb_assets.cohort.sample_types import companion_material, other_materials
+from lb_assets.errors import InputError
+from lb_assets.wording import counted, listing
+from lb_assets.workspace.options import Options
+from lb_assets.workspace.state import DataState
+from lb_assets.workspace.survey.companions import keep_companions_outside_subset
+from lb_assets.workspace.survey.selection import select_samples
+
+
+def read_design(
+    state: DataState, sheet: MergedSheet, options: Options, exclude: list[str], *, sheet_is_stated: bool
+) -> None:
+    select_samples(state.samples, sheet.columns, options.subset or [], exclude)
+    request = DesignRequest.model_validate(options.stated())
+    if not sheet.columns and (request != DesignRequest() or options.sample_type):
+        raise InputError("The options name columns or classes, but no sample sheet was found. Pass --sheet.")
+    rows = _compared_rows(state, sheet, options)
+    design = state.design = infer_design(sheet.columns, rows, request)
+    for column in (design.label, design.patient, design.age, design.sex, *design.covariates):
+        if column in sheet.repeats:
+            raise InputError(sheet.repeats[column])
+        if column in sheet.disputes and column != design.label:
+            state.warnings.append(f"{sheet.disputes[column]} The first was used.")
+    for column in (design.batch, design.time, design.split, design.duration, design.event, design.censored):
+        if doubt := sheet.repeats.get(column or "") or sheet.disputes.get(column or ""):
+            state.warnings.append(f"{doubt} The first was used.")
+    if design.label in sheet.disputes and not sheet_is_stated:
+        design.questions, design.reasons = [f"{sheet.disputes[design.label]} Which is right? Pass --sheet."], []
+        design.label, design.case, design.control, design.classes, design.confidence = None, [], [], [], "none"
+    if placeholders := placeholder_patients(design, rows):
+        design.reasons.append(
+            f"{listing(sorted(placeholders))} in {design.patient} is too common "
+            "to be one person: each such sample counts as its own."
+        )
+        for row in (row for row in rows if row.get(design.patient or "") in placeholders):
+            del row[design.patient or ""]
+
+
+def _compared_rows(state: DataState, sheet: MergedSheet, options: Options) -> list[dict[str, str]]:
+    """Samples of other materials, such as white cells, are set aside."""
+    studied = {sample.sample_id: sample for sample in state.samples if sample.status != "excluded"}
+    cells = {name: sample.cells for name, sample in studied.items()} or dict(sheet.cells)
+    columns = [column for column in sheet.columns if column != options.label or options.sample_type]
+    shown_by = other_materials(columns, cells, options.sample_type or [])
+    others = {
+        name: f"its {column} is {cells[name][column]}; --sample-type chooses what is compared"
+        for name, column in shown_by.items()
+    }
+    state.warnings += [
+        f"{counted(count, 'sample')} left out: {reason}." for reason, count in Counter(others.values()).items()
+    ]
+    for name, reason in others.items():
+        material = companion_material(cells.pop(name)[shown_by[name]])
+        if name in studied and studied[name].status == "failed":
+            state.warnings.append(f"{name} could not be read. {studied[name].reason}")
+        elif name in studied:
+            studied[name].material = material
+        if name in studied:
+            studied[name].status, studied[name].reason = "excluded", reason
+
+    keep_companions_outside_subset(state, columns, options.sample_type or [])
+    return list(cells.values())
