@@ -6,12 +6,15 @@ from pathlib import Path
 from lb_agent.autopilot.concepts import KEY_SEPARATOR, Concept
 from lb_agent.autopilot.ledger import PlanLedger
 from lb_agent.autopilot.stages import EVALUATION, Agenda, current_evidence
+from lb_assets.assays.follow_ups import COHORT_FOLLOW_UPS
 from lb_assets.workspace.follow_up import run_follow_up, tool_card
 from lb_assets.workspace.locks import using_cache
 from lb_assets.workspace.outputs import load_record
 from lb_assets.workspace.registry import Dataset
 from lb_assets.workspace.stage import StaleInput, read_record, require_current
+from lb_assets.workspace.stages.contrasts import Comparison
 from lb_assets.workspace.stages.inputs import load_state
+from lb_assets.workspace.stages.matrices import CohortIndex
 
 
 def split_partition_key(key: str) -> tuple[str, str]:
@@ -42,5 +45,15 @@ def answer_concept(dataset: Dataset, run_name: str) -> tuple[Concept, bool]:
         folder = follow_up_folder(dataset, run_name)
         shutil.rmtree(folder, ignore_errors=True)
         concept.result = run_follow_up(dataset, card, concept.parameters, folder, concept.output_name)
+        if concept.result.answer and _tests_counts_otherwise(dataset, concept):
+            concept.result.answer += " This follow-up used voom's log counts, not DESeq2, which is too slow to repeat."
         concept.lifecycle_stage = "blocked" if concept.result.blocked else "actioned"
         return ledger.write_run(concept).concept, False
+
+
+def _tests_counts_otherwise(dataset: Dataset, concept: Concept) -> bool:
+    """Than the main comparison does. A concept without a matrix is about them all."""
+    infos, named = load_record(dataset, "matrices", CohortIndex).infos, concept.parameters.get("matrix")
+    has_counts = any(info.scale == "counts" and named in (None, name) for name, info in infos.items())
+    by_deseq2 = load_record(dataset, "contrasts", Comparison).count_test == "deseq2"
+    return by_deseq2 and has_counts and concept.kind in (*COHORT_FOLLOW_UPS, "technical_check")

@@ -20,6 +20,7 @@ from lb_assets.workspace.outputs import load_record, load_tables, save_record
 from lb_assets.workspace.registry import Dataset
 from lb_assets.workspace.stage import Check, CheckOutcome, Outcome, Stage, StageRun, stage_folder
 from lb_assets.workspace.stages.audits import AUDITS_STAGE
+from lb_assets.workspace.stages.contrasts import Comparison
 from lb_assets.workspace.stages.exploration import EXPLORATION
 from lb_assets.workspace.stages.figures import FIGURES
 from lb_assets.workspace.stages.inputs import load_state
@@ -51,11 +52,10 @@ class Agenda(BaseModel):
 
 
 def current_evidence(dataset: Dataset) -> str:
-    """The key of the matrices, the sample table, the design and the release: all that an answer rests on."""
-    folder = stage_folder(dataset, "matrices")
-    return digest(
-        __version__, load_record(dataset, "matrices", CohortIndex).model_dump(), file_checksum(folder / "samples.tsv")
-    )
+    """The key of all that an answer rests on: matrices, sample table, design, test of counts and release."""
+    index, samples = load_record(dataset, "matrices", CohortIndex), stage_folder(dataset, "matrices") / "samples.tsv"
+    count_test = load_record(dataset, "contrasts", Comparison).count_test
+    return digest(__version__, index.model_dump(), file_checksum(samples), count_test)
 
 
 def evaluate(dataset: Dataset) -> Evaluation:

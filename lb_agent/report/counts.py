@@ -37,7 +37,7 @@ def count_methods(results: Results) -> Iterator[Paragraph]:
         text += (
             "Counts were instead tested by PyDESeq2's Wald test (Love et al. 2014; Muzellec et al. 2023), without "
             "shrinking fold changes, in features with 10 counts in as many people as the smaller group has. Effect "
-            "sizes, rank tests and follow-ups use log2 counts per million after TMM normalisation."
+            "sizes, rank tests and follow-ups use voom's log2 counts per million after TMM normalisation."
         )
     else:
         text += (

@@ -112,13 +112,14 @@ def test_shallow_reads_keep_the_variants_that_they_show(tmp_path):
     assert not collect(assay_input(tmp_path, exclude="tumour.csv")).measures
 
 
-def test_a_swap_blocks_the_call_and_contamination_is_measured(cohort):
+def test_a_swap_and_contamination_each_block_the_call(cohort):
     folder, panel, variants = cohort
     write(folder, panel, "a30", person=1)
     write(folder, panel, "b30", contaminant=(2, 0.06))
     output = collect(assay_input(folder, variants=[variants]))
-    assert calls(output) == {"a0": "detected", "a30": None, "b0": "detected", "b30": "detected"}
-    assert output.measures["a30"]["residual_fraction"] is None
+    assert calls(output) == {"a0": "detected", "a30": None, "b0": "detected", "b30": None}
+    assert [output.measures[name]["residual_fraction"] for name in ("a30", "b30")] == [None, None]
+    assert "another person's DNA" in output.tables["residual_samples"].filter(sample_id="b30")["not_assessed"][0]
     signals = {s.kind: s.samples for s in molecules.signals(output.tables | {"samples": pl.DataFrame()}, Design())}
     assert (signals["genotype_mismatch"], signals["cross_contamination"]) == (["a30"], ["b30"])
     assert output.tables["identity_samples"].filter(sample_id="b30")["contamination"][0] == pytest.approx(0.06, rel=0.4)

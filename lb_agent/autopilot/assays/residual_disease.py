@@ -59,7 +59,7 @@ def _identity(samples: pl.DataFrame) -> Iterator[ResultSignal]:
             kind="cross_contamination",
             key="cross_contamination:cohort",
             text=f"Alleles that the patient lacks show another person's DNA in {listing(named)}. A transplant, a "
-            "transfusion or a pregnancy does that, too.",
+            "transfusion or a pregnancy does that, too. No origin or residual disease was called from such a sample.",
             source="tables/identity_samples.tsv",
             samples=mixed["sample_id"].to_list(),
         )

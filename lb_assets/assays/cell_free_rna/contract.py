@@ -105,6 +105,7 @@ CELL_FREE_RNA = FeatureSpec(
             measure="haemoglobin_rna_excess",
             high=4,
             meaning="red cells may have lysed.",
+            has_own_finding=True,
         ),
         QcCheck(
             name="platelet_rna_is_usual",

@@ -29,7 +29,7 @@ class NotAssessed(Exception):
 
 @dataclass(frozen=True)
 class Depths:
-    """`enriched` counts short fragments for more, and `bin_short_fraction` is theirs of all; both need lengths."""
+    """`enriched` counts short fragments for more, and `short_share` is theirs of all; both need lengths."""
 
     counting: Counting
     plain: Coverage

@@ -72,7 +72,9 @@ def _blocked(specimens: pl.DataFrame, identity: Identity, is_stated: bool) -> di
     mismatched = identity.mismatched
     tissue = specimens.filter(pl.col("sample_id").is_in(list(mismatched)), pl.lit(is_stated), material="tissue")
     of_patient = {patient: mismatched[sample] for sample, patient, _ in tissue.rows()}
-    return {s: of_patient[patient] for s, patient, _ in specimens.rows() if patient in of_patient} | mismatched
+    return {s: of_patient[patient] for s, patient, _ in specimens.rows() if patient in of_patient} | blocked_samples(
+        identity
+    )
 
 
 def _assess(
