@@ -1,10 +1,11 @@
-"""Machine-level helpers for numba kernels. Loads are unchecked: the caller checks the bounds first."""
+"""Machine-level helpers for numba kernels. Like indexing, loads are checked only under `NUMBA_BOUNDSCHECK`."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
 from numba import types
+from numba.core.cgutils import do_boundscheck
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -24,6 +25,10 @@ def _unaligned_load(stored: Any, returned: Any) -> Any:
     def load(_typing: Any, data: Any, offset: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             array = context.make_array(signature.args[0])(context, builder, arguments[0])
+            if numba.config.BOUNDSCHECK:
+                for byte in (0, stored.bitwidth // 8 - 1):
+                    at = builder.add(arguments[1], context.get_constant(types.int64, byte))
+                    do_boundscheck(context, builder, at, array.nitems)
             address = builder.gep(array.data, [arguments[1]])
             value = builder.load(builder.bitcast(address, context.get_value_type(stored).as_pointer()), align=1)
             return context.cast(builder, value, stored, returned)
