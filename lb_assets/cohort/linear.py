@@ -41,6 +41,27 @@ def fit(values: Floats, design: Floats, weights: Floats | None = None) -> Fit:
     return Fit(*parts)
 
 
+def fits_without_each(values: Floats, design: Floats) -> list[Fit]:
+    """For each column of `values`, the `fit` of the others. It follows from the whole fit's residuals and leverages."""
+    whole, present = fit(values, design), np.isfinite(values)
+    pull, errors, leverage = np.zeros((3, *values.shape))
+    for row, own in enumerate(present):
+        solver = np.linalg.pinv(design[own], rtol=1e-10)
+        pull[row, own], leverage[row, own] = solver[0], np.einsum("ij,ji->i", design[own], solver)
+        errors[row, own] = values[row, own] - design[own] @ (solver @ values[row, own])
+    # A value that alone fixes a coefficient takes that with it, and no degree of freedom.
+    alone = leverage > 1 - 1e-8
+    gain = 1 / np.where(alone, np.inf, 1 - leverage)
+    pull[alone & (np.abs(pull) > 1e-8)] = np.nan
+    parts = (
+        whole.coefficient - (pull * errors * gain).T,
+        whole.unscaled_variance + (pull**2 * gain).T,
+        np.maximum(whole.residual_squares - (errors**2 * gain).T, 0),
+        whole.freedom - (present & ~alone).T,
+    )
+    return list(map(Fit, *parts))
+
+
 def residuals(values: Floats, design: Floats) -> Floats:
     """Of each row on the design, without weights. A gap counts as the row's mean, and stays a gap."""
     present = np.isfinite(values)
@@ -97,9 +118,9 @@ def _solve(values: Floats, design: Floats, weights: Floats | None) -> list[Float
 
 
 def _inverse_trigamma(target: float) -> float:
-    """By bisection: trigamma falls steadily."""
+    """By bisection: trigamma, which is Hurwitz's zeta at 2, falls steadily."""
     low, high = -20.0, 40.0
     for _ in range(70):
         middle = (low + high) / 2
-        low, high = (middle, high) if special.polygamma(1, np.exp(middle)) > target else (low, middle)
+        low, high = (middle, high) if special.zeta(2, np.exp(middle)) > target else (low, middle)
     return float(np.exp(low))

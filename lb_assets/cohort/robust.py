@@ -30,17 +30,24 @@ def well_measured(matrix: Matrix) -> Matrix:
     )
 
 
-def precision_of_samples(scores: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
-    """The inverse of the samples' covariance over features, and the ridge that was added to steady it."""
-    features, samples = scores.shape
-    scaled = scores.astype(float) / np.sqrt(features)
-    ridge = _RIDGE * max(float(np.median((scaled**2).sum(axis=0))), 1e-6)
-    if samples <= features:
-        return np.linalg.inv(scaled.T @ scaled + ridge * np.eye(samples)), ridge
-    # Woodbury's identity inverts the smaller matrix, so a large cohort does not cost the cube of its size.
-    precision = scaled.T @ np.linalg.solve(scaled @ scaled.T + ridge * np.eye(features), scaled / -ridge)
-    precision[np.diag_indices(samples)] += 1 / ridge
-    return precision, ridge
+class SamplePrecision:
+    """The inverse of the samples' covariance over features, steadied by `ridge`. It is never larger than the scores."""
+
+    def __init__(self, scores: NDArray[np.float64]) -> None:
+        features, samples = scores.shape
+        scaled = scores.astype(float) / np.sqrt(features)
+        self.ridge = _RIDGE * max(float(np.median((scaled**2).sum(axis=0))), 1e-6)
+        self._whole = None
+        if samples <= features:
+            self._whole = np.linalg.inv(scaled.T @ scaled + self.ridge * np.eye(samples))
+        else:  # by Woodbury's identity
+            root = np.linalg.cholesky(scaled @ scaled.T + self.ridge * np.eye(features))
+            self._factors = np.ascontiguousarray(np.linalg.solve(root, scaled).T)
+
+    def block(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> NDArray[np.float64]:
+        if self._whole is not None:
+            return self._whole[np.ix_(rows, columns)]
+        return ((rows[:, None] == columns) - self._factors[rows] @ self._factors[columns].T) / self.ridge
 
 
 def standardise(values: NDArray[np.float64], *, limit: float = 5) -> tuple[NDArray[np.float64], NDArray[np.int64]]:

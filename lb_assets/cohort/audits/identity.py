@@ -1,6 +1,6 @@
 """Samples that are one library or one person under two names, and samples in the wrong patient."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.matrix import Matrix
-from lb_assets.cohort.robust import MAD_TO_SD, precision_of_samples, robust_z, standardise, well_measured
+from lb_assets.cohort.robust import MAD_TO_SD, SamplePrecision, robust_z, standardise, well_measured
 
 MIN_PEOPLE = 6
 MIN_FEATURES = 20
@@ -18,6 +18,7 @@ IDENTICAL = 0.1
 _NEIGHBOURS = 2
 STRAY_Z = 4.5
 EITHER = "either"
+_PAIRS_AT_ONCE = 1 << 22
 _SCHEMA = {
     "sample_a": pl.String, "sample_b": pl.String, "evidence": pl.String, "value": pl.Float64,
     "expected": pl.Float64, "misplaced": pl.String, "flagged": pl.Boolean,
@@ -41,8 +42,8 @@ def audit_identity(cohort: Cohort) -> pl.DataFrame | str:
 def _by_molecules(cohort: Cohort) -> Iterator[Pair]:
     """Amplicons make all samples share molecules, so a pair must also stand out from the usual pair."""
     table, count = cohort.tables["shared_molecules"], len(cohort.samples)
-    every_pair = np.pad(table["shared"].to_numpy(), (0, max(count * (count - 1) // 2 - len(table), 0)))
-    usual = float(np.median(every_pair)) if count > 3 else 0.0
+    unlisted = max(count * (count - 1) // 2 - len(table), 0)  # these share none, and more would not move the median
+    usual = float(np.median(np.pad(table["shared"], (0, min(unlisted, len(table) + 1))))) if count > 3 else 0.0
     for first, second, shared, by_chance in table.filter(pl.col("shared") >= MIN_SHARED).rows():
         if len(set(cohort.patients([first, second]))) == 2 and shared >= SHARED_FOLD * (max(by_chance, usual) + 1):
             yield min(first, second), max(first, second), "molecules", shared, by_chance, None, True
@@ -54,16 +55,15 @@ def _by_profile(cohort: Cohort, matrix: Matrix) -> list[Pair] | None:
     scores, _ = standardise(matrix.values)
     if len(set(people)) < MIN_PEOPLE or len(scores) < MIN_FEATURES:
         return None
-    same_person = people[:, None] == people
-    products = scores.T @ scores
-    sizes = np.maximum(np.diag(products), 1e-12)
-    distances = np.sqrt(np.maximum(sizes[:, None] + sizes - 2 * products, 0))
-    np.fill_diagonal(distances, np.inf)
-    to_others, to_own = np.where(same_person, np.inf, distances), np.where(same_person, distances, np.inf).min(axis=1)
-    nearest, gaps = to_others.argmin(axis=1), to_others.min(axis=1)
+    sizes = np.maximum(np.einsum("ij,ij->j", scores, scores), 1e-12)
+
+    def distances(rows: NDArray) -> NDArray:
+        return np.sqrt(np.maximum(sizes[rows, None] + sizes - 2 * (scores[:, rows].T @ scores), 0))
+
+    nearest, gaps, to_own = _nearest(distances, people)
     usual = max(float(np.median(gaps)), 1e-12)
     z = robust_z(np.log(np.maximum(gaps / usual, 1e-6)), least_spread=0.5 / np.sqrt(2 * len(scores)))
-    strays = _strays(scores, same_person)
+    strays = _strays(scores, people)
     pairs: list[Pair] = []
     for first, second in enumerate(nearest):
         closeness = gaps[first] / usual
@@ -71,10 +71,10 @@ def _by_profile(cohort: Cohort, matrix: Matrix) -> list[Pair] | None:
             # A stray is a duplicate only if it is closer to its match than one patient's samples usually are.
             if strays.keys() & {first, second} and gaps[first] > CLOSE * np.median(to_own[np.isfinite(to_own)]):
                 continue
-            correlated = products[first, second] / np.sqrt(sizes[first] * sizes[second]) > MIN_CORRELATION
+            correlated = scores[:, first] @ scores[:, second] > MIN_CORRELATION * np.sqrt(sizes[first] * sizes[second])
             # In a tight batch of similar samples, every sample has a close neighbour.
-            beyond = min(_NEIGHBOURS + int(same_person[second].sum()), np.isfinite(to_others[first]).sum()) - 1
-            alone = gaps[first] < CLOSE * np.sort(to_others[first])[beyond]
+            to_others = np.sort(distances(np.array([first]))[0, people != people[first]])
+            alone = gaps[first] < CLOSE * to_others[: _NEIGHBOURS + (people == people[second]).sum()][-1]
             stands_out = z[first] < CLOSE_Z and correlated and alone and not _both_deep(matrix, first, second)
             flagged = bool(closeness < IDENTICAL or stands_out)
             if flagged:
@@ -84,29 +84,48 @@ def _by_profile(cohort: Cohort, matrix: Matrix) -> list[Pair] | None:
     for stray, match in strays.items():
         one, other = sorted([matrix.samples[stray], matrix.samples[match]])
         misplaced = EITHER if match in strays else matrix.samples[stray]
-        pairs.append((one, other, matrix.info.name, distances[stray, match] / usual, 1.0, misplaced, True))
+        closeness = distances(np.array([stray]))[0, match] / usual
+        pairs.append((one, other, matrix.info.name, closeness, 1.0, misplaced, True))
     return pairs
 
 
-def _strays(scores: NDArray[np.float64], same_person: NDArray[np.bool_]) -> dict[int, int]:
+def _nearest(distances: Callable[[NDArray], NDArray], people: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """Each sample's nearest of another person, the distance to it, and that to the nearest of its own person.
+
+    `distances` gives those from some samples to all, so that no more than a block of pairs is held.
+    """
+    nearest, gaps, to_own = np.empty(len(people), int), np.empty(len(people)), np.empty(len(people))
+    for rows in np.array_split(np.arange(len(people)), len(people) ** 2 // _PAIRS_AT_ONCE + 1):
+        block, same_person = distances(rows), people[rows, None] == people
+        block[np.arange(len(rows)), rows] = np.inf
+        to_own[rows] = block.min(axis=1, where=same_person, initial=np.inf)
+        block[same_person] = np.inf
+        nearest[rows], gaps[rows] = block.argmin(axis=1), block.min(axis=1)
+    return nearest, gaps, to_own
+
+
+def _strays(scores: NDArray[np.float64], people: NDArray) -> dict[int, int]:
     """Samples that resemble another patient's and not their own patient's, each with its best match.
 
     Resemblance is partial correlation, so that a shared batch or disease does not count.
     """
-    repeated = same_person.sum(axis=1) > 1
+    repeated = np.bincount(people)[people] > 1
     if repeated.sum() < MIN_PEOPLE:
         return {}
-    precision, _ = precision_of_samples(scores)
-    scale = np.sqrt(np.diag(precision))
-    alike = -precision / np.outer(scale, scale)
-    chance = max(MAD_TO_SD * np.median(np.abs(alike[~same_person])), 1e-6)
-    np.fill_diagonal(alike, -np.inf)
-    own, others = np.where(same_person, alike, -np.inf).max(axis=1), np.where(same_person, -np.inf, alike)
+    precision, everyone = SamplePrecision(scores), np.arange(len(people))
+    scale = np.sqrt([precision.block(one, one).item() for one in everyone[:, None]])
+
+    def unlike(rows: NDArray) -> NDArray:
+        return precision.block(rows, everyone) / np.outer(scale[rows], scale)
+
+    some = everyone[:: len(people) ** 2 // _PAIRS_AT_ONCE + 1]
+    chance = max(MAD_TO_SD * np.median(np.abs(unlike(some))[people[some, None] != people]), 1e-6)
+    matches, to_match, to_own = _nearest(unlike, people)
+    best, own = -to_match, -to_own
     if (typical := np.median(own[repeated])) < STRAY_Z * chance:
         return {}
-    astray = repeated & (own < typical / 2) & (others.max(axis=1) > np.maximum(0.6 * typical, 2 * own))
-    astray &= others.max(axis=1) > STRAY_Z * chance
-    return {int(sample): int(others[sample].argmax()) for sample in np.flatnonzero(astray)}
+    astray = repeated & (own < typical / 2) & (best > np.maximum(0.6 * typical, 2 * own)) & (best > STRAY_Z * chance)
+    return {int(sample): int(matches[sample]) for sample in np.flatnonzero(astray)}
 
 
 def _both_deep(matrix: Matrix, first: int, second: int) -> bool:

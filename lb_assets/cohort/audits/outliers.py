@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.matrix import Matrix
-from lb_assets.cohort.robust import precision_of_samples, robust_z, standardise, well_measured
+from lb_assets.cohort.robust import SamplePrecision, robust_z, standardise, well_measured
 
 MIN_PEOPLE = 8
 MIN_FEATURES = 10
@@ -46,11 +46,11 @@ def _unexplained(scores: NDArray[np.float64], people: list[str]) -> NDArray[np.f
 
     Variation that others share, such as a group, a batch or a sex, is therefore not unusual.
     """
-    precision, ridge = precision_of_samples(scores)
+    precision = SamplePrecision(scores)
     columns = defaultdict(list)
     for column, person in enumerate(people):
         columns[person].append(column)
     variances = np.empty(len(people))
-    for own in columns.values():
-        variances[own] = np.diag(np.linalg.inv(precision[np.ix_(own, own)]))
-    return np.sqrt(np.maximum(variances - ridge, 1e-12))
+    for own in map(np.array, columns.values()):
+        variances[own] = np.diag(np.linalg.inv(precision.block(own, own)))
+    return np.sqrt(np.maximum(variances - precision.ridge, 1e-12))

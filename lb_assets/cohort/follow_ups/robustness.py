@@ -88,14 +88,15 @@ def permutation_p(
         labels = np.vstack([design[:, 0], generator.choice([-1.0, 1.0], (PERMUTATIONS, units.cases))])
     else:
         labels = np.vstack([design[:, 0], generator.permuted(np.tile(design[:, 0], (PERMUTATIONS, 1)), axis=1)])
-    residual_maker = np.eye(len(design)) - design[:, 1:] @ np.linalg.pinv(design[:, 1:])
-    labels = _unit_rows(labels @ residual_maker)
+    others, solver = design[:, 1:], np.linalg.pinv(design[:, 1:])
+    labels = _unit_rows(labels - labels @ others @ solver)
     largest = np.zeros(len(labels))
     for start in range(0, len(values), _BLOCK_FEATURES):
         block = units.responses(units.average(values[start : start + _BLOCK_FEATURES], samples))
         block = block[np.isfinite(block).any(axis=1)]
         block = np.nan_to_num(block if units.paired else block - np.nanmean(block, axis=1, keepdims=True))
-        largest = np.maximum(largest, np.abs(_unit_rows(block @ residual_maker) @ labels.T).max(axis=0, initial=0))
+        block = _unit_rows(block - block @ others @ solver)
+        largest = np.maximum(largest, np.abs(block @ labels.T).max(axis=0, initial=0))
     same_split = np.isclose(np.abs(labels @ labels[0]), 1)
     return float((largest >= largest[0] * (1 - 1e-9)).mean()), float(same_split.mean())
 
@@ -110,9 +111,8 @@ def _needed_samples(values: NDArray[np.float64], units: Units, design: NDArray[n
 
     The variances are moderated towards those of the other rows of `values`, which stand for the matrix.
     """
-    needed, values = [], units.responses(values)
-    for person in range(len(design)):
-        fit = linear.fit(np.delete(values, person, axis=1), np.delete(design, person, axis=0))
+    needed = []
+    for person, fit in enumerate(linear.fits_without_each(units.responses(values), design)):
         with np.errstate(invalid="ignore", divide="ignore"):
             variance, freedom = linear.moderate(fit.residual_squares / fit.freedom, fit.freedom)
             p = np.sort(two_sided_p(fit.coefficient / np.sqrt(variance * fit.unscaled_variance), freedom))
