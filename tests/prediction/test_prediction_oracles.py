@@ -113,3 +113,13 @@ def test_a_model_reads_the_values_as_they_were_measured(scale):
     values = np.random.default_rng(0).integers(0, 50, (30, 20)) / (50 if scale == "beta" else 1)
     tested = for_testing(matrix(values, names(20), scale=scale))
     assert measured_values(tested, tested.features, tested.samples) == pytest.approx(values.T)
+
+
+def test_intervals_of_cross_validated_noise_cover_chance():
+    """Each half is scored by the other's difference of means."""
+    is_case, rng, covered = np.arange(80) % 2 == 0, np.random.default_rng(0), []
+    for x in rng.normal(size=(500, 2, 40, 200)):
+        scores = np.concatenate([own @ ((is_case[:40] - 0.5) @ other) for own, other in (x, x[::-1])])
+        intervals = (auc_interval(scores, is_case, np.arange(80), cross_validated=wide) for wide in (False, True))
+        covered.append([low < 0.5 < high for _, low, high in intervals])
+    assert np.mean(covered, axis=0) == pytest.approx([0.83, 0.95], abs=0.04)

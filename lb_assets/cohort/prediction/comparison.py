@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from lb_assets.cohort.prediction.metrics import auc, auc_difference
+from lb_assets.cohort.prediction.scores import CROSS_VALIDATION
 from lb_assets.cohort.units import MIN_GROUP
 from lb_assets.errors import InputError
 from lb_assets.wording import listing
@@ -17,7 +18,8 @@ def compare_scores(studies: dict[str, pl.DataFrame]) -> pl.DataFrame:
     for (first, ours), (second, theirs) in combinations(studies.items(), 2):
         both = _paired(ours, theirs, f"{first} and {second}")
         is_case, scores, others = (both[name].to_numpy() for name in ("is_case", "score", "score_right"))
-        difference = auc_difference(scores, others, is_case, both["person"].to_numpy())
+        in_folds = CROSS_VALIDATION in (ours["evaluation"][0], theirs["evaluation"][0])
+        difference = auc_difference(scores, others, is_case, both["person"].to_numpy(), cross_validated=in_folds)
         rows.append(
             {"first": first, "second": second, "cases": is_case.sum(), "controls": (~is_case).sum()}
             | {"auc_first": auc(scores, is_case), "auc_second": auc(others, is_case)}

@@ -98,8 +98,10 @@ def fit_kernel(x: Floats, labels: Labels) -> Kernel:
 
 
 def _radial_basis(x: Floats, vectors: Floats) -> Floats:
-    distances = (x**2).sum(axis=1)[:, None] + (vectors**2).sum(axis=1) - 2 * x @ vectors.T
-    return np.exp(-distances / max(x.shape[1], 1))
+    exponents = 2 * x @ vectors.T
+    exponents -= (x**2).sum(axis=1)[:, None] + (vectors**2).sum(axis=1)
+    exponents /= max(x.shape[1], 1)
+    return np.exp(exponents, out=exponents)
 
 
 def _fit_on_components(x: Floats, labels: Labels) -> list[tuple[Floats, float]]:

@@ -8,6 +8,8 @@ from lb_assets.cohort.prediction.arrays import Flags, Floats
 
 SPECIFICITIES = (95, 98, 99)
 Z_95 = 1.959964
+# Of two people in different folds, each helps to score the other. Without a signal, that doubles an AUC's variance.
+_ACROSS_FOLDS = 2**0.5
 
 
 def placements(scores: Floats, is_case: Flags) -> Floats:
@@ -24,21 +26,27 @@ def auc(scores: Floats, is_case: Flags) -> float:
     return float(placements(scores, is_case)[is_case].mean())
 
 
-def auc_interval(scores: Floats, is_case: Flags, people: NDArray) -> tuple[float, float, float]:
+def auc_interval(
+    scores: Floats, is_case: Flags, people: NDArray, *, cross_validated: bool = False
+) -> tuple[float, float, float]:
     """The AUC with DeLong's interval on the logit scale; with a score interval where that has no width."""
     shares = placements(scores, is_case)
     area, error = float(shares[is_case].mean()), _standard_error(shares, is_case, people)
     if error < 1e-12:
         reach = _score_reach(max(area, 1 - area), int(is_case.sum()), int((~is_case).sum()))
         return area, max(area - reach, 0), min(area + reach, 1)
+    error *= _ACROSS_FOLDS if cross_validated else 1
     low, high = special.expit(special.logit(area) + np.array([-1, 1]) * Z_95 * error / (area * (1 - area)))
     return area, float(low), float(high)
 
 
-def auc_difference(first: Floats, second: Floats, is_case: Flags, people: NDArray) -> tuple[float, float, float, float]:
+def auc_difference(
+    first: Floats, second: Floats, is_case: Flags, people: NDArray, *, cross_validated: bool = False
+) -> tuple[float, float, float, float]:
     """First less second on the same people, its interval, and DeLong's p."""
     shares = placements(first, is_case) - placements(second, is_case)
     difference, error = float(shares[is_case].mean()), _standard_error(shares, is_case, people)
+    error *= _ACROSS_FOLDS if cross_validated else 1
     p = float(2 * special.ndtr(-abs(difference) / max(error, 1e-12)))
     return difference, difference - Z_95 * error, difference + Z_95 * error, p
 

@@ -76,8 +76,8 @@ def score_table(scored: Scored) -> pl.DataFrame:
     return pl.DataFrame(scored.key | columns | called)
 
 
-def auc_row(scores: Floats, units: Labels) -> dict[str, Any]:
-    area, low, high = auc_interval(scores, units.is_case, units.people)
+def auc_row(scores: Floats, units: Labels, evaluation: str = CROSS_VALIDATION) -> dict[str, Any]:
+    area, low, high = auc_interval(scores, units.is_case, units.people, cross_validated=evaluation == CROSS_VALIDATION)
     return {"cases": units.cases, "controls": units.controls, "auc": area, "auc_low": low, "auc_high": high}
 
 
@@ -88,7 +88,8 @@ def performance_row(scored: Scored) -> dict[str, Any]:
         len(everyone) - np.searchsorted(everyone, case_scores)
     )
     errors = special.expit(scores + scored.log_prior_odds) - units.is_case
-    return auc_row(scores, units) | {"average_precision": float(precisions.mean()), "brier": float(np.mean(errors**2))}
+    row = auc_row(scores, units, scored.evaluation)
+    return row | {"average_precision": float(precisions.mean()), "brier": float(np.mean(errors**2))}
 
 
 def sensitivity_rows(scored: Scored) -> Iterator[dict[str, Any]]:
@@ -116,7 +117,7 @@ def subgroup_rows(cohort: Cohort, scored: Scored) -> Iterator[dict[str, Any]]:
         levels = sorted(set(cells[units.is_case]) - {""})
         for level in levels if 1 < len(levels) <= _MAX_SUBGROUPS else ():
             cases = units.is_case & (cells == level)
-            row = auc_row(scored.unit_scores[cases | ~units.is_case], units[cases | ~units.is_case])
+            row = auc_row(scored.unit_scores[cases | ~units.is_case], units[cases | ~units.is_case], scored.evaluation)
             row |= {f"sensitivity_at_{at}": calls[at][cases].mean() if at in calls else None for at in SPECIFICITIES}
             if cases.sum() < MIN_SUBGROUP:
                 row = {name: value if name in ("cases", "controls") else None for name, value in row.items()}
