@@ -10,6 +10,7 @@ import matplotlib as mpl
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
@@ -37,7 +38,9 @@ class Drawing:
     def save(self, path: Path) -> None:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            self.figure.savefig(path, dpi=130, metadata={"Software": None})
+            self.figure.set_dpi(130)
+            # `savefig` would draw everything once more, only to lay it out.
+            FigureCanvasAgg(self.figure).print_png(path, metadata={"Software": None})
 
 
 def figure_style() -> AbstractContextManager[None]:
