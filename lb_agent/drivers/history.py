@@ -1,5 +1,6 @@
 """Read each dataset's snapshot from Dagster: asset metadata, check results and runs, in a few queries."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +9,13 @@ import dagster as dg
 
 from lb_agent.autopilot.decide import MAX_FAILURES, Snapshot
 from lb_agent.autopilot.follow_up import split_partition_key
+from lb_agent.drivers.runs import JOB_TAG
 from lb_agent.report.stage import REPORT
 from lb_assets.graph.assets import INPUTS_METADATA
 from lb_assets.graph.liveness import was_killed
 from lb_assets.graph.resources import DATASET_TAG
 
+_GONE = "The run's process is gone. Its work will be run again."
 _UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
 _BLOCKING_CHECKS = [
     dg.AssetCheckKey(dg.AssetKey(stage.name), check.name)
@@ -65,14 +68,22 @@ def failures_in_a_row(instance: dg.DagsterInstance, dataset_id: str) -> int:
     return next((count for count, run in enumerate(runs) if run.is_success), len(runs))
 
 
+def fail_orphans(instance: dg.DagsterInstance, before: float) -> None:
+    """For the start of `lb ui`: no run that an earlier one began is still on its way to its first step."""
+    for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
+        run = record.dagster_run
+        if (run.remote_job_origin or JOB_TAG in run.tags) and was_killed(instance, record, time.time() - before):
+            instance.report_run_failed(run, _GONE)
+
+
 def _busy_datasets(instance: dg.DagsterInstance) -> set[str]:
     """A killed run stays started for ever unless somebody fails it, so that is done here."""
     busy = set()
-    for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
-        if was_killed(instance, run):
-            instance.report_run_failed(run, "The run's process is gone. Its work will be run again.")
+    for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
+        if was_killed(instance, record):
+            instance.report_run_failed(record.dagster_run, _GONE)
         else:
-            busy.add(split_partition_key(run.tags.get("dagster/partition", ""))[0])
+            busy.add(split_partition_key(record.dagster_run.tags.get("dagster/partition", ""))[0])
     return busy
 
 

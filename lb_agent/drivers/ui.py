@@ -1,14 +1,17 @@
 """Dagster's daemon, as a child of `lb ui`: the sensors, the schedules and the run queue."""
 
 import json
+import os
 import sys
 from importlib.metadata import entry_points
 from pathlib import Path
 
+import psutil
+
+from lb_agent.drivers.history import fail_orphans
 from lb_agent.drivers.processes import end_with_parent
 from lb_assets.formats.files import write_text
-from lb_assets.graph.instance import add_dataset, dagster_home, open_instance
-from lb_assets.workspace.registry import registered_ids
+from lb_assets.graph.instance import dagster_home, open_instance
 
 _LOCATION = {"module_name": "lb_agent.definitions", "location_name": "plasmagraph"}
 
@@ -23,8 +26,7 @@ def write_workspace() -> Path:
 def run_daemon() -> None:
     end_with_parent()
     with open_instance() as instance:
-        for dataset_id in registered_ids():
-            add_dataset(instance, dataset_id)
+        fail_orphans(instance, before=psutil.Process(os.getppid()).create_time())
     sys.argv = ["dagster-daemon", "run", "--log-level", "warning", "--workspace", str(write_workspace())]
     entry_points(group="console_scripts")["dagster-daemon"].load()()
 

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 import dagster as dg
-from filelock import FileLock
 
-from lb_assets.formats.files import write_text
+from lb_assets.disks import is_local, private_local_folder
+from lb_assets.formats.files import digest, write_text
 from lb_assets.graph.partitions import DATASETS
 from lb_assets.graph.resources import DATASET_TAG
 from lb_assets.workspace.home import lb_home
+from lb_assets.workspace.locks import file_lock
 
 _SETTINGS = f"""\
 telemetry:
@@ -26,9 +27,10 @@ concurrency:
 compute_logs:  # capturing output would hide the progress bar
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
-event_log_storage:
-  module: lb_assets.graph.event_log
-  class: PooledEventLog
+storage:
+  custom:
+    module: lb_assets.graph.storage
+    class: HostStorage
 """
 
 
@@ -36,11 +38,17 @@ def dagster_home() -> Path:
     return lb_home() / "dagster"
 
 
+def history_folder() -> Path:
+    """Where the home is shared, each host has a history of its own."""
+    home = dagster_home()
+    return home / "history" if is_local(home) else private_local_folder() / "history" / digest(home)
+
+
 def open_instance(**overrides: object) -> dg.DagsterInstance:
     """Under a lock, since processes that create the tables at once all fail. `overrides` replace settings."""
     home = dagster_home()
-    with FileLock(home / "setup.lock"):
-        if not (home / "dagster.yaml").exists():
+    with file_lock(home / "setup.lock"):
+        if not (home / "dagster.yaml").exists() or "graph.event_log" in (home / "dagster.yaml").read_text():
             write_text(home / "dagster.yaml", _SETTINGS)
         instance = dg.DagsterInstance.local_temp(str(home), overrides)
         _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage

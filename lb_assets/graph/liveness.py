@@ -26,15 +26,16 @@ def staying_alive(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
     marker.with_suffix(".lock").unlink(missing_ok=True)
 
 
-def was_killed(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+def was_killed(instance: dg.DagsterInstance, record: dg.RunRecord, patience: float = SILENT_SECONDS) -> bool:
+    """`patience` is for a run that has not reached its first step, or has just left its last. Neither takes long."""
+    run = record.dagster_run
     if run.status == dg.DagsterRunStatus.QUEUED:
         return False
     marker = _marker(instance, run.run_id)
     if marker.exists():
-        return not is_held(marker.with_suffix(".lock")) and marker.exists()
-    # It has not reached its first step, or has just left its last. Neither takes long.
+        return not is_held(FileLock(marker.with_suffix(".lock"))) and marker.exists()
     last = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
-    return bool(last) and time.time() - last[0].timestamp > SILENT_SECONDS
+    return time.time() - (last[0].timestamp if last else record.create_timestamp.timestamp()) > patience
 
 
 def _marker(instance: dg.DagsterInstance, run_id: str) -> Path:

@@ -1,24 +1,40 @@
-"""File locks, which the system frees when their process dies."""
+"""File locks that hold between hosts, and do not outlive a process that dies."""
 
+import errno
 import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 
+from lb_assets.disks import locks_hold_for_all_hosts
 from lb_assets.errors import RunFailed
 from lb_assets.workspace.home import cache_folder
 
+LEASE_SECONDS = 60
 _CACHE_LOCK = ".plasmagraph.lock"
 
 
-def is_held(path: Path) -> bool:
-    if not path.exists():
+def file_lock(path: Path) -> BaseFileLock:
+    """Re-entrant. The system's own lock, unless the mount keeps that from other hosts."""
+    return FileLock(path, is_singleton=True) if locks_hold_for_all_hosts(path) else lease(path)
+
+
+def lease(path: Path) -> BaseFileLock:
+    """A lock that needs only a file's creation to be atomic. Another host takes it once it is no longer renewed."""
+    return SoftFileLease(path.with_suffix(".lease"), lease_duration=LEASE_SECONDS, is_singleton=True)
+
+
+def is_held(lock: BaseFileLock) -> bool:
+    """By anyone, the caller included."""
+    if not Path(lock.lock_file).exists():
         return False
+    if lock.is_locked:
+        return True
     try:
-        with FileLock(path, blocking=False):
+        with lock.acquire(blocking=False):
             return False
     except Timeout:
         return True
@@ -30,7 +46,11 @@ def using_cache(chosen: Path | None) -> Iterator[None]:
     (cache := cache_folder(chosen)).mkdir(parents=True, exist_ok=True)
     # Opened to read, so that the members of a group can share a cache whoever made its lock.
     with os.fdopen(os.open(cache / _CACHE_LOCK, os.O_RDONLY | os.O_CREAT, 0o666), "rb") as handle:
-        fcntl.flock(handle, fcntl.LOCK_SH)
+        try:
+            fcntl.flock(handle, fcntl.LOCK_SH)
+        except OSError as error:
+            if error.errno != errno.ENOSYS:  # Lustre with noflock, where nobody can take the lock to clear either
+                raise
         yield
 
 

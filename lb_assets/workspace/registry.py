@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import ValidationError
 
 from lb_assets.errors import InputError
 from lb_assets.formats.files import digest, write_text
 from lb_assets.stored import Stored
 from lb_assets.workspace.home import lb_home
-from lb_assets.workspace.locks import is_held
+from lb_assets.workspace.locks import file_lock, is_held
 from lb_assets.workspace.options import Options, folder_options
 
 WORK_FOLDER = ".work"
@@ -50,13 +49,13 @@ class Dataset(Stored):
             raise InputError(f"--out {self.out} is inside the input folder, which is never written to.")
         require_own_folder(self.out, self.id)
         # Runs load the dataset by its ID, so two result folders of one dataset must take turns as well.
-        with FileLock(self._locks[0], is_singleton=True), FileLock(self._locks[1], is_singleton=True):
+        with file_lock(self._locks[0]), file_lock(self._locks[1]):
             if not (self.out / _MARKER).exists():
                 write_text(self.out / _MARKER, self.model_dump_json(indent=2, exclude_none=True))
             yield
 
     def is_locked(self) -> bool:
-        return any(map(is_held, self._locks))
+        return any(is_held(file_lock(path)) for path in self._locks)
 
     def pause(self, paused: bool = True) -> None:
         """The sensors leave a paused dataset alone, until it is run or added again."""

@@ -2,11 +2,13 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
+from lb_assets.disks import is_local
 from lb_assets.errors import InputError, RunFailed
 from lb_assets.workspace.home import lb_home
+from lb_assets.workspace.locks import lease
 
 FORMAT_VERSION = 1
 _WAIT_SECONDS = 30
@@ -36,10 +38,18 @@ def database_file() -> Path:
 
 @contextmanager
 def transaction() -> Iterator[sqlite3.Connection]:
-    """All of the block's changes, or none."""
+    """All of the block's changes, or none.
+
+    SQLite's locks may not reach other hosts. So a shared file is opened only under a lease, and closed before that
+    ends, which is when NFS shows one host what another has written.
+    """
     path = database_file()
     try:
-        with closing(sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)) as database, database:
+        with (
+            nullcontext() if is_local(path) else lease(path),
+            closing(sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)) as database,
+            database,
+        ):
             database.row_factory = sqlite3.Row
             database.executescript(f"{_SETTINGS}; BEGIN IMMEDIATE")
             _require_format(database, path)

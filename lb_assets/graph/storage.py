@@ -1,0 +1,84 @@
+"""Dagster's SQLite databases: always on a local disk, since their write-ahead logs cannot be shared between hosts.
+
+This uses private classes and methods, so Dagster is held to one minor version.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+import sqlalchemy
+from dagster._core.storage.event_log import SqliteEventLogStorage
+from dagster._core.storage.legacy_storage import CompositeStorage
+from dagster._core.storage.runs import SqliteRunStorage
+from dagster._core.storage.schedules import SqliteScheduleStorage
+from filelock import FileLock
+
+from lb_assets.graph.instance import history_folder
+from lb_assets.graph.partitions import DATASETS
+from lb_assets.workspace.registry import registered_ids
+
+_OPEN_SHARDS = 8
+_BUSY_SECONDS = 30
+
+
+class HostStorage(CompositeStorage):
+    """The place is chosen as it is opened, so one `DAGSTER_HOME` serves every host, and Dagster's own commands."""
+
+    @classmethod
+    def config_type(cls) -> dict[str, Any]:
+        return {}
+
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> "HostStorage":
+        folder = history_folder()
+        with FileLock(folder / "setup.lock"):  # processes that create the tables at once all fail
+            runs, schedules = SqliteRunStorage.from_local(str(folder)), SqliteScheduleStorage.from_local(str(folder))
+            events = _PooledEventLog(folder / "runs")
+        events.add_dynamic_partitions(DATASETS.name or "", registered_ids())  # they may have been added elsewhere
+        return cls(runs, events, schedules, inst_data)
+
+
+class _PooledEventLog(SqliteEventLogStorage):
+    """Dagster's own makes an engine and syncs the file for each event, which is most of the time of a small run."""
+
+    def __init__(self, folder: Path) -> None:
+        self._engines: dict[str, sqlalchemy.Engine] = {}  # the least recently used first
+        self._adding = FileLock(folder / "partitions.lock")
+        super().__init__(str(folder))
+
+    def add_dynamic_partitions(self, partitions_def_name: str, partition_keys: Sequence[str]) -> None:
+        with self._adding:  # Dagster looks and then inserts, which fails for the second of two processes
+            super().add_dynamic_partitions(partitions_def_name, partition_keys)
+
+    def store_event(self, event: dg.EventLogEntry) -> None:
+        super().store_event(event)
+        # The UI follows a run by watching this file, which a write to its write-ahead log does not change.
+        os.utime(self.path_for_shard(event.run_id))
+
+    def dispose(self) -> None:
+        super().dispose()
+        while self._engines:
+            self._engines.popitem()[1].dispose()
+
+    @contextmanager
+    def _connect(self, shard: str) -> Iterator[sqlalchemy.Connection]:
+        with self._db_lock:
+            engine = self._engines.pop(shard) if shard in self._engines else self._open(shard)
+            self._engines[shard] = engine
+            if len(self._engines) > _OPEN_SHARDS:
+                self._engines.pop(next(iter(self._engines))).dispose()
+            with engine.begin() as connection:
+                yield connection
+
+    def _open(self, shard: str) -> sqlalchemy.Engine:
+        engine = sqlalchemy.create_engine(self.conn_string_for_shard(shard), connect_args={"timeout": _BUSY_SECONDS})
+        # A power cut can then lose the last events, but cannot damage the file.
+        sqlalchemy.event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous=NORMAL"))
+        if shard not in self._initialized_dbs:
+            self._initdb(engine)
+            self._initialized_dbs.add(shard)
+        return engine
