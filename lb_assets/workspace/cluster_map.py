@@ -16,7 +16,7 @@ from lb_assets.wording import counted
 from lb_assets.workspace.cache import SampleTask
 from lb_assets.workspace.processors import MAX_THREADS
 from lb_assets.workspace.progress import ON_PROGRESS, byte_progress
-from lb_assets.workspace.sample_map import explain_failure
+from lb_assets.workspace.sample_map import explain_failures
 
 _POLL_SECONDS = 0.2
 _VISIBLE_WITHIN_SECONDS = 65  # NFS may remember for a minute that a file was absent
@@ -38,11 +38,7 @@ def scan_on_cluster(tasks: list[SampleTask], scheduler: str) -> dict[str, str]:
             del errors[task.sample_id]
             errors.update(_map(client, [task], Path(marker.name)))
     _await_entries([task for task in tasks if task.sample_id not in errors])
-    return {
-        task.sample_id: explain_failure(task, error, died=isinstance(error, KilledWorker))
-        for task in tasks
-        if (error := errors.get(task.sample_id))
-    }
+    return explain_failures(tasks, errors, death=KilledWorker)
 
 
 def _connect(scheduler: str) -> Client:

@@ -1,4 +1,4 @@
-"""Map the scan over samples on worker processes. A crash costs the one sample that caused it."""
+"""Map the scan over samples on worker processes. Crashes cost only the sample that causes them."""
 
 import os
 import signal
@@ -6,6 +6,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,7 +30,11 @@ class _Worker:
 
     def submit(self, task: SampleTask, threads: int) -> Future[None]:
         self.progress_file.write_bytes(bytes(8))
-        self.pool = self.pool or loky.ProcessPoolExecutor(
+        if self.pool:
+            with suppress(BrokenProcessPool):  # it died between two samples
+                return self.pool.submit(_scan, task, threads, self.progress_file)
+            self.stop()
+        self.pool = loky.ProcessPoolExecutor(
             1, initializer=_follow_parent, initargs=(os.getpid(),), env=_SINGLE_THREADED
         )
         return self.pool.submit(_scan, task, threads, self.progress_file)
@@ -42,10 +47,19 @@ class _Worker:
 
 def scan_samples(tasks: list[SampleTask], workers: int | None) -> dict[str, str]:
     """Run the tasks. Returns the failures that another run may not repeat, such as a crash or a full disk."""
-    processes, threads = share_processors(len(tasks), workers)
+    errors = _map(tasks, *share_processors(len(tasks), workers))
+    # Once more, and one at a time, since the usual cause of a death is a lack of memory.
+    if suspects := [task for task in tasks if isinstance(errors.get(task.sample_id), BrokenProcessPool)]:
+        errors = {name: error for name, error in errors.items() if not isinstance(error, BrokenProcessPool)}
+        errors |= _map(suspects, *share_processors(1, workers))
+    return explain_failures(tasks, errors, death=BrokenProcessPool)
+
+
+def _map(tasks: list[SampleTask], processes: int, threads: int) -> dict[str, BaseException]:
+    """The samples that failed, with their errors. The largest files start first."""
     queue = sorted(tasks, key=lambda task: task.size)
     running: dict[Future[None], tuple[_Worker, SampleTask]] = {}
-    failures, finished_bytes = {}, 0
+    errors, finished_bytes = {}, 0
     title = f"Scanning {counted(len(tasks), 'sample')}"
     total_bytes = sum(task.size for task in tasks)
     with tempfile.TemporaryDirectory() as scratch, byte_progress(total_bytes, title) as bar:
@@ -59,8 +73,7 @@ def scan_samples(tasks: list[SampleTask], workers: int | None) -> dict[str, str]
                 for future in wait(running, timeout=0.3, return_when=FIRST_COMPLETED).done:
                     worker, task = running.pop(future)
                     if error := future.exception():
-                        died = isinstance(error, BrokenProcessPool)
-                        failures[task.sample_id] = explain_failure(task, error, died=died)
+                        errors[task.sample_id] = error
                         worker.stop()
                     finished_bytes += task.size
                     idle.append(worker)
@@ -71,14 +84,22 @@ def scan_samples(tasks: list[SampleTask], workers: int | None) -> dict[str, str]
         finally:
             for worker in everyone:
                 worker.stop()
+    return errors
+
+
+def explain_failures(
+    tasks: list[SampleTask], errors: dict[str, BaseException], *, death: type[BaseException]
+) -> dict[str, str]:
+    """`death` is the error that stands for a lost process."""
+    failures = {}
+    for task in (task for task in tasks if task.sample_id in errors):
+        names, error = listing(path.name for path, _ in task.reads), errors[task.sample_id]
+        failures[task.sample_id] = (
+            f"The process that read {names} died, perhaps for lack of memory. Run again to retry it."
+            if isinstance(error, death)
+            else f"{names} could not be scanned ({type(error).__name__}: {error}). Run again to retry it."
+        )
     return failures
-
-
-def explain_failure(task: SampleTask, error: BaseException, *, died: bool) -> str:
-    names = listing(path.name for path, _ in task.reads)
-    if died:
-        return f"The process that read {names} died, perhaps for lack of memory. Run again to retry it."
-    return f"{names} could not be scanned ({type(error).__name__}: {error}). Run again to retry it."
 
 
 def _scan(task: SampleTask, threads: int, progress_file: Path) -> None:

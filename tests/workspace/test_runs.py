@@ -96,14 +96,17 @@ def test_a_cohort_with_no_readable_sample_exits_2_and_stays_blocked(tmp_path):
         run_stage(REPORT, find_dataset(tmp_path / "in"))
 
 
-def test_a_crashing_worker_costs_one_sample_which_is_tried_again(tmp_path, monkeypatch):
-    for name in ("a", "crash", "z"):
+def test_a_worker_that_dies_twice_costs_one_sample_which_the_next_run_tries_again(tmp_path, monkeypatch):
+    for name in ("a", "crash", "once"):
         write_fragments(tmp_path / "in" / f"{name}.frag.tsv", seed=len(name) + ord(name[0]))
     (tmp_path / "sitecustomize.py").write_text(
         "import os, sys\n"
         "def crash(event, arguments):\n"
         "    if event == 'open' and 'crash.frag' in str(arguments[0]) and 'numba' in sys.modules:\n"
         "        os._exit(9)\n"
+        "    if event == 'open' and 'once.frag' in str(arguments[0]) and 'numba' in sys.modules:\n"
+        "        if not os.path.exists(died := __file__ + '.died'):\n"
+        "            os._exit(os.mkdir(died) or 9)\n"
         "sys.addaudithook(crash)\n"
     )
     lb(
@@ -116,6 +119,7 @@ def test_a_crashing_worker_costs_one_sample_which_is_tried_again(tmp_path, monke
         env=os.environ | {"PYTHONPATH": str(tmp_path)},
     )
     assert [row["status"] for row in samples(tmp_path / "out").values()] == ["ok", "failed", "ok"]
+    assert (tmp_path / "sitecustomize.py.died").exists()
     assert run_autopilot(tmp_path / "in").samples["ok"] == 3
 
 
