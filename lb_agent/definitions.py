@@ -4,12 +4,12 @@ import dagster as dg
 
 from lb_agent.drivers.jobs import JOBS, follow_up
 from lb_agent.drivers.sensors import SWEEPS, agent_sensor, folder_sensor
-from lb_agent.report.stage import REPORT
+from lb_agent.report.stage import STAGES
 from lb_assets.graph.assets import stage_asset
 from lb_assets.graph.resources import Compute
 
 defs = dg.Definitions(
-    assets=[*map(stage_asset, [*REPORT.ancestors(), REPORT]), follow_up],
+    assets=[*map(stage_asset, STAGES), follow_up],
     jobs=list(JOBS.values()),
     sensors=[agent_sensor, folder_sensor],
     schedules=SWEEPS,

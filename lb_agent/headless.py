@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import dagster as dg
 
@@ -23,73 +24,67 @@ from lb_assets.workspace.registry import Dataset, register, remembered_options
 ANALYSE = Decision("analyse", "it was asked for")
 
 
-def run_dataset(
-    dataset: Dataset,
-    *,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    on_step: Callable[[Decision], object] = id,
-    on_run: Callable[[str], object] = id,
-    decision: Decision = ANALYSE,
-    tags: Mapping[str, str] | None = None,
-) -> Summary:
-    """Plan, run, verify, evaluate and replan until there is a reason to stop. `decision` is the first step.
+@dataclass(frozen=True)
+class Driver:
+    """`on_run` is given the ID of each Dagster run that has ended. Each run has the `tags`."""
 
-    `on_run` is given the ID of each Dagster run that has ended. Each run has the `tags`.
+    dataset: Dataset
+    workers: int | None = None
+    scheduler: str | None = None
+    on_step: Callable[[Decision], object] = id
+    on_run: Callable[[str], object] = id
+    tags: Mapping[str, str] | None = None
+
+    @contextmanager
+    def in_charge(self) -> Iterator[dg.DagsterInstance]:
+        """Be the dataset's one driver. New options are stored under its lock, and dropped if they block the run."""
+        dataset, cache = self.dataset, self.dataset.options().cache
+        if dataset.is_locked():
+            self.on_step(Decision("wait", f"another run is writing {dataset.out}"))
+        written = [dataset.out, lb_home(), *filter(None, [cache])]
+        with explaining_full_disk(*written), dataset.lock(), open_instance() as instance:
+            before = dataset.model_copy(update={"remembered": remembered_options(dataset.id, dataset.out)})
+            register(dataset)
+            add_dataset(instance, dataset.id)
+            try:
+                with using_cache(cache):
+                    yield instance
+            except InputError as error:
+                before.save()
+                if (dataset.out / SUMMARY_FILE).exists():
+                    raise InputError(f"{error}\nThe report in {dataset.out} may not match the input.") from error
+                raise
+
+    def execute(self, instance: dg.DagsterInstance, decision: Decision, *, in_loop: bool = True) -> None:
+        self.on_step(decision)
+        instance.add_dynamic_partitions(FOLLOW_UPS.name or "", decision.follow_ups)
+        job = defs.resolve_job_def(JOBS[decision.action].name)
+        config = {
+            "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+            "resources": {"compute": {"config": {"workers": self.workers, "scheduler": self.scheduler}}},
+        }
+        for request in run_requests(self.dataset.id, decision, in_loop=in_loop):
+            tags = {**request.tags, **(self.tags or {})}
+            result = job.execute_in_process(
+                config, instance=instance, partition_key=request.partition_key, tags=tags, raise_on_error=False
+            )
+            if not result.success:
+                raise _explain(result)
+            self.on_run(result.run_id)
+
+
+def run_dataset(dataset: Dataset, *, decision: Decision = ANALYSE, **running: Any) -> Summary:
+    """Plan, run, verify, evaluate and replan until there is a reason to stop.
+
+    `decision` is the first step. `running` are the fields of `Driver`.
     """
-    with driving(dataset, on_step) as instance:
+    driver = Driver(dataset, **running)
+    with driver.in_charge() as instance:
         while decision.action in JOBS:
-            on_step(decision)
-            execute(instance, dataset, decision, workers, on_run, tags, scheduler)
+            driver.execute(instance, decision)
             # This process holds the lock, so any other run is only waiting to find its work done.
             decision = decide(replace(read_snapshots(instance, [dataset.id])[dataset.id], busy=False))
         return Summary.model_validate_json((dataset.out / SUMMARY_FILE).read_bytes())
-
-
-@contextmanager
-def driving(dataset: Dataset, on_step: Callable[[Decision], object] = id) -> Iterator[dg.DagsterInstance]:
-    """Be the one driver of a dataset. New options are stored under its lock, and dropped if they block the run."""
-    if dataset.is_locked():
-        on_step(Decision("wait", f"another run is writing {dataset.out}"))
-    cache = dataset.options().cache
-    written = [dataset.out, lb_home(), *filter(None, [cache])]
-    with explaining_full_disk(*written), dataset.lock(), open_instance() as instance:
-        before = dataset.model_copy(update={"remembered": remembered_options(dataset.id, dataset.out)})
-        register(dataset)
-        add_dataset(instance, dataset.id)
-        try:
-            with using_cache(cache):
-                yield instance
-        except InputError as error:
-            before.save()
-            if (dataset.out / SUMMARY_FILE).exists():
-                raise InputError(f"{error}\nThe report in {dataset.out} may not match the input.") from error
-            raise
-
-
-def execute(
-    instance: dg.DagsterInstance,
-    dataset: Dataset,
-    decision: Decision,
-    workers: int | None = None,
-    on_run: Callable[[str], object] = id,
-    tags: Mapping[str, str] | None = None,
-    scheduler: str | None = None,
-) -> None:
-    instance.add_dynamic_partitions(FOLLOW_UPS.name or "", decision.follow_ups)
-    job = defs.resolve_job_def(JOBS[decision.action].name)
-    config = {
-        "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
-        "resources": {"compute": {"config": {"workers": workers, "scheduler": scheduler}}},
-    }
-    for request in run_requests(dataset.id, decision):
-        run_tags = {**request.tags, **(tags or {})}
-        result = job.execute_in_process(
-            config, instance=instance, partition_key=request.partition_key, tags=run_tags, raise_on_error=False
-        )
-        if not result.success:
-            raise _explain(result)
-        on_run(result.run_id)
 
 
 def _explain(result: dg.ExecuteInProcessResult) -> BaseException:

@@ -95,8 +95,9 @@ def demo(out: Path, workers: int | None) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the data state and the plan as JSON.")
 def scan(as_json: bool, **flags: Any) -> None:
     """Show what a folder holds and what would be run. Computes nothing."""
-    from lb_agent.api import ProjectProfile, plan_assistant_tasks
+    from lb_agent.api import plan_assistant_tasks
     from lb_agent.cli.display import show_scan
+    from lb_agent.project import ProjectProfile
     from lb_assets.workspace.survey.folder import survey_folder
 
     dataset = dataset_from_flags(**flags)

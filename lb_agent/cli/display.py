@@ -14,9 +14,9 @@ from lb_assets.wording import counted
 from lb_assets.workspace.options import option_text
 
 if TYPE_CHECKING:
-    from lb_agent.api import ProjectProfile
     from lb_agent.autopilot.decide import Decision
     from lb_agent.autopilot.records import Plan
+    from lb_agent.project import ProjectProfile
     from lb_agent.report.summary import Summary
     from lb_assets.workspace.registry import Dataset
 

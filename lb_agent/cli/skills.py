@@ -134,7 +134,8 @@ def refresh() -> None:
 @json_option
 def explain_plan(as_json: bool, **flags: Any) -> None:
     """Show a folder's plan, and the skills that guide each of its assays. Computes nothing."""
-    from lb_agent.api import ProjectProfile, plan_assistant_tasks
+    from lb_agent.api import plan_assistant_tasks
+    from lb_agent.project import ProjectProfile
     from lb_agent.skills.provenance import guiding_skills
     from lb_assets.workspace.survey.folder import survey_folder
 

@@ -6,7 +6,7 @@ from lb_agent.autopilot.decide import Decision
 from lb_agent.autopilot.follow_up import answer_concept, follow_up_folder, split_partition_key
 from lb_assets.graph.assets import DATASET_GROUP, input_errors_as_failures
 from lb_assets.graph.metadata import asset_metadata
-from lb_assets.graph.resources import DATASET_TAG, Compute
+from lb_assets.graph.resources import DATASET_TAG, LOOP_TAG, Compute
 from lb_assets.workspace.registry import load_dataset
 
 FOLLOW_UPS = dg.DynamicPartitionsDefinition(name="follow_up")
@@ -46,11 +46,14 @@ JOBS = {
 }
 
 
-def run_requests(dataset_id: str, decision: Decision) -> list[dg.RunRequest]:
-    """No run key: work that is done is found in the ledger, and a killed run must be free to run again."""
+def run_requests(dataset_id: str, decision: Decision, *, in_loop: bool = True) -> list[dg.RunRequest]:
+    """No run key: work that is done is found in the ledger, and a killed run must be free to run again.
+
+    `in_loop` leaves the last report in place while follow-ups are still to run.
+    """
     if decision.action not in JOBS:
         return []
-    tags = {DATASET_TAG: dataset_id}
+    tags = {DATASET_TAG: dataset_id} | ({LOOP_TAG: "true"} if in_loop else {})
     return [
         dg.RunRequest(job_name=JOBS[decision.action].name, partition_key=key, tags=tags)
         for key in decision.follow_ups or [dataset_id]

@@ -7,13 +7,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from lb_agent.api import scan_project_profile
 from lb_agent.preprocessing.profiles import (
     LOW_PASS,
     VARIANT,
     PreprocessingSpec,
     list_supported_blood_preprocessing_specs,
 )
+from lb_agent.project import scan_project_profile
 from lb_agent.suites import Inputs, input_folder
 from lb_assets.cohort.names import find_name
 from lb_assets.errors import InputError

@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lb_agent.autopilot.follow_up import follow_up_folder
-from lb_agent.autopilot.stages import AGENDA
+from lb_agent.autopilot.stages import AGENDA, Agenda
 from lb_agent.report.blocks import Block, Chain, Heading, Paragraph, Picture
 from lb_agent.report.summary import FIGURES_FILE, ConceptSummary, FigureIndex, Finding, LabelSummary, Summary
 from lb_agent.skills.provenance import guiding_skills, skills_key
 from lb_assets.formats.files import write_text
 from lb_assets.wording import counted
-from lb_assets.workspace.outputs import PRIVATE_FOLDER, FigureInfo
-from lb_assets.workspace.publish import SUMMARY_FILE, publish
-from lb_assets.workspace.stage import Outcome, Stage, StageRun
+from lb_assets.workspace.outputs import PRIVATE_FOLDER, FigureInfo, load_record
+from lb_assets.workspace.publish import SUMMARY_FILE, is_published, publish
+from lb_assets.workspace.registry import Dataset
+from lb_assets.workspace.stage import Outcome, Stage, StageRun, are_current
 
 if TYPE_CHECKING:
     from lb_agent.report.results import Results
@@ -121,11 +122,22 @@ def _summarise(results: "Results") -> Summary:
     )
 
 
+def report_is_current(dataset: Dataset) -> bool:
+    """Whether the result folder shows the results of the files and options as they are now."""
+    return are_current(STAGES, dataset) and is_published(dataset, STAGES)
+
+
+def _awaits_follow_ups(dataset: Dataset) -> bool:
+    return bool(load_record(dataset, AGENDA.name, Agenda).pending)
+
+
 REPORT = Stage(
     "report",
     "The report and summary.json, published together with every table and figure.",
     _report,
     (AGENDA,),
     watches=lambda _: skills_key(),
-    then=publish,
+    is_premature=_awaits_follow_ups,
+    then=lambda dataset: publish(dataset, STAGES, is_final=not _awaits_follow_ups(dataset)),
 )
+STAGES = [*REPORT.ancestors(), REPORT]

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Literal
 
 from fastapi import FastAPI
-from fastapi.responses import FileResponse, RedirectResponse
+from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
-from lb_agent.drivers.runs import DAGSTER_PREFIX
-from lb_agent.web.access import DOCS_PATH, HEALTH_PATH, Guard
+from lb_agent.web.access import DOCS_PATH, HEALTH_PATH, Guard, page_root
 from lb_agent.web.context import Server
 from lb_agent.web.dagster_ui import DagsterUi
 from lb_agent.web.requests import Problem, explain_errors
@@ -29,7 +28,7 @@ class Health(BaseModel):
 
 def create_app(token: str) -> FastAPI:
     server = Server()
-    dagster_ui = DagsterUi(server.jobs)
+    dagster_ui = DagsterUi(server.jobs, page_root(token))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -60,11 +59,6 @@ def create_app(token: str) -> FastAPI:
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
         return FileResponse(STATIC / "index.html")
-
-    @app.get("/favicon{ending}", include_in_schema=False)
-    async def dagster_icon(ending: str) -> RedirectResponse:
-        """Dagster's page of a run asks for its icon without the prefix."""
-        return RedirectResponse(f"{DAGSTER_PREFIX}/favicon{ending}")
 
     for topic in (sessions, sources, jobs, results, findings, chat, models, skills, methods):
         app.include_router(topic.router)

@@ -8,6 +8,7 @@ from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lb_agent.drivers.runs import DAGSTER_PREFIX
+from lb_agent.web.access import route_path
 from lb_agent.web.job_board import JobBoard
 
 
@@ -16,16 +17,17 @@ class DagsterUi(BaseRoute):
 
     path = DAGSTER_PREFIX
 
-    def __init__(self, jobs: JobBoard) -> None:
-        self._jobs = jobs
+    def __init__(self, jobs: JobBoard, root: str) -> None:
+        self._jobs, self._root = jobs, root
         self._app: ASGIApp | None = None
         self._loading, self._open = threading.Lock(), ExitStack()
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        return (Match.FULL if f"{scope['path']}/".startswith(f"{DAGSTER_PREFIX}/") else Match.NONE), {}
+        return (Match.FULL if f"{route_path(scope)}/".startswith(f"{DAGSTER_PREFIX}/") else Match.NONE), {}
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._app or await run_in_threadpool(self._load))(scope, receive, send)
+        whole = {**scope, "path": self._root + route_path(scope), "root_path": ""}
+        await (self._app or await run_in_threadpool(self._load))(whole, receive, send)
 
     def close(self) -> None:
         self._open.close()
@@ -35,5 +37,5 @@ class DagsterUi(BaseRoute):
         with self._loading:
             from lb_agent.drivers.webserver import dagster_app
 
-            self._app = self._app or self._open.enter_context(dagster_app(DAGSTER_PREFIX))
+            self._app = self._app or self._open.enter_context(dagster_app(self._root + DAGSTER_PREFIX))
             return self._app

@@ -1,58 +1,22 @@
-"""Jobs: the Dagster runs of one request, made by one worker. A run that was started elsewhere is a job by itself."""
+"""Start, follow and cancel jobs, each in one worker. A run that was started elsewhere is a job by itself."""
 
 import json
 import threading
 import uuid
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Literal
 
 from fastapi import HTTPException
-from pydantic import BaseModel, Field, ValidationError
 
 from lb_agent.autopilot.requests import FollowUpRequest
-from lb_agent.drivers.runs import ENDED, JOB_TAG, Run, RunLog, Status, StepEvent
+from lb_agent.drivers.runs import ENDED, JOB_TAG, Run, RunLog
+from lb_agent.web.job_records import INTERRUPTED, Job, JobRecord, job_of, load_job, save_job, stored_job_ids
 from lb_agent.web.worker import JobOrder, Progress
 from lb_agent.web.workers import DIED, Worker
-from lb_assets.formats.files import write_text
-from lb_assets.stored import Stored
-from lb_assets.workspace.home import lb_home
 from lb_assets.workspace.registry import Dataset, load_dataset
 
 _POLL_SECONDS = 0.5
 _RUNS_LISTED = 10
-_INTERRUPTED = "lb ui was stopped. What was finished is kept."
-
-
-class Job(Stored):
-    """`message` is the headline, the answer or the cause of a failure. `step` is the asset being made."""
-
-    id: str
-    kind: Literal["autopilot", "task", "follow_up", "run"]
-    dataset: str
-    session: str | None = None
-    status: Status = "running"
-    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    progress: Progress = Progress(text="Starting")
-    step: str | None = None
-    steps_done: int = Field(default=0, description="Of the latest run, which has `steps`.")
-    runs: list[Run] = Field(default=[], description="The oldest first.")
-    message: str = ""
-
-
-class JobRecord(BaseModel):
-    job: Job
-    events: list[StepEvent] = []
-
-    def follow(self, runs: list[Run], log: RunLog) -> None:
-        """The events of a run that had ended are not read again."""
-        ended = {run.id for run in self.job.runs if run.status in ENDED}
-        events = [event for event in self.events if event.run_id in ended]
-        self.events = events + [event for run in runs if run.id not in ended for event in log.events(run.id)]
-        latest = [event for event in self.events if event.run_id == runs[-1].id]
-        self.job.runs, self.job.steps_done = runs, sum(event.type == "step_succeeded" for event in latest)
-        self.job.step = latest[-1].step if latest and runs[-1].status not in ENDED else None
 
 
 @dataclass
@@ -89,7 +53,7 @@ class JobBoard:
         with self._starting:
             self.require_idle(dataset)
             live = self._live[job.id] = _Live(JobRecord(job=job), dataset, Worker("job"))
-        _save(live.record)
+        save_job(live.record)
         order = JobOrder(id=job.id, dataset=dataset, task=task, follow_up=follow_up)
         live.worker.order(order, lambda line: _hear(live, line))
         threading.Thread(target=self._watch, args=(live,), daemon=True).start()
@@ -105,10 +69,10 @@ class JobBoard:
     def read(self, job_id: str) -> JobRecord:
         if live := self._live.get(job_id):
             return live.record
-        if job_id in _stored_ids() and (record := _load(job_id)):
+        if job_id in stored_job_ids() and (record := load_job(job_id)):
             return record
         for run in self.log().runs(run_ids=[job_id]):
-            record = JobRecord(job=_job_of(run).model_copy(update={"runs": []}))
+            record = JobRecord(job=job_of(run).model_copy(update={"runs": []}))
             record.follow([run], self.log())
             record.job.message = next((event.message for event in record.events if event.message), "")
             return record
@@ -117,8 +81,8 @@ class JobBoard:
     def recent(self, limit: int) -> list[Job]:
         """The latest first. Those that are running are always among them."""
         running = {job.id: job for job in self.running()}
-        stored = [_load(job_id) for job_id in _stored_ids()[-limit:] if job_id not in running]
-        others = [_job_of(run) for run in self.log().runs(_RUNS_LISTED) if not run.job]
+        stored = [load_job(job_id) for job_id in stored_job_ids()[-limit:] if job_id not in running]
+        others = [job_of(run) for run in self.log().runs(_RUNS_LISTED) if not run.job]
         jobs = [*running.values(), *(record.job for record in stored if record), *others]
         jobs.sort(key=lambda job: job.created, reverse=True)
         return [job for place, job in enumerate(jobs) if place < limit or job.status not in ENDED]
@@ -175,11 +139,11 @@ class JobBoard:
         job = live.record.job.model_copy()
         if live.stop.is_set() and not live.succeeded:
             job.status = "cancelled"
-            job.message = _INTERRUPTED if self._is_closing else "Cancelled. What was finished is kept."
+            job.message = INTERRUPTED if self._is_closing else "Cancelled. What was finished is kept."
         else:
             job.status, job.message = "succeeded" if live.succeeded else "failed", job.message or DIED
         try:
-            _save(JobRecord(job=job, events=live.record.events))
+            save_job(JobRecord(job=job, events=live.record.events))
         finally:
             del self._live[job.id]
             live.ended.set()
@@ -191,39 +155,3 @@ def _hear(live: _Live, line: str) -> None:
         live.record.job.progress = Progress(text="Analysing") if is_scanned else Progress(**event)
     else:
         live.record.job.message, live.succeeded = event["text"], event["type"] == "succeeded"
-
-
-def _job_of(run: Run) -> Job:
-    progress = Progress(text=run.name.replace("_", " ").capitalize())
-    return Job(
-        id=run.id,
-        kind="run",
-        dataset=run.dataset,
-        status=run.status,
-        created=run.created,
-        progress=progress,
-        runs=[run],
-    )
-
-
-def _folder() -> Path:
-    return lb_home() / "jobs"
-
-
-def _stored_ids() -> list[str]:
-    return sorted(path.stem for path in _folder().glob("[!.]*.json"))
-
-
-def _save(record: JobRecord) -> None:
-    write_text(_folder() / f"{record.job.id}.json", record.model_dump_json())
-
-
-def _load(job_id: str) -> JobRecord | None:
-    """Of a job that is not live. If it never ended, its `lb ui` was killed."""
-    try:
-        record = JobRecord.model_validate_json((_folder() / f"{job_id}.json").read_bytes())
-    except ValidationError:
-        return None
-    if record.job.status not in ENDED:
-        record.job.status, record.job.message = "cancelled", _INTERRUPTED
-    return record

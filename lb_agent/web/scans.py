@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
 
-from lb_agent.api import ProjectProfile, plan_assistant_tasks
+from lb_agent.api import plan_assistant_tasks
 from lb_agent.autopilot.records import Plan
 from lb_agent.chat.memory.links import result_state
+from lb_agent.project import ProjectProfile
 from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.cohort.design import Design
 from lb_assets.errors import InputError

@@ -89,4 +89,6 @@ def _private_home() -> Iterator[None]:
             tempfile.tempdir = private
             yield
     except Timeout:
-        raise InputError(f"lb ui is already running for {home}. Use its link, or stop it first.") from None
+        raise InputError(
+            f"lb ui is already running for {home}, here or on another host. Use its link, or stop it first."
+        ) from None

@@ -62,8 +62,9 @@ class Outcome(BaseModel):
 
 
 def run_job(order: JobOrder, emit: Emit) -> None:
-    from lb_agent.api import ProjectProfile, execute_assistant_task, request_follow_up
+    from lb_agent.api import execute_assistant_task, request_follow_up
     from lb_agent.headless import run_dataset
+    from lb_agent.project import ProjectProfile
     from lb_assets.workspace.survey.current import current_state
 
     def on_step(decision: Decision) -> None:

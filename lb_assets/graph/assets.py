@@ -9,9 +9,9 @@ import dagster as dg
 from lb_assets.errors import InputError
 from lb_assets.graph.metadata import asset_metadata, check_results
 from lb_assets.graph.partitions import DATASETS
-from lb_assets.graph.resources import Compute
+from lb_assets.graph.resources import LOOP_TAG, Compute
 from lb_assets.workspace.registry import load_dataset
-from lb_assets.workspace.stage import Stage, run_stage, stage_folder
+from lb_assets.workspace.stage import Stage, are_current, run_stage, stage_folder
 
 DATASET_GROUP = "dataset"
 INPUTS_METADATA = "inputs_key"
@@ -35,13 +35,18 @@ def stage_asset(stage: Stage) -> dg.AssetsDefinition:
         group_name=DATASET_GROUP,
         partitions_def=DATASETS,
         check_specs=checks,
+        output_required=not stage.is_premature,
     )
-    def asset(context: dg.AssetExecutionContext, compute: Compute) -> dg.MaterializeResult:
+    def asset(context: dg.AssetExecutionContext, compute: Compute) -> Iterator[dg.MaterializeResult]:
         with input_errors_as_failures():
             dataset = load_dataset(context.partition_key)
+            if stage.is_premature and LOOP_TAG in context.run.tags:
+                with dataset.lock():
+                    if are_current(stage.ancestors(), dataset) and stage.is_premature(dataset):
+                        return
             record, reused = run_stage(stage, dataset, workers=compute.workers, scheduler=compute.scheduler)
         previews = [stage_folder(dataset, stage.name) / name for name in record.previews]
-        return dg.MaterializeResult(
+        yield dg.MaterializeResult(
             metadata=asset_metadata(
                 {"status": record.status, "reused": reused, INPUTS_METADATA: record.origin} | record.facts, previews
             ),

@@ -9,6 +9,7 @@ from pydantic import Field
 from lb_assets.graph.liveness import staying_alive
 
 DATASET_TAG = "plasmagraph/dataset"
+LOOP_TAG = "plasmagraph/loop"  # on the runs of a driver that goes on until nothing is left to do
 
 
 class Compute(dg.ConfigurableResource):

@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -70,7 +70,10 @@ class StageRun:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """`compute` may read any ancestor. `watches` gives a key for what it reads outside the graph."""
+    """`compute` may read any ancestor. `watches` gives a key for what it reads outside the graph.
+
+    `is_premature` says that its inputs are about to change, so a driver that will come back to it can leave it out.
+    """
 
     name: str
     description: str
@@ -78,7 +81,8 @@ class Stage:
     upstream: tuple["Stage", ...] = ()
     checks: tuple[Check, ...] = ()
     watches: Callable[[Dataset], str] | None = None
-    then: Callable[[Dataset, list["Stage"]], None] | None = field(default=None, repr=False)
+    is_premature: Callable[[Dataset], bool] | None = None
+    then: Callable[[Dataset], None] | None = None
 
     def ancestors(self) -> list["Stage"]:
         """Upstream stages, each after its own."""
@@ -115,7 +119,7 @@ def run_stage(
         if not reused or record is None:
             record = _compute(stage, dataset, inputs, workers, scheduler)
         if stage.then:
-            stage.then(dataset, [*stage.ancestors(), stage])
+            stage.then(dataset)
         return record, reused
 
 
@@ -139,6 +143,14 @@ def require_current(stages: list[Stage], dataset: Dataset) -> dict[str, str]:
             raise StaleInput("\n".join(blockers))
         keys[stage.name] = f"{record.key}/{record.origin}"
     return keys
+
+
+def are_current(stages: list[Stage], dataset: Dataset) -> bool:
+    try:
+        require_current(stages, dataset)
+    except StaleInput:
+        return False
+    return True
 
 
 def _inputs(stage: Stage, dataset: Dataset, keys: dict[str, str]) -> dict[str, str]:

@@ -16,6 +16,7 @@ from lb_agent.autopilot.signals import ResultSignal
 from lb_assets.cohort.follow_ups import robustness
 from lb_assets.cohort.follow_ups.answer import Answer
 from lb_assets.graph.instance import open_instance
+from lb_assets.simulate.tables import SimulatedTable
 
 
 def stages(result):
@@ -89,6 +90,20 @@ def test_touching_the_files_repeats_no_follow_up(confounded, tmp_path):
 def test_no_effect_asks_what_could_have_been_found(tmp_path):
     result = run_autopilot(write_table_cohort(tmp_path / "in", shift=0), out=tmp_path / "out")
     assert (result.findings, stages(result)) == ([], {"detectable_effect:cohort": "actioned"})
+    assert result.summary.headline.startswith("No difference between")
+
+
+def test_a_classifier_that_beats_chance_is_not_headed_by_no_difference(tmp_path):
+    """The groups differ a little in every feature, and clearly in none."""
+    rng, is_case = np.random.default_rng(0), np.arange(40) % 2 == 0
+    values = rng.normal(size=(150, 40))
+    for side, shift in ((is_case, 0.5), (~is_case, 0)):
+        values[:, side] += shift - values[:, side].mean(axis=1, keepdims=True)
+    sheet = pl.DataFrame({"sample_id": [f"S{n}" for n in range(40)], "group": np.where(is_case, "cancer", "healthy")})
+    SimulatedTable([f"F{n}" for n in range(150)], values, sheet, []).write(tmp_path / "in")
+    summary = run_autopilot(tmp_path / "in", out=tmp_path / "out", budget=0).summary
+    assert summary.findings == [] and summary.models[0]["auc_ci"][0] > 0.5
+    assert "together the features may tell them apart" in summary.headline
 
 
 def test_the_budget_goes_to_the_most_urgent_question(confounded, tmp_path):
@@ -128,7 +143,7 @@ def test_a_killed_follow_up_runs_again(confounded, tmp_path):
         "lb_agent.run_autopilot(sys.argv[1], out=sys.argv[2])"
     )
     assert subprocess.run([sys.executable, "-c", script, confounded, tmp_path / "out"], check=False).returncode == -9
-    assert summary(tmp_path / "out")["stop_reason"] is None
+    assert not (tmp_path / "out" / "summary.json").exists()
     assert set(stages(run_autopilot(confounded)).values()) == {"actioned"}
     assert [status for job, status in runs() if job == "answer_follow_up"] == ["SUCCESS", "FAILURE", "SUCCESS"]
 

@@ -2,18 +2,21 @@ import errno
 import os
 import resource
 import shutil
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-from cohorts import lb, write_fragments, write_table_cohort
+from cohorts import lb, summary, write_fragments, write_table_cohort
 
-from lb_agent import run_autopilot
+from lb_agent import execute_assistant_task, plan_assistant_tasks, run_autopilot, scan_project_profile
+from lb_agent.autopilot import follow_up
+from lb_agent.report.stage import report_is_current
 from lb_assets.errors import InputError, RunFailed
 from lb_assets.workspace import sample_map
 from lb_assets.workspace.cache_space import clear_cache
 from lb_assets.workspace.faults import explaining_full_disk
-from lb_assets.workspace.publish import published_files
+from lb_assets.workspace.publish import LAST_FINISHED, published_files
 from lb_assets.workspace.registry import find_dataset
 from lb_assets.workspace.stage import Check, CheckOutcome, Outcome, Stage, StaleInput, read_record, run_stage
 from lb_assets.workspace.stages.inputs import DATA_STATE
@@ -63,6 +66,48 @@ def test_the_last_good_report_outlives_each_fault_and_the_run_resumes(tmp_path, 
     assert [path.name for path in (lb_home / "cache").rglob("*") if path.is_file()] == [".plasmagraph.lock"]
     resumed = run_autopilot(folder)
     assert (resumed.samples["ok"], resumed.stop_reason) == (2, "nothing_new")
+
+
+def test_a_finished_report_lasts_until_the_next_is_finished(tmp_path, monkeypatch):
+    folder, out, move = write_table_cohort(tmp_path / "in"), tmp_path / "out", Path.replace
+    run_autopilot(folder, out=out)
+    good, dataset = shown(folder), find_dataset(folder)
+    write_table_cohort(folder, people=22)
+
+    def kept():
+        return {name: (dataset.work / LAST_FINISHED / name).read_bytes() for name in good}
+
+    def fail(*_):
+        raise MemoryError
+
+    with monkeypatch.context() as patch, pytest.raises(RunFailed, match="follow_up failed"):
+        patch.setattr(follow_up, "run_follow_up", fail)
+        run_autopilot(folder)
+    assert shown(folder) == good and not report_is_current(dataset)
+
+    # One step alone publishes what there is, since nothing may come after it.
+    execute_assistant_task(profile := scan_project_profile(folder), "report")
+    assert (summary(out)["samples"]["ok"], summary(out)["stop_reason"], kept()) == (22, None, good)
+
+    with monkeypatch.context() as patch, pytest.raises(RunFailed, match="report failed"):
+        patch.setattr(Path, "replace", lambda old, new: (fail if new == out / "samples.tsv" else move)(old, new))
+        run_autopilot(folder)
+    assert not (out / "summary.json").exists() and kept() == good and not report_is_current(dataset)
+    (task,) = plan_assistant_tasks(profile).tasks
+    execute_assistant_task(profile, task)
+    assert summary(out)["stop_reason"] == "nothing_new" and report_is_current(dataset)
+    assert not (dataset.work / LAST_FINISHED).exists()
+
+
+def test_a_worker_that_died_while_idle_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr(sample_map, "_scan", slice)  # any function of three arguments
+    worker = sample_map._Worker(tmp_path / "progress")
+    try:
+        worker.submit("first", 1).result()
+        assert worker.pool.submit(os._exit, 9).exception()
+        assert worker.submit("second", 1).result().start == "second"
+    finally:
+        worker.stop()
 
 
 def test_no_room_for_the_run_history_is_a_message(tmp_path):

@@ -13,6 +13,7 @@ from starlette.routing import Mount, WebSocketRoute
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from lb_agent.web.access import page_root
 from lb_agent.web.app import create_app
 from lb_agent.web.serve import listen
 
@@ -50,7 +51,7 @@ def test_every_route_but_health_refuses_a_request_without_the_token(ui, stranger
     assert {(m.upper(), re.sub(r"{.*?}", "x", path)) for path in documented for m in documented[path]} < ours
     assert {("WEBSOCKET", "/dagster/graphql"), ("POST", "/dagster/graphql")} < dagsters
     assert stranger.get("/api/system/health").json() == {"status": "ok"}
-    wrong = {"Authorization": f"Bearer {ui.token[:-1]}", "Cookie": f"plasmagraph_{ui.url.split(':')[2]}="}
+    wrong = {"Authorization": f"Bearer {ui.token[:-1]}", "Cookie": "plasmagraph="}
     for method, path in sorted(ours | dagsters):
         for headers in ({}, wrong) if path != "/api/system/health" else ():
             if method == "WEBSOCKET":
@@ -62,20 +63,20 @@ def test_every_route_but_health_refuses_a_request_without_the_token(ui, stranger
 
 def test_the_link_becomes_a_cookie_that_opens_dagster_from_our_own_pages_only(ui, stranger):
     opened = stranger.get(ui.link)
-    assert opened.headers["location"] == "/"
-    assert {"httponly", "samesite=lax"} <= set(opened.headers["set-cookie"].lower().split("; "))
-    assert "sample_scans" in stranger.post("/dagster/graphql", json=QUERY, headers={"Origin": ui.url}).text
-    assert "frame-ancestors 'self'" in stranger.get("/dagster/runs").headers["content-security-policy"]
+    root = opened.headers["location"]
+    assert {"httponly", "samesite=lax", f"path={root}"} <= set(opened.headers["set-cookie"].lower().split("; "))
+    assert "sample_scans" in stranger.post(f"{root}dagster/graphql", json=QUERY, headers={"Origin": ui.url}).text
+    assert "frame-ancestors 'self'" in stranger.get(f"{root}dagster/runs").headers["content-security-policy"]
     for headers in ({"Origin": "http://127.0.0.1:1"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}):
-        assert stranger.post("/dagster/graphql", json=QUERY, headers=headers).status_code == 403
-        assert stranger.get("/api/conversations", headers=headers).status_code == 403
+        assert stranger.post(f"{root}dagster/graphql", json=QUERY, headers=headers).status_code == 403
+        assert stranger.get(f"{root}api/conversations", headers=headers).status_code == 403
 
     cookie = opened.headers["set-cookie"].split(";")[0]
-    with open_socket(ui, "/dagster/graphql", Cookie=cookie, Origin=ui.url) as live:
+    with open_socket(ui, f"{root}dagster/graphql", Cookie=cookie, Origin=ui.url) as live:
         live.send(json.dumps({"type": "connection_init"}))
         assert json.loads(live.recv(60))["type"] == "connection_ack"
     with pytest.raises(InvalidStatus, match="403"):
-        open_socket(ui, "/dagster/graphql", Cookie=cookie, Origin="http://127.0.0.1:1")
+        open_socket(ui, f"{root}dagster/graphql", Cookie=cookie, Origin="http://127.0.0.1:1")
 
 
 @pytest.mark.parametrize(
@@ -118,10 +119,13 @@ def test_a_port_in_use_gives_way_to_another():
 
 
 def test_the_manual_loads_nothing_from_elsewhere(client):
-    page = client.get("/api/docs").text
+    page = client.get(f"{page_root('secret')}/api/docs").text
     addresses = re.findall(r'(?:src|href)="(.*?)"', page)
     assert len(addresses) == 3
-    assert all(address.startswith("/api/docs/") and client.get(address).is_success for address in addresses)
+    assert all(
+        address.startswith(f"{page_root('secret')}/api/docs/") and client.get(address).is_success
+        for address in addresses
+    )
 
 
 def test_large_and_malformed_requests_get_a_reason(client, monkeypatch):

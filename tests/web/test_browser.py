@@ -29,6 +29,7 @@ class Visitor:
         self.context.on("request", self._check_origin)
         self.page = self.context.new_page()
         self.page.goto(ui.link)
+        self.root = self.page.url.partition("#")[0]
 
     def _check_message(self, message):
         if message.type == "error":
@@ -60,7 +61,7 @@ class Visitor:
             self.page.keyboard.press(key)
 
     def open(self, address):
-        self.page.goto(f"{self.ui.url}/#/{address.replace('/api/session', 'study')}")
+        self.page.goto(f"{self.root}#/{address.replace('/api/session', 'study')}")
 
     def add_folder(self, folder):
         self.press("Add a folder")
@@ -280,6 +281,11 @@ def test_a_chat_streams_and_its_draft_stays_with_its_turn(user, tmp_path):
     expect(user.role("button", "Reject change 1")).to_have_count(0)
     expect(user.role("region", "fragmentomics").locator(".document")).to_contain_text("Give medians first.")
     assert MARKUP not in ask(client, "GET", f"/api/skills/{SKILL}/load")["instructions"]
+
+
+def test_no_other_port_of_this_host_is_sent_the_token(user):
+    assert [cookie["value"] for cookie in user.context.cookies(user.root)] == [user.ui.token]
+    assert user.context.cookies("http://127.0.0.1:1/") == []  # what it would send; nothing is requested
 
 
 def test_a_bad_folder_is_explained_and_leaves_no_study(user, tmp_path):

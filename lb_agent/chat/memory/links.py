@@ -89,8 +89,7 @@ def read_handoff(link: Link) -> Handoff:
 
 
 def result_state(dataset: Dataset, linked_key: str | None = None) -> ResultState:
-    from lb_agent.report.stage import REPORT
-    from lb_assets.workspace.stage import require_current
+    from lb_agent.report.stage import report_is_current
 
     key = _results_key(dataset)
     if linked_key not in (None, key):
@@ -98,10 +97,9 @@ def result_state(dataset: Dataset, linked_key: str | None = None) -> ResultState
     if key is None:
         return "not_run"
     try:
-        require_current([*REPORT.ancestors(), REPORT], dataset)
+        return "current" if report_is_current(dataset) else "out_of_date"
     except InputError:
         return "out_of_date"
-    return "current"
 
 
 def _results_key(dataset: Dataset) -> str | None:

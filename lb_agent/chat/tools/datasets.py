@@ -6,14 +6,13 @@ from typing import Any
 
 from pydantic import Field
 
-from lb_agent.api import ProjectProfile
 from lb_agent.chat.privacy.marks import unmarked
 from lb_agent.chat.tools.records import Arguments, Artifact, ToolContext, ToolError, ToolResult
-from lb_agent.report.stage import REPORT
+from lb_agent.project import ProjectProfile
+from lb_agent.report.stage import report_is_current
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.outputs import FigureInfo
 from lb_assets.workspace.registry import Dataset, find_dataset, load_dataset, registered_ids
-from lb_assets.workspace.stage import StaleInput, require_current
 from lb_assets.workspace.survey.current import current_state
 
 
@@ -39,11 +38,9 @@ def open_profile(name: str | None, context: ToolContext, options: Options | None
 
 def open_results(name: str | None, context: ToolContext) -> ProjectProfile:
     profile = open_profile(name, context)
-    try:
-        require_current([*REPORT.ancestors(), REPORT], profile.dataset)
-    except StaleInput as error:
+    if not report_is_current(profile.dataset):
         advice = "There are no results for the files and options as they are now. run_analysis makes them."
-        raise ToolError(advice, failure="unusable_input") from error
+        raise ToolError(advice, failure="unusable_input")
     return profile
 
 

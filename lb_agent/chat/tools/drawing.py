@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from lb_agent.api import ProjectProfile
 from lb_agent.autopilot.requests import column_named
 from lb_agent.chat.privacy.marks import public
 from lb_agent.chat.privacy.names import shared_values
 from lb_agent.chat.tools.datasets import OnDataset, figure_artifact, open_results, result_of
 from lb_agent.chat.tools.inventory import MAX_CLASSES, class_name
 from lb_agent.chat.tools.records import Artifact, Tool, ToolContext, ToolError, ToolResult
+from lb_agent.project import ProjectProfile
 from lb_assets.formats.files import digest
 from lb_assets.wording import listing
 from lb_assets.workspace.outputs import save_drawing

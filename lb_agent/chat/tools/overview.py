@@ -3,7 +3,6 @@
 from collections import Counter
 from typing import Any
 
-from lb_agent.api import ProjectProfile
 from lb_agent.autopilot.concepts import Concept
 from lb_agent.autopilot.follow_up import follow_up_folder
 from lb_agent.autopilot.signals import ResultSignal
@@ -12,6 +11,7 @@ from lb_agent.chat.tools.datasets import report_artifact, result_of
 from lb_agent.chat.tools.inventory import comparison_names
 from lb_agent.chat.tools.records import ToolResult
 from lb_agent.chat.tools.statistics import contrast_view, rounded, sides, strongest
+from lb_agent.project import ProjectProfile
 from lb_agent.report.summary import Summary
 from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.cohort.data import Cohort

@@ -5,12 +5,13 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from lb_agent.api import compile_user_analysis_idea, plan_assistant_tasks
+from lb_agent.api import plan_assistant_tasks
 from lb_agent.chat.memory.public import public_datasets
 from lb_agent.chat.privacy.marks import public
 from lb_agent.chat.tools.datasets import OnDataset, dataset_named, open_profile, result_of
 from lb_agent.chat.tools.inventory import inventory
 from lb_agent.chat.tools.records import Arguments, Tool, ToolContext, ToolError, ToolResult
+from lb_agent.project import compile_user_analysis_idea
 from lb_assets.assays.contract import FeatureSpec
 from lb_assets.assays.follow_ups import FOLLOW_UPS
 from lb_assets.assays.registry import FEATURE_BOOK, assay_named

@@ -24,7 +24,7 @@ from lb_agent.web.tables import TABLE_ENDINGS, Paging, TablePage, page_of, read_
 from lb_assets.errors import InputError
 from lb_assets.formats.files import file_identity
 from lb_assets.workspace.outputs import FigureInfo
-from lb_assets.workspace.publish import SUMMARY_FILE, published_files, published_origin, withdraw
+from lb_assets.workspace.publish import SUMMARY_FILE, published_files, read_publication, withdraw
 from lb_assets.workspace.registry import Dataset
 from lb_assets.workspace.stages.inputs import watch_inputs
 
@@ -77,7 +77,7 @@ def read_staleness(dataset: TheSource) -> Staleness:
     if not (dataset.out / SUMMARY_FILE).exists():
         return Staleness()
     try:
-        is_current = published_origin(dataset) == watch_inputs(dataset)
+        is_current = read_publication(dataset).origin == watch_inputs(dataset)
     except InputError as error:
         return Staleness(reason=f"These results cannot be checked against their input. {error}")
     return Staleness(reason=None if is_current else _STALE)

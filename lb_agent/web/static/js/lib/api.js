@@ -9,6 +9,9 @@ export const post = (path, body) => call("POST", path, body);
 export const patch = (path, body) => call("PATCH", path, body);
 export const remove = (path) => call("DELETE", path);
 
+/** The browser sends the token only to addresses below the page's own. */
+export const belowPage = (path) => path.replace(/^\//, "./");
+
 /** A template tag that keeps each value within one segment of the path. */
 export const path = (texts, ...values) => String.raw({ raw: texts }, ...values.map(encodeURIComponent));
 
@@ -36,7 +39,7 @@ async function call(method, path, body) {
 async function send(method, path, body, signal) {
   const isJson = body !== undefined && !(body instanceof FormData);
   const content = isJson ? { body: JSON.stringify(body), headers: { "content-type": "application/json" } } : { body };
-  const response = await fetch(path, { method, signal, ...content }).catch(() => {
+  const response = await fetch(belowPage(path), { method, signal, ...content }).catch(() => {
     throw new Error(UNREACHABLE);
   });
   if (response.ok) return response;

@@ -1,5 +1,6 @@
 // Buttons, fields and forms. While an action is under way its control is busy, and its failure is shown.
 
+import { belowPage } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { icon } from "./icons.js";
 import { notice } from "./states.js";
@@ -21,7 +22,7 @@ export const submit = (label, look = "primary") => h(`button.${look}`, { type: "
 export const download = (label, href, look = "plain") =>
   h(`a.button.${look}`, { href, download: true }, icon("download"), label);
 export const newTab = (label, href, look = "external") =>
-  h(`a.${look}`, { href, target: "_blank" }, label, icon("external"));
+  h(`a.${look}`, { href: belowPage(href), target: "_blank" }, label, icon("external"));
 
 /** `action` gets the form's values by name. */
 export function form(selector, action, ...children) {

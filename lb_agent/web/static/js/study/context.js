@@ -1,7 +1,7 @@
 // A study is a session of the API: its folders, and its conversation. The tabs ask the server through this.
 
 import { refreshActivity } from "../lib/activity.js";
-import { address, get, path, post, remove } from "../lib/api.js";
+import { address, belowPage, get, path, post, remove } from "../lib/api.js";
 import { link } from "../lib/route.js";
 
 export const UNTITLED = "Untitled study";
@@ -11,7 +11,7 @@ export async function openStudy(id, sourceId, signal) {
   const root = path`/api/session/${id}`;
   const session = await get(root);
   const source = session.sources.find((one) => one.id === sourceId) ?? session.sources.at(-1);
-  const url = (name, query) => address(`${root}/${name}`, { source: source?.id, ...query });
+  const url = (name, query) => address(belowPage(`${root}/${name}`), { source: source?.id, ...query });
   return {
     root,
     session,

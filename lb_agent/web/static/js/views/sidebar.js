@@ -31,7 +31,7 @@ export function sidebar() {
   });
   const element = h(
     "aside.sidebar",
-    h("div.brand", h("a", { href: link([]) }, h("img", { src: "/static/icon.svg", alt: "" }), "Plasmagraph"), menu),
+    h("div.brand", h("a", { href: link([]) }, h("img", { src: "static/icon.svg", alt: "" }), "Plasmagraph"), menu),
     h("a.button.plain", { href: link([]) }, icon("plus"), "New study"),
     studies,
     h("nav", { "aria-label": "Tools" }, places, newTab("Dagster", "/dagster/runs", "leading"), themeButton()),
