@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from lb_agent.autopilot.signals import ResultSignal
+from lb_agent.autopilot.signals import MAX_FEATURES_NAMED, ResultSignal
 from lb_assets.cohort.design import Design
 from lb_assets.cohort.matrix_info import MatrixInfo
 from lb_assets.wording import listing, p_value
@@ -47,7 +47,6 @@ def class_means(row: dict[str, Any]) -> dict[str, float]:
 def _class_effects(
     effects: "pl.DataFrame", contrast: "pl.DataFrame", design: Design, infos: Infos
 ) -> Iterator[ResultSignal]:
-    from lb_agent.autopilot.extraction import MAX_FEATURES_NAMED
     from lb_assets.cohort.effects import carriers
 
     for row in effects.filter("finding").rows(named=True):

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+MAX_FEATURES_NAMED = 1000
 ASKED = frozenset({"request", "proposal"})
 NOT_FINDINGS = ASKED | frozenset(
     {"no_effect", "failed_qc", "region", "sample_region", "influential_sample", "goal", "tumour_burden"}

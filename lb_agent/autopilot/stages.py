@@ -59,17 +59,15 @@ def current_evidence(dataset: Dataset) -> str:
 
 
 def evaluate(dataset: Dataset) -> Evaluation:
-    from lb_agent.autopilot.extraction import signals_from_tables
+    from lb_agent.autopilot.audit_signals import audit_signals
+    from lb_agent.autopilot.effect_signals import effect_signals
 
-    state, index, evidence = (
-        load_state(dataset),
-        load_record(dataset, "matrices", CohortIndex),
-        current_evidence(dataset),
-    )
+    state, evidence = load_state(dataset), current_evidence(dataset)
+    index = load_record(dataset, "matrices", CohortIndex)
     of_assays = functions_by_assay(assay_signals, "signals", FEATURE_BOOK)
     stages = (*of_assays, "matrices", "contrasts", "audits")
     tables = {name: table for stage in stages for name, table in load_tables(stage_folder(dataset, stage)).items()}
-    signals = signals_from_tables(tables, index.design, index.infos)
+    signals = [*effect_signals(tables, index.design, index.infos), *audit_signals(tables, index.design, index.infos)]
     signals += [signal for find in of_assays.values() for signal in find(tables, index.design)]
     signals += [*outcome_signals(dataset), *model_signals(dataset)]
     ledger = PlanLedger(dataset)

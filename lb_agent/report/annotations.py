@@ -19,8 +19,6 @@ from lb_agent.report.blocks import Block, Heading, Paragraph, Table
 from lb_agent.report.results import Results
 from lb_assets.errors import InputError
 from lb_assets.wording import counted, in_sentence, listing
-from lb_assets.workspace.outputs import load_tables
-from lb_assets.workspace.stage import stage_folder
 
 _SUMMARY_LENGTH = 300
 _MAX_FAILURES = 2
@@ -68,7 +66,7 @@ def annotations_section(results: Results) -> tuple[list[Block], bool]:
 
 def _variants(results: Results) -> tuple[int, pl.DataFrame]:
     """How many were detected, and those that may be looked up. Each is on the build of its own file."""
-    tables = load_tables(stage_folder(results.dataset, "variants"))
+    tables = results.tables_of("variants")
     if "variants" not in tables or tables["variants"].is_empty():
         return 0, pl.DataFrame(schema={"gene": pl.String})
     build = pl.col("genome_build")
@@ -100,7 +98,7 @@ def _genes(results: Results, variants: pl.DataFrame) -> dict[str, list[str]]:
         ranked["has variants"] = by_gene.sort("patients", descending=True, maintain_order=True)["gene"].to_list()
     # One altered chromosome alone may be inherited, and is another signal.
     for signal in (s for s in results.signals("copy_number_event") if s.key.endswith(":tumour")):
-        segments = load_tables(stage_folder(results.dataset, "copy_number"))["copy_number_segments"]
+        segments = results.tables_of("copy_number")["copy_number_segments"]
         events = segments.filter(pl.col("sample_id").is_in(signal.samples), pl.col("call") != "none")
         events = events.filter(pl.col("genes") != "").with_columns(pl.col("genes").str.split(", ")).explode("genes")
         genes = events.group_by("genes").agg(pl.n_unique("sample_id"), pl.col("log2").abs().max())

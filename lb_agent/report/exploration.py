@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from lb_agent.report.blocks import Block, Heading, Picture, Table
+from lb_agent.report.blocks import Block, Heading, Table
 from lb_agent.report.results import Results
-from lb_assets.workspace.outputs import FigureInfo, load_record, load_tables
-from lb_assets.workspace.stage import stage_folder
+from lb_assets.workspace.outputs import load_record
 from lb_assets.workspace.stages.figures import Figures
 
 _MATRICES_LISTED = 12
@@ -13,7 +12,7 @@ _MATRICES_LISTED = 12
 
 def exploration_section(results: Results) -> Iterator[Block]:
     figures = load_record(results.dataset, "exploration", Figures).figures
-    overview = load_tables(stage_folder(results.dataset, "exploration")).get("matrix_overview")
+    overview = results.tables_of("exploration").get("matrix_overview")
     if figures or overview is not None:
         yield Heading("A look at the data")
     if overview is not None:
@@ -31,9 +30,4 @@ def exploration_section(results: Results) -> Iterator[Block]:
         columns = ["Matrix", "Samples", "Features", "Without gaps", "Missing values", "Median correlation of samples"]
         cut = f"{len(rows)} of {len(overview):,} matrices; tables/matrix_overview.tsv has all"
         yield Table(columns, rows, range(1, 6), cut if len(rows) < len(overview) else "")
-    yield from (stage_picture(results, "exploration", figure) for figure in figures)
-
-
-def stage_picture(results: Results, stage: str, figure: FigureInfo) -> Picture:
-    path = stage_folder(results.dataset, stage) / "figures" / f"{figure.name}.png"
-    return Picture(path, figure.title, figure.caption)
+    yield from (results.picture("exploration", figure) for figure in figures)

@@ -21,7 +21,7 @@ KINDS = {
         "Recalibrate on samples processed like the new cohort before trusting its scores.",
     ),
     "shared_sample": ("Shared with training", "Remove {} from the training or the validation set."),
-    "no_effect": ("No difference", ""),
+    "no_effect": ("No clear difference", ""),
     "label_leak": ("Label leak", "Keep {} out of any model of the label."),
     "duplicate_sample": (
         "Duplicate sample",

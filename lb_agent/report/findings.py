@@ -7,6 +7,7 @@ from lb_agent.autopilot.follow_up import follow_up_folder
 from lb_agent.report.blocks import Block, Bullets, Chain, Heading, Paragraph, Picture, Step
 from lb_agent.report.finding_kinds import KINDS, RESULT_KINDS
 from lb_agent.report.method_advice import advisor_offer
+from lb_agent.report.models import classifier_beats_chance
 from lb_agent.report.results import Results
 from lb_assets.assays.follow_ups import EXPLORATORY
 from lb_assets.wording import in_sentence, listing
@@ -52,6 +53,8 @@ def next_steps(results: Results) -> list[str]:
             steps.append(advice.format(listing(dict.fromkeys(subjects))))
     if results.signals("group_effect"):
         steps.append("Test the differences in new samples, with the features and the direction fixed beforehand.")
+    elif results.signals("no_effect") and classifier_beats_chance(results):
+        steps.append("Test the classifier in new samples, with lb predict: the evidence for a difference rests on it.")
     steps += results.state.next_actions[1:]
     return steps + [f"The ledger record {name} is damaged, and was passed over." for name in results.evaluation.damaged]
 
@@ -74,6 +77,8 @@ def _chains(results: Results) -> Iterator[Chain]:
             text = signal.text
             if kind == "goal" and (idea := results.evaluation.idea):
                 text = " ".join([f"“{text}”", *(f"Covered by: {line}" for line in idea.covered), *idea.missing])
+            if kind == "no_effect" and classifier_beats_chance(results):
+                text += " A classifier on all of them does better than chance: see Prediction."
             tone = "info" if kind in RESULT_KINDS else "warn"
             yield Chain(label, tone, text, [_step(results, concept) for concept in concepts])
         if len(signals) > MAX_CHAINS_OF_A_KIND:

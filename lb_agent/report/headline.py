@@ -6,9 +6,8 @@ import polars as pl
 
 from lb_agent.by_assay import functions_by_assay
 from lb_agent.report import assays
-from lb_agent.report.assays.methylation import methylation_headline
 from lb_agent.report.finding_kinds import RESULT_KINDS
-from lb_agent.report.models import model_headline
+from lb_agent.report.models import classifier_beats_chance, model_headline
 from lb_agent.report.outcomes import outcome_headline
 from lb_agent.report.results import Results
 from lb_assets.assays.registry import FEATURE_BOOK
@@ -32,11 +31,7 @@ def headline(results: Results) -> str:
         if len(measured) > 1 and not results.signals("class_effect"):
             sentences.append(f"No two groups were compared. {comparison.not_made}")
     elif results.signals("no_effect"):
-        sentences = [
-            f"No difference between {design.case_name} and {design.control_name} stands out.",
-            *methylation_headline(results),
-            *_caveats(results),
-        ]
+        sentences = [_without_finding(results), *_caveats(results)]
     else:
         sentences = ["The groups could not be compared: no feature varies and has enough values."]
     if given_model(results.dataset).exists():
@@ -58,6 +53,14 @@ def headline(results: Results) -> str:
             f"{counted(len(absent), 'sample')} in the sheet {'has' if len(absent) == 1 else 'have'} no data."
         )
     return " ".join(sentences)
+
+
+def _without_finding(results: Results) -> str:
+    """Many small differences can add up to a prediction, though none is clear alone."""
+    groups = f"{results.state.design.case_name} and {results.state.design.control_name}"
+    if classifier_beats_chance(results):
+        return f"No single feature differs clearly between {groups}, but together the features may tell them apart."
+    return f"No difference between {groups} stands out."
 
 
 def _typical(results: Results) -> list[str]:

@@ -6,8 +6,8 @@ from importlib.metadata import version
 
 from lb_agent.report.blocks import Block, Heading, Paragraph, Table
 from lb_agent.report.counts import count_methods
+from lb_agent.report.long_table import MAX_ROWS
 from lb_agent.report.results import Results
-from lb_agent.report.sections import MAX_ROWS
 from lb_agent.skills.provenance import SkillUse
 from lb_assets import __version__
 from lb_assets.cohort.effects import FEATURE_FDR, FINDING_ALPHA

@@ -6,13 +6,11 @@ import polars as pl
 
 from lb_agent.autopilot.outcome_signals import class_means, hazard_ratio
 from lb_agent.report.blocks import Block, Bullets, Heading, Paragraph, Table
-from lb_agent.report.exploration import stage_picture
 from lb_agent.report.results import Results
 from lb_assets.cohort.effects import FEATURE_FDR
 from lb_assets.cohort.outcomes.people import OUTCOME_ALPHA
 from lb_assets.wording import counted, listing, p_value
-from lb_assets.workspace.outputs import load_record, load_tables
-from lb_assets.workspace.stage import stage_folder
+from lb_assets.workspace.outputs import load_record
 from lb_assets.workspace.stages.outcomes import Outcomes
 
 _TOP_FEATURES = 5
@@ -20,7 +18,7 @@ _TOP_FEATURES = 5
 
 def outcomes_section(results: Results) -> Iterator[Block]:
     outcomes = load_record(results.dataset, "outcomes", Outcomes)
-    tables = load_tables(stage_folder(results.dataset, "outcomes"))
+    tables = results.tables_of("outcomes")
     for title, analysis, table, body in (
         ("Comparison of all classes", outcomes.classes, "class_contrast", _classes),
         ("Change over time", outcomes.trajectories, "time_changes", _changes),
@@ -38,7 +36,7 @@ def outcomes_section(results: Results) -> Iterator[Block]:
             yield Bullets(analysis.notes)
         yield from body(results, tables[table])
         if analysis.figure:
-            yield stage_picture(results, "outcomes", analysis.figure)
+            yield results.picture("outcomes", analysis.figure)
 
 
 def outcome_headline(results: Results) -> list[str]:

@@ -7,6 +7,7 @@ import polars as pl
 from lb_agent.autopilot.concepts import Concept
 from lb_agent.autopilot.signals import ResultSignal
 from lb_agent.autopilot.stages import Agenda, Evaluation
+from lb_agent.report.blocks import Picture
 from lb_assets.assays.contract import FeatureSpec
 from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.cohort.matrix_info import MatrixInfo
@@ -45,6 +46,14 @@ class Results:
 
     def samples(self, status: str) -> pl.DataFrame:
         return self.tables["samples"].filter(pl.col("status") == status)
+
+    def tables_of(self, stage: str) -> dict[str, pl.DataFrame]:
+        return load_tables(stage_folder(self.dataset, stage))
+
+    def picture(self, stage: str, figure: FigureInfo) -> Picture:
+        return Picture(
+            stage_folder(self.dataset, stage) / "figures" / f"{figure.name}.png", figure.title, figure.caption
+        )
 
     def signals(self, *kinds: str) -> list[ResultSignal]:
         return [signal for signal in self.evaluation.signals if signal.kind in kinds]

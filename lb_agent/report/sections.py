@@ -8,16 +8,15 @@ from lb_agent.by_assay import functions_by_assay
 from lb_agent.report import assays
 from lb_agent.report.blocks import Block, Bullets, Heading, Paragraph, Picture, Table
 from lb_agent.report.counts import count_summaries
+from lb_agent.report.long_table import MAX_ROWS, long_table
 from lb_agent.report.results import Results
 from lb_assets.assays.contract import Measure
 from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.wording import counted, in_sentence, listing, p_value
-from lb_assets.workspace.stage import stage_folder
 from lb_assets.workspace.stages.figures import COMPARISON_SECTION
 
-MAX_ROWS = 300
 _TOP_FEATURES = 5
-_OPEN_TABLE_ROWS = 30
+_SAMPLES_NAMED = 20
 
 
 def comparison_section(results: Results) -> Iterator[Block]:
@@ -104,19 +103,13 @@ def assay_sections(results: Results) -> Iterator[Block]:
 def quality_section(results: Results) -> Iterator[Block]:
     yield Heading("Sample quality")
     samples = results.samples("ok")
-    flags = [
-        f"{sample}: {sentence}"
-        for spec in results.specs
-        for sample, measures in results.assays[spec.name].measures.items()
-        for sentence in spec.qc_flags(measures).values()
-    ]
     passed = len(samples.filter(pl.col("qc_flags") == ""))
     yield Paragraph(
         f"{passed:,} of {counted(len(samples), 'measured sample')} passed every "
         "check that could be made. No sample is dropped for a flag."
     )
-    if flags:
-        yield Bullets(_at_most(flags, 20, "samples.tsv"))
+    if flags := list(_failed_checks(results)):
+        yield Bullets(flags)
     measures = [m for spec in results.specs for m in spec.measures if m.headline and samples[m.name].count()]
     labelled = ["label"] if results.state.design.label else []
     rows = [
@@ -126,11 +119,10 @@ def quality_section(results: Results) -> Iterator[Block]:
             *(m.show(row[m.name]) for m in measures),
             "flagged" if row["qc_flags"] else "passed",
         ]
-        for row in samples.sort(pl.col("qc_flags") == "", maintain_order=True).head(MAX_ROWS).rows(named=True)
+        for row in samples.sort(pl.col("qc_flags") == "", maintain_order=True).rows(named=True)
     ]
     columns = ["Sample", *(name.title() for name in labelled), *(measure.title for measure in measures), "QC"]
-    folded = f"{len(rows):,} of {len(samples):,} samples; samples.tsv has all" if len(rows) > _OPEN_TABLE_ROWS else ""
-    yield Table(columns, rows, range(1 + len(labelled), len(columns)), folded)
+    yield from long_table(columns, rows, 1 + len(labelled), "Measures of each sample")
 
     others = (
         results.tables["samples"].filter(pl.col("reason") != "").sort("status", descending=True, maintain_order=True)
@@ -173,9 +165,20 @@ def limits_section(results: Results) -> Iterator[Block]:
     yield Bullets(limits)
 
 
+def _failed_checks(results: Results) -> Iterator[str]:
+    for spec in results.specs:
+        for check in spec.checks:
+            measure, measured = spec.measure(check.measure), results.assays[spec.name].measures
+            failing = {sample: own[measure.name] for sample, own in measured.items() if check.passes(own) is False}
+            if named := [f"{measure.show(value)} in {sample}" for sample, value in failing.items()]:
+                yield (
+                    f"{measure.title} should be {spec.expectation(check)}, but is "
+                    f"{listing(named, _SAMPLES_NAMED)}. For such a sample: {check.meaning}"
+                )
+
+
 def _pictures(results: Results, section: str) -> Iterator[Picture]:
-    folder = stage_folder(results.dataset, "figures") / "figures"
-    return (Picture(folder / f"{f.name}.png", f.title, f.caption) for f in results.figures if f.section == section)
+    return (results.picture("figures", figure) for figure in results.figures if figure.section == section)
 
 
 def _contrast_row(row: dict, name: str, measure: Measure | None) -> list[str]:

@@ -90,7 +90,7 @@ def test_touching_the_files_repeats_no_follow_up(confounded, tmp_path):
 def test_no_effect_asks_what_could_have_been_found(tmp_path):
     result = run_autopilot(write_table_cohort(tmp_path / "in", shift=0), out=tmp_path / "out")
     assert (result.findings, stages(result)) == ([], {"detectable_effect:cohort": "actioned"})
-    assert result.summary.headline.startswith("No difference between")
+    assert result.headline.startswith("No difference between")
 
 
 def test_a_classifier_that_beats_chance_is_not_headed_by_no_difference(tmp_path):
@@ -101,7 +101,7 @@ def test_a_classifier_that_beats_chance_is_not_headed_by_no_difference(tmp_path)
         values[:, side] += shift - values[:, side].mean(axis=1, keepdims=True)
     sheet = pl.DataFrame({"sample_id": [f"S{n}" for n in range(40)], "group": np.where(is_case, "cancer", "healthy")})
     SimulatedTable([f"F{n}" for n in range(150)], values, sheet, []).write(tmp_path / "in")
-    summary = run_autopilot(tmp_path / "in", out=tmp_path / "out", budget=0).summary
+    summary = run_autopilot(tmp_path / "in", out=tmp_path / "out", budget=0)
     assert summary.findings == [] and summary.models[0]["auc_ci"][0] > 0.5
     assert "together the features may tell them apart" in summary.headline
 

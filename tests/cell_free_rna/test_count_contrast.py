@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from rna_cohorts import GENES, GROUPS, SAMPLES, analyse, draw_counts, write_counts
 
-from lb_agent.autopilot.extraction import signals_from_tables
+from lb_agent.autopilot.audit_signals import audit_signals
 from lb_assets.cohort.audits.ties import audit_ties
 from lb_assets.cohort.contrast import benjamini_hochberg
 from lb_assets.cohort.gene_sets import compare_gene_sets
@@ -53,7 +53,7 @@ def test_the_default_is_limma_voom_and_age_and_sex_are_warned_of(shared_data, tm
 
     cohort = load_cohort(dataset)
     infos = {name: matrix.info for name, matrix in cohort.matrices.items()}
-    signals = signals_from_tables(tables | {"audit_ties": audit_ties(cohort)}, cohort.design, infos)
+    signals = audit_signals(tables | {"audit_ties": audit_ties(cohort)}, cohort.design, infos)
     assert {"age", "gender"} <= {signal.columns[0] for signal in signals if signal.kind == "confounder"}
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from lb_agent.autopilot.extraction import signals_from_tables
+from lb_agent.autopilot.audit_signals import audit_signals
+from lb_agent.autopilot.effect_signals import effect_signals
 from lb_assets.cohort.audits.catalogue import AUDITS
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.design import DesignRequest
@@ -45,7 +46,11 @@ def from_simulation(table):
 def signals(cohort):
     audits = {name: table for name, (_, audit) in AUDITS.items() if not isinstance(table := audit(cohort), str)}
     infos = {name: matrix.info for name, matrix in cohort.matrices.items()}
-    return signals_from_tables({**cohort.tables, **audits}, cohort.design, infos)
+    return [
+        signal
+        for find in (effect_signals, audit_signals)
+        for signal in find({**cohort.tables, **audits}, cohort.design, infos)
+    ]
 
 
 def findings(cohort):

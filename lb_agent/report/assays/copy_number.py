@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from lb_agent.report.blocks import Block, Table
+from lb_agent.report.blocks import Block
+from lb_agent.report.long_table import long_table
 from lb_agent.report.results import Results
 from lb_assets.assays.copy_number.contract import COPY_NUMBER
 from lb_assets.assays.copy_number.wording import describe_call, ranked_calls
 from lb_assets.wording import listing
-
-_MAX_ROWS, _OPEN_ROWS = 300, 12
 
 
 def headline(results: Results) -> list[str]:
@@ -32,13 +31,12 @@ def tables(results: Results) -> Iterator[Block]:
         return
     names = ("tumour_call", "ploidy", "altered_fraction", "detection_limit")
     rows = []
-    for row in assessed.head(_MAX_ROWS).rows(named=True):
+    for row in assessed.rows(named=True):
         call, ploidy, altered, limit = (COPY_NUMBER.measure(name).show(row[name]) for name in names)
         found = [ploidy, altered] if row["ploidy"] is not None else ["", ""]
         rows.append([row["sample_id"], call, row["tumour_basis"], _fraction(row), *found, limit])
     columns = ["Sample", "Tumour DNA", "Basis", "Fraction (95% interval)", "Ploidy", "Altered genome", "Limit"]
-    folded = f"Tumour fraction of {len(rows):,} samples" if len(rows) > _OPEN_ROWS else ""
-    yield Table(columns, rows, range(3, len(columns)), folded)
+    yield from long_table(columns, rows, 3, "Tumour fraction of each sample")
 
 
 def _assessed(results: Results) -> pl.DataFrame:

@@ -5,16 +5,13 @@ from collections.abc import Callable, Iterator
 import polars as pl
 
 from lb_agent.report.blocks import Block, Table
+from lb_agent.report.long_table import long_table
 from lb_agent.report.results import Results
 from lb_assets.wording import counted, listing, percent, three_digits
-from lb_assets.workspace.outputs import load_tables
-from lb_assets.workspace.stage import stage_folder
-
-_MAX_ROWS, _OPEN_ROWS = 400, 24
 
 
 def headline(results: Results) -> list[str]:
-    pooled = _tables(results)["digital_pcr_samples"]
+    pooled = results.tables_of("digital_pcr")["digital_pcr_samples"]
     targets = pooled if pooled["is_reference"].all() else pooled.filter(~pl.col("is_reference"))
     found = targets.group_by("target", maintain_order=True).agg(
         pl.col("call").is_in(["detected", "saturated"]).sum(), pl.len()
@@ -24,25 +21,19 @@ def headline(results: Results) -> list[str]:
 
 
 def tables(results: Results) -> Iterator[Block]:
-    own = _tables(results)
+    own = results.tables_of("digital_pcr")
     wells = own["digital_pcr"]
     columns = ["Plate", "Read as", "Partition volume", "Rows", "Largest difference from the instrument, over 10/µL"]
     yield Table(columns, [_plate(plate) for plate in wells.partition_by("plate")], range(3, 5))
     pooled = own["digital_pcr_samples"].rows(named=True)
-    yield _table([_sample(row) for row in pooled], 3, "results by sample and target", "digital_pcr_samples")
-    yield _table([_well(row) for row in wells.rows(named=True)], 4, "results by well", "digital_pcr")
+    yield from _table([_sample(row) for row in pooled], 3, "Results by sample and target", "digital_pcr_samples")
+    yield from _table([_well(row) for row in wells.rows(named=True)], 4, "Results by well", "digital_pcr")
 
 
-def _tables(results: Results) -> dict[str, pl.DataFrame]:
-    return load_tables(stage_folder(results.dataset, "digital_pcr"))
-
-
-def _table(rows: list[dict[str, str]], first_number: int, what: str, name: str) -> Table:
+def _table(rows: list[dict[str, str]], first_number: int, title: str, name: str) -> Iterator[Block]:
     """Without the columns that are empty."""
-    shown = rows[:_MAX_ROWS]
-    columns = [c for at, c in enumerate(rows[0]) if at < first_number or any(row[c] for row in shown)]
-    folded = f"{len(shown):,} of {len(rows):,} {what}; tables/{name}.tsv has all" if len(rows) > _OPEN_ROWS else ""
-    return Table(columns, [[row[c] for c in columns] for row in shown], range(first_number, len(columns)), folded)
+    columns = [c for at, c in enumerate(rows[0]) if at < first_number or any(row[c] for row in rows)]
+    return long_table(columns, [[row[c] for c in columns] for row in rows], first_number, title, f"tables/{name}.tsv")
 
 
 def _plate(wells: pl.DataFrame) -> list[str]:

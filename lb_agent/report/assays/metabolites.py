@@ -7,8 +7,6 @@ import polars as pl
 from lb_agent.report.blocks import Block, Table
 from lb_agent.report.results import Results
 from lb_assets.assays.metabolites import contract
-from lb_assets.workspace.outputs import load_tables
-from lb_assets.workspace.stage import stage_folder
 
 
 def headline(results: Results) -> list[str]:
@@ -38,7 +36,7 @@ def tables(results: Results) -> Iterator[Block]:
 
 
 def _runs(results: Results) -> list[pl.DataFrame]:
-    return load_tables(stage_folder(results.dataset, "metabolites"))["peak_quality"].partition_by("matrix")
+    return results.tables_of("metabolites")["peak_quality"].partition_by("matrix")
 
 
 def _count(passed: pl.Series) -> str:

@@ -8,20 +8,18 @@ from lb_agent.report.blocks import Block, Paragraph, Table
 from lb_agent.report.results import Results
 from lb_assets.cohort.effects import FEATURE_FDR
 from lb_assets.wording import counted
-from lb_assets.workspace.outputs import load_tables
-from lb_assets.workspace.stage import stage_folder
 
 _ROWS = 10
 
 
-def methylation_headline(results: Results) -> list[str]:
+def headline(results: Results) -> list[str]:
     """Single CpGs can differ where no region does."""
     found = results.signals("cpg_effect") and not results.signals("group_effect")
     return ["Single CpGs do differ in methylation."] if found else []
 
 
 def tables(results: Results) -> Iterator[Block]:
-    tables, design = load_tables(stage_folder(results.dataset, "methylation")), results.state.design
+    tables, design = results.tables_of("methylation"), results.state.design
     if "differential_summary" not in tables:
         return
     for row in tables["differential_summary"].rows(named=True):

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from lb_agent.report.blocks import Block
+from lb_agent.report.long_table import long_table
 from lb_agent.report.results import Results
-from lb_agent.report.sample_tables import sample_table
 from lb_assets.assays.panel.contract import PANEL
 
 
 def tables(results: Results) -> Iterator[Block]:
     measured = results.assays[PANEL.name].measures
     rows = [[sample, *(m.show(row[m.name]) for m in PANEL.measures)] for sample, row in measured.items()]
-    yield from sample_table(["Sample", *(measure.title for measure in PANEL.measures)], rows, 1, "Panel quality of")
+    yield from long_table(
+        ["Sample", *(measure.title for measure in PANEL.measures)], rows, 1, "Panel quality of each sample"
+    )

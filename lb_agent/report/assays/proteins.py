@@ -10,8 +10,6 @@ from lb_assets.assays.proteins.quality import HIGH_CV, PLATE_FDR
 from lb_assets.cohort.effects import FEATURE_FDR, carriers
 from lb_assets.cohort.matrix_info import MatrixInfo
 from lb_assets.wording import counted, listing, p_value
-from lb_assets.workspace.outputs import load_tables
-from lb_assets.workspace.stage import stage_folder
 
 _ROWS = 15
 _QUALITY = {
@@ -34,13 +32,13 @@ def headline(results: Results) -> Iterator[str]:
     if flagged := results.samples("ok").filter(pl.col("protein_vendor_flags") > 0)["sample_id"].to_list():
         yield f"The vendor flagged {'sample' if len(flagged) == 1 else 'samples'} {listing(flagged)}."
     for title, cv in (
-        _own_tables(results)["protein_sets"].filter(pl.col("median_cv") > HIGH_CV)["title", "median_cv"].rows()
+        results.tables_of("proteins")["protein_sets"].filter(pl.col("median_cv") > HIGH_CV)["title", "median_cv"].rows()
     ):
         yield f"{title} repeat poorly: the median CV of the QC wells is {cv:.0%}."
 
 
 def tables(results: Results) -> Iterator[Block]:
-    own = _own_tables(results)
+    own = results.tables_of("proteins")
     sets = own["protein_sets"]
     rows = [
         [title, *("not assessed" if value is None else f"{value:{style}}" for value in sets[name])]
@@ -50,10 +48,6 @@ def tables(results: Results) -> Iterator[Block]:
     yield Table(["Quality", *sets["title"]], rows, range(1, len(sets) + 1))
     for info in results.assays["proteins"].matrices if "group_contrast" in results.tables else ():
         yield from _differing(results, info, own)
-
-
-def _own_tables(results: Results) -> dict[str, pl.DataFrame]:
-    return load_tables(stage_folder(results.dataset, "proteins"))
 
 
 def _differing(results: Results, info: MatrixInfo, own: dict[str, pl.DataFrame]) -> Iterator[Block]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from lb_agent.report.blocks import Block
+from lb_agent.report.long_table import long_table
 from lb_agent.report.results import Results
-from lb_agent.report.sample_tables import sample_table
 from lb_assets.assays.residual_disease.contract import RESIDUAL_DISEASE
 from lb_assets.wording import percent
 
@@ -36,7 +36,7 @@ def tables(results: Results) -> Iterator[Block]:
         "Molecules",
         "Mutant (errors due)",
     ]
-    yield from sample_table([*columns, "Other patients"], rows, 2, "Residual disease in")
+    yield from long_table([*columns, "Other patients"], rows, 2, "Residual disease in each draw")
 
 
 def _call(row: dict) -> str:

@@ -6,8 +6,6 @@ import polars as pl
 
 from lb_agent.report.blocks import Block, Paragraph, Table
 from lb_agent.report.results import Results
-from lb_assets.workspace.outputs import load_tables
-from lb_assets.workspace.stage import stage_folder
 
 _CALLS = ("clear", "suspect", "haemolysed", None)
 _TIED_P = 0.01
@@ -33,7 +31,7 @@ def tables(results: Results) -> Iterator[Block]:
     samples = results.samples("ok").filter(pl.col("sample_id").is_in(measured))
     if not samples["haemolysis_call"].count():
         return
-    described = load_tables(stage_folder(results.dataset, "small_rna"))["small_rna_tables"]
+    described = results.tables_of("small_rna")["small_rna_tables"]
     for rule in described["haemolysis_rule"].drop_nulls().unique(maintain_order=True):
         yield Paragraph(f"Haemolysis was judged by {rule}.")
     calls = [call for call in _CALLS if call in ("clear", "haemolysed", *samples["haemolysis_call"])]

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from lb_agent.report.blocks import Block, Table
+from lb_agent.report.long_table import long_table
 from lb_agent.report.results import Results
 from lb_assets.wording import counted, listing
-from lb_assets.workspace.outputs import load_tables
-from lb_assets.workspace.stage import stage_folder
 
-_MAX_ROWS, _OPEN_ROWS, _MAX_GROUPS = 300, 12, 6
+_MAX_GROUPS = 6
 _NONE = 0.0005  # shown as 0.0%
 
 
@@ -20,7 +19,7 @@ def headline(results: Results) -> list[str]:
 
 
 def tables(results: Results) -> Iterator[Block]:
-    table = load_tables(stage_folder(results.dataset, "tissue_of_origin"))["tissue_fractions"]
+    table = results.tables_of("tissue_of_origin")["tissue_fractions"]
     table = table.join(results.tables["samples"]["sample_id", "label", "atlas_fit"], "sample_id", maintain_order="left")
     table = table.sort(pl.mean("fraction").over("tissue"), descending=True, maintain_order=True)
     if table["sample_id"].n_unique() == 1:
@@ -28,7 +27,7 @@ def tables(results: Results) -> Iterator[Block]:
         yield Table(["Tissue", "Fraction (95% interval)"], rows, range(1, 2))
         return
     yield _by_group(table)
-    raised = table.filter("raised").sort("p", maintain_order=True).head(_MAX_ROWS)
+    raised = table.filter("raised").sort("p", maintain_order=True)
     rows = [
         [
             *(row[name] or "" for name in ("sample_id", "label", "tissue")),
@@ -38,10 +37,8 @@ def tables(results: Results) -> Iterator[Block]:
         ]
         for row in raised.rows(named=True)
     ]
-    if rows:
-        columns = ["Sample", "Label", "Raised tissue", "Fraction (95% interval)", "Controls' mean", "Highest control"]
-        folded = f"{len(rows):,} rises against the controls" if len(rows) > _OPEN_ROWS else ""
-        yield Table([*columns, "Atlas fit"], rows, range(3, 7), folded)
+    columns = ["Sample", "Label", "Raised tissue", "Fraction (95% interval)", "Controls' mean", "Highest control"]
+    yield from long_table([*columns, "Atlas fit"], rows, 3, "Rises against the controls", "tables/tissue_fractions.tsv")
 
 
 def _by_group(table: pl.DataFrame) -> Table:

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 import polars as pl
 
 from lb_agent.report.blocks import Block, Paragraph, Table
+from lb_agent.report.long_table import long_table
 from lb_agent.report.results import Results
-from lb_agent.report.sample_tables import sample_table
 from lb_assets.assays.tumour_cells.counts import shown_count
 from lb_assets.wording import counted, listing, p_value
-from lb_assets.workspace.outputs import load_tables
-from lb_assets.workspace.stage import stage_folder
 
 _COUNT = "cells_per_7_5_ml"
 _FOUND = pl.coalesce(_COUNT, "cells")
@@ -60,12 +58,14 @@ def tables(results: Results) -> Iterator[Block]:
             f"other side: {listing(close['sample_id'])}."
         )
     columns = ["Sample", "Draw", "Cells", "Blood, mL", "Per 7.5 mL (95% interval)", "Against the cut-off"]
-    for own, title in ((first, "Counts of"), (draws.filter(~pl.col("is_first_draw")), "Later draws:")):
-        yield from sample_table(columns, [_draw(row) for row in own.rows(named=True)], 2, title)
+    for own, title in ((first, "Counts of each sample"), (draws.filter(~pl.col("is_first_draw")), "Later draws")):
+        yield from long_table(
+            columns, [_draw(row) for row in own.rows(named=True)], 2, title, "tables/tumour_cells.tsv"
+        )
 
 
 def _draws(results: Results) -> pl.DataFrame | None:
-    return load_tables(stage_folder(results.dataset, "tumour_cells")).get("tumour_cells")
+    return results.tables_of("tumour_cells").get("tumour_cells")
 
 
 def _summary(draws: pl.DataFrame) -> list[str]:

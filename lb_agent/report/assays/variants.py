@@ -4,14 +4,11 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from lb_agent.report.blocks import Block, Table
+from lb_agent.report.blocks import Block
+from lb_agent.report.long_table import long_table
 from lb_agent.report.results import Results
 from lb_assets.assays.variants.contract import ORIGIN_TITLES
 from lb_assets.wording import counted, listing
-from lb_assets.workspace.outputs import load_tables
-from lb_assets.workspace.stage import stage_folder
-
-_MAX_ROWS, _OPEN_ROWS = 300, 12
 
 
 def headline(results: Results) -> list[str]:
@@ -36,19 +33,16 @@ def tables(results: Results) -> Iterator[Block]:
             *(_evidence(row, prefix) for prefix in ("", "wbc_", "tissue_")),
             "" if row["detection_limit"] is None else f"{row['detection_limit']:.2%}",
         ]
-        for row in found.sort(rank, -pl.col("vaf"), nulls_last=True, maintain_order=True)
-        .head(_MAX_ROWS)
-        .rows(named=True)
+        for row in found.sort(rank, -pl.col("vaf"), nulls_last=True, maintain_order=True).rows(named=True)
     ]
     columns = ["Sample", "Variant", "Origin", "Plasma", "White cells", "Tissue", "Limit"]
-    folded = f"{len(rows):,} of {len(found):,} detected; tables/variants.tsv has all" if len(rows) > _OPEN_ROWS else ""
-    yield Table(columns, rows, range(3, len(columns)), folded)
+    yield from long_table(columns, rows, 3, "Detected variants", "tables/variants.tsv")
 
 
 def _detected(results: Results) -> pl.DataFrame | None:
     if not results.assays["variants"].measures:
         return None
-    variants = load_tables(stage_folder(results.dataset, "variants"))["variants"]
+    variants = results.tables_of("variants")["variants"]
     return variants.filter(pl.col("marks").is_null(), call="detected")
 
 

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 import polars as pl
 
 from lb_agent.report.blocks import Block, Paragraph, Table
+from lb_agent.report.long_table import long_table
 from lb_agent.report.results import Results
-from lb_agent.report.sample_tables import sample_table
 from lb_assets.assays.vesicles.contract import VESICLES
 from lb_assets.wording import listing
-from lb_assets.workspace.outputs import load_tables
-from lb_assets.workspace.stage import stage_folder
 
 _SHOWN = (
     "videos", "particle_tracks", "measured_particles_per_ml", "particles_per_ml", "particles_per_ml_plasma", "video_cv",
@@ -27,11 +25,11 @@ def headline(results: Results) -> list[str]:
 
 
 def tables(results: Results) -> Iterator[Block]:
-    own = load_tables(stage_folder(results.dataset, VESICLES.name))
+    own = results.tables_of(VESICLES.name)
     sized = {sample: row for sample, row in results.assays[VESICLES.name].measures.items() if row["videos"]}
     measures = [VESICLES.measure(name) for name in _SHOWN if any(row[name] is not None for row in sized.values())]
     rows = [[sample, *(measure.show(row[measure.name]) for measure in measures)] for sample, row in sized.items()]
-    yield from sample_table(["Sample", *(measure.title for measure in measures)], rows, 1, "Sizes of")
+    yield from long_table(["Sample", *(measure.title for measure in measures)], rows, 1, "Sizes of each sample")
     for videos in own["particle_videos"].partition_by("layout") if "particle_videos" in own else ():
         if gaps := list(_gaps(videos)):
             yield Paragraph(f"Largest differences from the figures of the {videos['layout'][0]}: {listing(gaps)}.")

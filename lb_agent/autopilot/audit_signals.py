@@ -1,5 +1,6 @@
-"""Turn effect tables, audit tables and check results into signals."""
+"""Signals from the audit tables and the QC checks."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 import polars as pl
@@ -9,92 +10,23 @@ from lb_assets.assays.registry import FEATURE_BOOK
 from lb_assets.cohort.audits.ties import MIN_STRENGTH, TIE_ALPHA
 from lb_assets.cohort.columns import ID_PREFIX
 from lb_assets.cohort.design import Design
-from lb_assets.cohort.effects import FEATURE_FDR, carriers
 from lb_assets.cohort.matrix_info import MatrixInfo
 from lb_assets.wording import counted, in_sentence, listing, p_value, region_title
 
 Tables = Mapping[str, pl.DataFrame]
-MAX_FEATURES_NAMED = 1000
 MAX_REGIONS = 3
 
 
-def signals_from_tables(tables: Tables, design: Design, infos: Mapping[str, MatrixInfo]) -> list[ResultSignal]:
-    faults = [*_ties(tables, design), *_identity(tables, infos), *_sex(tables), *_depth(tables), *_genomic_dna(tables)]
-    explained = {
-        sample for signal in faults if signal.kind in ("low_depth", "gdna_contamination") for sample in signal.samples
-    }
-    faults += _outliers(tables, infos, explained)
-    return [*_effects(tables, design, infos), *faults, *_regions(tables), *_failed_qc(tables, explained)]
+def audit_signals(tables: Tables, design: Design, infos: Mapping[str, MatrixInfo]) -> list[ResultSignal]:
+    """Low depth and genomic DNA explain an outlier or a failed check, which is then not reported again."""
+    causes = [*_depth(tables), *_genomic_dna(tables)]
+    explained = {sample for signal in causes for sample in signal.samples}
+    others = [*_outliers(tables, infos, explained), *_regions(tables), *_failed_qc(tables, explained)]
+    return [*_ties(tables, design), *_identity(tables, infos), *_sex(tables), *causes, *others]
 
 
 def _flagged(tables: Tables, name: str) -> list[dict]:
     return tables[name].filter("flagged").rows(named=True) if name in tables else []
-
-
-def _technical_subject(tables: Tables, info: MatrixInfo) -> str:
-    """Empty if none of the assay's technical measures varies, so that there is nothing to ask."""
-    spec = FEATURE_BOOK.get(info.assay)
-    varies = spec and any(tables["samples"][name].drop_nulls().n_unique() > 1 for name in spec.technical_measures)
-    return spec.technical_subject if spec and varies else ""
-
-
-def _effects(tables: Tables, design: Design, infos: Mapping[str, MatrixInfo]) -> Iterator[ResultSignal]:
-    if "matrix_effects" not in tables:
-        return
-    summary, groups = tables["matrix_effects"], f"{design.case_name} and {design.control_name}"
-    found = summary.filter("finding").rows(named=True)
-    for row in found:
-        info, carrying = infos[row["matrix"]], carriers(tables["group_contrast"], row["matrix"])
-        best = carrying.row(0, named=True)
-        clearest = f"The clearest is {_describe(best, info, design)}."
-        if row["differing"] > max(1000, row["tested"] / 3):
-            clearest += " So wide a difference often comes from how the samples were collected or processed."
-        yield ResultSignal(
-            kind="group_effect",
-            key=f"group_effect:{info.name}",
-            text=f"{info.title}: {groups} differ in {row['differing']:,} of {row['tested']:,} {info.noun}. {clearest}",
-            source="tables/group_contrast.tsv",
-            features=carrying["feature_id"].head(MAX_FEATURES_NAMED).to_list(),
-            columns=[design.label or ""],
-            matrix=info.name,
-            strength=min(abs(best["effect_size"]) / 4, 1),
-            details={
-                "in_short": _describe(best, info, design, with_statistics=False),
-                "technical_subject": _technical_subject(tables, info),
-            },
-        )
-        if info.regional:
-            text = f"{best['feature_id']} is the region that differs most."
-            yield ResultSignal(
-                kind="region",
-                key=f"group_effect:{info.name}",
-                text=text,
-                source="tables/group_contrast.tsv",
-                features=[best["feature_id"]],
-            )
-    if not found and (tested := int(summary["tested"].sum())):
-        text = f"No difference between {groups} stands out among {tested:,} features."
-        if weak := int(summary["differing"].sum()):
-            text += (
-                f" {weak:,} pass a false discovery rate of {FEATURE_FDR:.0%}, "
-                "which is weak evidence after so many tests."
-            )
-        yield ResultSignal(kind="no_effect", key="no_effect", text=text, source="tables/matrix_effects.tsv")
-
-
-def _describe(row: dict, info: MatrixInfo, design: Design, *, with_statistics: bool = True) -> str:
-    name, numbers = info.title_of(row["feature_id"]), []
-    if info.of_measures:
-        show = FEATURE_BOOK[info.assay].measure(row["feature_id"]).show
-        name = f"the {in_sentence(name)}"
-        numbers.append(f"{show(row['mean_case'])} against {show(row['mean_control'])}")
-    if row["beta_difference"] is not None:
-        numbers.append(f"beta difference {row['beta_difference']:+.2g}")
-    if with_statistics:
-        interval = f"95% CI {row['effect_ci_low']:.1f} to {row['effect_ci_high']:.1f}"
-        numbers += [f"effect size {row['effect_size']:.1f} SD, {interval}", f"adjusted p = {p_value(row['padj'])}"]
-    text = f"{name}, {'higher' if row['difference'] > 0 else 'lower'} in {design.case_name}"
-    return f"{text} ({'; '.join(numbers)})" if numbers else text
 
 
 def _ties(tables: Tables, design: Design) -> Iterator[ResultSignal]:
@@ -204,7 +136,7 @@ def _genomic_dna(tables: Tables) -> Iterator[ResultSignal]:
     return _about_samples(
         "gdna_contamination",
         "tables/audit_genomic_dna.tsv",
-        "Genomic DNA, as from lysed blood cells, is likely in",
+        "Likely to hold genomic DNA, as from lysed blood cells",
         cases,
     )
 
@@ -237,11 +169,18 @@ def _regions(tables: Tables) -> Iterator[ResultSignal]:
 def _failed_qc(tables: Tables, explained: set[str]) -> Iterator[ResultSignal]:
     """A check that most samples fail describes the assay, and singles nobody out."""
     samples = tables["samples"].filter(pl.col("status") == "ok")
-    flags = (
-        samples.select("sample_id", flag=pl.col("qc_flags").str.split(",")).explode("flag").filter(pl.col("flag") != "")
-    )
-    rare = flags.filter(2 * pl.len().over("flag") < len(samples), ~pl.col("sample_id").is_in(list(explained)))
-    reported = [check.name for spec in FEATURE_BOOK.values() for check in spec.checks if check.has_own_finding]
-    rare = rare.filter(~pl.col("flag").is_in(reported))
-    cases = dict(rare.group_by("sample_id", maintain_order=True).agg(pl.col("flag").str.join(", ")).rows())
-    return _about_samples("failed_qc", "samples.tsv", "Failed a QC check", cases)
+    rows = samples.filter(pl.col("qc_flags") != "").rows(named=True)
+    times = Counter(flag for row in rows for flag in row["qc_flags"].split(","))
+    rare = {
+        check.name: spec.measure(check.measure)
+        for spec in FEATURE_BOOK.values()
+        for check in spec.checks
+        if 2 * times[check.name] < len(samples) and not check.has_own_finding
+    }
+    cases = {
+        row["sample_id"]: ", ".join(f"{in_sentence(m.title)} {m.show(row[m.name])}" for m in measures)
+        for row in rows
+        if row["sample_id"] not in explained
+        and (measures := [rare[flag] for flag in row["qc_flags"].split(",") if flag in rare])
+    }
+    return _about_samples("failed_qc", "samples.tsv", "Outside the range of a check", cases)
