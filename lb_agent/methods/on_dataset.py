@@ -87,7 +87,8 @@ def _placeholders(state: DataState, sample: Sample | None, command: Sequence[str
     if sample:
         values["sample"] = _file_name(sample.sample_id)
         ratios = [file.name for file in sample.files if file.kind == "copy_ratios"]
-        for name, files in (("reads", list(sample.reads)), ("ratios", ratios)):
+        reads = [name for name, kind in sample.reads.items() if kind != "fragment_store"]
+        for name, files in (("reads", reads), ("ratios", ratios)):
             if len(files) == 1:
                 values[name] = state.locate(files[0])
             elif any(f"{{{name}}}" in argument for argument in command):
