@@ -19,7 +19,7 @@ from lb_assets.workspace.state import FileEntry
 from lb_assets.workspace.survey.output_folders import find_output_folders
 from lb_assets.workspace.survey.selection import file_patterns
 
-_OWN_TABLE = Recognition("other", "written by lb fragments or lb cnv; a run measures the sample again")
+OUTPUT_TABLE = Recognition("other", "written by lb fragments or lb cnv; a run measures the sample again")
 
 
 class Inventory:
@@ -90,7 +90,7 @@ class Inventory:
         self.ignored |= {prefix + name: reason for name, reason in listing.skipped.items()}
         names = [*listing.files, *listing.broken_links]
         outputs = {output.data: output for output in find_output_folders(folder, names, listing.skipped)}
-        known = {other: _OWN_TABLE for output in outputs.values() for other in output.others}
+        known = {other: OUTPUT_TABLE for output in outputs.values() for other in output.others}
         known |= {name: output.found for name, output in outputs.items()}
         for own_name in sorted({*names, *outputs}, key=natural_order):
             name, path = prefix + own_name, folder / own_name
