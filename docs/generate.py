@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from html import escape
 from itertools import groupby
 from pathlib import Path
 
@@ -109,8 +110,9 @@ def _commands() -> Iterator[str]:
 
 
 def _own_options(context: click.Context) -> list[click.Option]:
-    shared = {"help", *(Options.model_fields if isinstance(context.command, DatasetCommand) else ())}
-    return [p for p in context.command.get_params(context) if isinstance(p, click.Option) and p.name not in shared]
+    shared = Options.model_fields if isinstance(context.command, DatasetCommand) else {}
+    options = [p for p in context.command.get_params(context) if isinstance(p, click.Option) and p.expose_value]
+    return [option for option in options if option.name not in shared]
 
 
 def _usage(context: click.Context) -> str:
@@ -127,7 +129,7 @@ def _help(command: click.Command) -> str:
 
 def _options_table(options: Iterable[click.Parameter]) -> str:
     records = [option.get_help_record(click.Context(main)) for option in options]
-    return _table(("Option", "Meaning"), [(f"`{flag}`", meaning) for flag, meaning in filter(None, records)])
+    return _table(("Option", "Meaning"), [(f"`{flag}`", escape(text, False)) for flag, text in filter(None, records)])
 
 
 def _api() -> Iterator[str]:

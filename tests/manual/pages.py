@@ -1,0 +1,42 @@
+"""The manual's pages, and the commands in them."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+_BLOCK = re.compile(r"^(<!-- not run: .+? -->\n)?```(\w*)\n(.*?)^```", re.M | re.S)
+
+
+class Block(NamedTuple):
+    """One that needs a network, a model or a cluster has a comment `not run: REASON` above it."""
+
+    excuse: str
+    language: str
+    code: str
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def blocks(page):
+    return [Block(*found) for found in _BLOCK.findall(page.read_text())]
+
+
+def runnable(page, language):
+    return "".join(block.code for block in blocks(page) if block.language == language and not block.excuse)
+
+
+def run_page(page, folder, environment):
+    """Its shell blocks as one script, and then its Python blocks as another. Returns what they print."""
+    printed = ""
+    for language, program in {"sh": ["bash", "-euxo", "pipefail", "-c"], "python": [sys.executable, "-c"]}.items():
+        if script := runnable(page, language):
+            done = subprocess.run([*program, script], cwd=folder, env=environment, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+            printed += done.stdout
+    return printed

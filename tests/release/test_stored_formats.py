@@ -1,0 +1,127 @@
+"""What each release stored still opens, whole."""
+
+import json
+import pkgutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from click.testing import CliRunner
+from cohorts import read_tsv, summary
+from stored_samples import STORED, restore
+
+import lb_agent
+import lb_assets
+from lb_agent.chat.memory.conversations import list_conversations, load_turns
+from lb_agent.cli import main
+from lb_assets.errors import InputError
+
+RECORDS = {
+    "home/conversations/*/code/*/run.json": "lb_agent.chat.sandbox.records:CodeRun",
+    "home/datasets/*.json": "lb_assets.workspace.registry:Dataset",
+    "home/jobs/*.json": "lb_agent.web.job_board:JobRecord",
+    "home/lookups/names/*.json": "lb_agent.knowledge.sample_ids:KnownNames",
+    "home/mcp/handles.json": "lb_agent.chat.privacy.handles:Handles",
+    "home/models.json": "lb_agent.chat.models.profiles:SavedProfiles",
+    "home/sent/*.jsonl": "lb_agent.chat.privacy.log:Sent",
+    "home/skills/.reviews/*.json": "lb_agent.skills.overlay:Reviews",
+    "home/tools/*/installation.json": "lb_agent.methods.status:Installation",
+    "memory:links": "lb_agent.chat.memory.records:Link",
+    "memory:memories": "lb_agent.chat.memory.records:Memory",
+    "memory:turns": "lb_agent.chat.events:Turn",
+    "results/*/.work/dataset.json": "lb_assets.workspace.registry:Dataset",
+    "results/*/assistant/figures.json": "lb_agent.report.summary:FigureIndex",
+    "results/*/assistant/ledger/concept_book.json": "lb_agent.autopilot.records:ConceptBook",
+    "results/*/assistant/ledger/plan_*.json": "lb_agent.autopilot.records:Plan",
+    "results/*/assistant/ledger/proposal_*.json": "lb_agent.autopilot.records:ProposalRecord",
+    "results/*/assistant/ledger/request_*.json": "lb_agent.autopilot.records:RequestRecord",
+    "results/*/assistant/ledger/result_evaluation_*.json": "lb_agent.autopilot.records:EvaluationRecord",
+    "results/*/assistant/ledger/run_*.json": "lb_agent.autopilot.records:RunRecord",
+    "results/*/tool_results/*.json": "lb_assets.assays.external_tools.stored:ToolResult",
+    "results/*/tool_runs/*/run.json": "lb_agent.methods.on_dataset:ToolRun",
+    "results/advice/external_tools.json": "lb_agent.report.method_advice:ToolStatusReport",
+    "results/advice/method_advice.json": "lb_agent.methods.advice:MethodAdvice",
+    "results/joint/summary.json": "lb_agent.report.joint:JointSummary",
+    "results/lung/summary.json": "lb_agent.report.summary:Summary",
+    "results/scores/evaluation.json": "lb_agent.evaluation.records:Benchmark",
+    "scans/*/summary.json": "lb_assets.assays.records:SampleSummary",
+}
+
+
+@pytest.fixture(params=sorted(STORED.iterdir()), ids=lambda archive: archive.name)
+def root(request, tmp_path, monkeypatch):
+    restore(request.param, tmp_path)
+    monkeypatch.setenv("LB_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def stored_texts(root, place):
+    if place.startswith("memory:"):
+        with closing(sqlite3.connect(root / "home" / "memory.sqlite")) as database:
+            return [text for (text,) in database.execute(f"SELECT record FROM {place.removeprefix('memory:')}")]
+    texts = [path.read_text() for path in root.glob(place)]
+    return [line for text in texts for line in text.splitlines()] if place.endswith(".jsonl") else texts
+
+
+def holds(read, written):
+    """Whether all that was written was read. A later release may add fields."""
+    if isinstance(written, dict):
+        return all(key in read and holds(read[key], written[key]) for key in written.keys() - {"format_version"})
+    if isinstance(written, list):
+        return len(read) == len(written) and all(any(holds(one, old) for one in read) for old in written)
+    return read == written
+
+
+def lb(*arguments):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def test_this_release_has_its_samples():
+    assert "dev" in lb_assets.__version__ or (STORED / f"{lb_assets.__version__}.tar.xz").exists()
+
+
+def test_every_record_opens_with_nothing_lost(root):
+    for place, name in RECORDS.items():
+        texts = stored_texts(root, place)
+        assert texts, place
+        for text in texts:
+            read = pkgutil.resolve_name(name).model_validate_json(text)
+            assert holds(read.model_dump(mode="json"), json.loads(text)), place
+
+
+def test_a_record_of_a_later_release_is_refused_and_left_as_it_is(root):
+    path = next(root.glob("results/lung/assistant/ledger/concept_book.json"))
+    path.write_text(later := json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(InputError, match="later release"):
+        lb_agent.PlanLedger("results/lung").write_concept_book()
+    assert path.read_text() == later
+
+
+def test_a_dataset_keeps_its_options_requests_and_history(root):
+    before, ledger = summary(root / "results" / "lung"), lb_agent.PlanLedger("results/lung")
+    runs = ledger.runs()
+    after = lb_agent.run_autopilot("studies/lung", workers=1)
+    assert after.options == before["options"] == {"covariates": ["stage"]}
+    assert {concept.question for concept in after.concepts} >= {concept["question"] for concept in before["concepts"]}
+    assert (ledger.runs()[: len(runs)], ledger.damaged()) == (runs, [])
+
+
+def test_a_model_gives_the_scores_that_it_gave(root):
+    lb("predict", "results/lung/model.json", "studies/colon", "--out", "again", "--workers", 1)
+    now, then = (read_tsv(root / out / "tables" / "predictions.tsv") for out in ("again", "results/colon"))
+    assert [float(row["score"]) for row in now] == pytest.approx([float(row["score"]) for row in then])
+
+
+def test_conversations_memories_and_skills_open(root):
+    (pilot,) = (one for one in list_conversations() if one.title == "Lung pilot")
+    assert [turn.answer for turn in load_turns(pilot.id)] == ["P07 is ordinary."]
+    assert "The tube of P07 was cracked." in lb("conversations", "show", pilot.id)
+    assert "Give intervals." in lb("memory", "list")
+    assert "lung" in lb("public")
+    assert "P07" in lb("reveal", "[sample#h1]")
+    assert "Keep technical replicates apart." in lb("skills", "load", "professional-observations")
+    assert "Match on age." in lb("skills", "show", "cohort-design")
+    assert "Match on sex." in lb("skills", "review")

@@ -1,0 +1,74 @@
+"""Use each feature that stores something, on tiny simulated input."""
+
+from bin_counts import write_counts, write_gc
+from cohorts import lb, write_fragments, write_sheet, write_table_cohort
+from running_ui import ask, new_session, running_ui
+from scripted_model import ScriptedModel, call
+from stand_in import MOTIFS, install_stand_in
+
+import lb_agent
+from lb_agent.chat.privacy.handles import Handles
+from lb_agent.chat.privacy.mcp_handles import shared_handles
+from lb_agent.knowledge.sample_ids import registered_names
+
+
+def use_everything(root):
+    lung, colon, reads = (root / "studies" / name for name in ("lung", "colon", "reads"))
+    write_table_cohort(lung, people=24, stage=["early"] * 12 + ["late"] * 12)
+    write_table_cohort(colon, people=24, seed=1)
+    for seed, name in enumerate(names := ["R1", "R2"]):
+        write_fragments(reads / f"{name}.frag.bed", seed=seed, count=600)
+    write_sheet(reads, names, group=["cancer", "healthy"])
+    _analyse(lung, colon)
+    _measure_alone(root, reads)
+    _use_a_tool(root, reads)
+    _converse(lung)
+    _keep_skills()
+    registered_names()
+    with running_ui(root) as ui:
+        ui.finished(ask(ui.client, "POST", f"{new_session(ui.client, reads)}/autopilot", {}))
+
+
+def _analyse(lung, colon):
+    lb("joint", lung.parent, "--out", "results/joint")
+    with ScriptedModel("[]") as planner:
+        lb("models", "add", "home", "--model", "any", "--url", planner.url, "--local")
+        lb("run", lung, "--out", "results/lung", "--planner", "home")
+    lb("run", lung, "--reset", "--covariates", "stage")
+    asked = {"kind": "group_comparison", "column": "stage", "case": ["late"]}
+    lb_agent.request_follow_up(lb_agent.scan_project_profile(lung), asked)
+    lb("predict", "results/lung", colon, "--out", "results/colon")
+    lb("methods", "--query", "copy number", "--limit", 1, "--out", "results/advice")
+    lb("eval", "--type", "variant_origin", "--limit", 1, "--out", "results/scores")
+
+
+def _measure_alone(root, reads):
+    lb("fragments", reads / "R1.frag.bed", "--out", "scans/R1")
+    counts = write_counts(root / "counts" / "W1.wig", 0.2)
+    lb("cnv", counts, "--gc", write_gc(counts.parent), "--out", "scans/W1")
+
+
+def _use_a_tool(root, reads):
+    install_stand_in(root)
+    lb("tools", "run", "finaletoolkit", "--dataset", reads, "--out", "results/reads", "--", *MOTIFS)
+    lb("tools", "status", "--out", "results/advice")
+
+
+def _converse(lung):
+    with ScriptedModel(call("run_python", code="print(1)"), "P07 is ordinary.") as model:
+        agent = lb_agent.Agent(lung, llm=model.profile())
+        agent.go("Run a check on P07.")
+    lb("conversations", "rename", agent.conversation.id, "Lung pilot")
+    lb("conversations", "link", agent.conversation.id)
+    lb("memory", "remember", "Give intervals.")
+    lb("memory", "remember", "The tube of P07 was cracked.", "--task", agent.conversation.id)
+    lb("public", lung)
+    with shared_handles(Handles()) as handles:
+        handles.handle_of("sample", "P07")
+
+
+def _keep_skills():
+    lb("skills", "remember", "Keep technical replicates apart.")
+    draft = lb_agent.draft_skill_change("cohort-design", "Our rules", additions=["Match on age."])
+    lb_agent.decide_skill_draft(draft.id, "accept")
+    lb_agent.draft_skill_change("cohort-design", "Our rules", additions=["Match on sex."])
