@@ -47,12 +47,19 @@ class _PooledEventLog(SqliteEventLogStorage):
 
     def __init__(self, folder: Path) -> None:
         self._engines: dict[str, sqlalchemy.Engine] = {}  # the least recently used first
+        self._tables: set[str] = set()
         self._adding = FileLock(folder / "partitions.lock")
         super().__init__(str(folder))
 
     def add_dynamic_partitions(self, partitions_def_name: str, partition_keys: Sequence[str]) -> None:
         with self._adding:  # Dagster looks and then inserts, which fails for the second of two processes
             super().add_dynamic_partitions(partitions_def_name, partition_keys)
+
+    def has_table(self, table_name: str) -> bool:
+        """Dagster asks before most queries, and never drops one."""
+        if table_name not in self._tables and super().has_table(table_name):
+            self._tables.add(table_name)
+        return table_name in self._tables
 
     def store_event(self, event: dg.EventLogEntry) -> None:
         super().store_event(event)

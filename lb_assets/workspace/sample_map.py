@@ -1,5 +1,6 @@
 """Map the scan over samples on worker processes. Crashes cost only the sample that causes them."""
 
+import gc
 import os
 import signal
 import tempfile
@@ -124,5 +125,6 @@ def _follow_parent(parent: int) -> None:
             time.sleep(0.3)
         os._exit(1)
 
+    gc.set_threshold(100_000)  # as in `lb` itself: imports make many objects and little garbage
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
