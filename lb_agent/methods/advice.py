@@ -91,7 +91,6 @@ def methods_for(goal: str, state: "DataState") -> list[str]:
 
 def _survey(folder: Path) -> "DataState":
     from lb_assets.workspace.registry import find_dataset
-    from lb_assets.workspace.survey.folder import survey_folder
+    from lb_assets.workspace.survey.current import current_state
 
-    dataset = find_dataset(folder)
-    return survey_folder(dataset.folder, dataset.options())
+    return current_state(find_dataset(folder))
