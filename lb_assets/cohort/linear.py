@@ -45,10 +45,10 @@ def fits_without_each(values: Floats, design: Floats) -> list[Fit]:
     """For each column of `values`, the `fit` of the others. It follows from the whole fit's residuals and leverages."""
     whole, present = fit(values, design), np.isfinite(values)
     pull, errors, leverage = np.zeros((3, *values.shape))
-    for row, own in enumerate(present):
-        solver = np.linalg.pinv(design[own], rtol=1e-10)
-        pull[row, own], leverage[row, own] = solver[0], np.einsum("ij,ji->i", design[own], solver)
-        errors[row, own] = values[row, own] - design[own] @ (solver @ values[row, own])
+    for own in {row.tobytes(): row for row in present}.values():
+        cells, solver = np.ix_((present == own).all(axis=1), own), np.linalg.pinv(design[own], rtol=1e-10)
+        pull[cells], leverage[cells] = solver[0], np.einsum("ij,ji->i", design[own], solver)
+        errors[cells] = values[cells] - values[cells] @ solver.T @ design[own].T
     # A value that alone fixes a coefficient takes that with it, and no degree of freedom.
     alone = leverage > 1 - 1e-8
     gain = 1 / np.where(alone, np.inf, 1 - leverage)
