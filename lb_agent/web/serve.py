@@ -89,6 +89,4 @@ def _private_home() -> Iterator[None]:
             tempfile.tempdir = private
             yield
     except Timeout:
-        raise InputError(
-            f"lb ui is already running for {home}, here or on another host. Use its link, or stop it first."
-        ) from None
+        raise InputError(f"lb ui is already running for {home} on some host. Use its link, or stop it.") from None

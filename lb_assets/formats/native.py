@@ -8,7 +8,10 @@ from numba import types
 from numba.core.cgutils import do_boundscheck
 from numba.extending import intrinsic
 
+from lb_assets.machine_code import machine_code_folder
+
 Function = TypeVar("Function", bound=Callable[..., Any])
+numba.config.CACHE_DIR = numba.config.CACHE_DIR or machine_code_folder()
 
 
 def kernel(function: Function) -> Function:

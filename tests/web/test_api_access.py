@@ -119,13 +119,10 @@ def test_a_port_in_use_gives_way_to_another():
 
 
 def test_the_manual_loads_nothing_from_elsewhere(client):
-    page = client.get(f"{page_root('secret')}/api/docs").text
+    page = client.get(docs := f"{page_root('secret')}/api/docs").text
     addresses = re.findall(r'(?:src|href)="(.*?)"', page)
     assert len(addresses) == 3
-    assert all(
-        address.startswith(f"{page_root('secret')}/api/docs/") and client.get(address).is_success
-        for address in addresses
-    )
+    assert all(address.startswith(f"{docs}/") and client.get(address).is_success for address in addresses)
 
 
 def test_large_and_malformed_requests_get_a_reason(client, monkeypatch):
