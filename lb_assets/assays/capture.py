@@ -5,12 +5,15 @@ throughout, so it does not stand out from its own neighbourhood.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lb_assets.assays.settings import AssaySettings
 from lb_assets.assays.spans import NO_SPANS, Spans, merge_spans, read_spans
+from lb_assets.formats.files import file_identity
 from lb_assets.formats.fragment_store import Fragments, FragmentStore
 from lb_assets.formats.genome import analysed_contigs
 from lb_assets.formats.native import kernel
@@ -36,14 +39,18 @@ class Capture:
         midpoints = fragments.midpoints
         return fragments.select(~self.regions.get(contig, NO_SPANS).touch(midpoints, midpoints + 1))
 
-    def off_target_bases(self, contig: str, edges: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The bases from each edge to the next that off-target fragments can lie on."""
-        return np.diff(edges) - self.regions.get(contig, NO_SPANS).bases_between(edges)
-
 
 def find_capture(store: FragmentStore, settings: AssaySettings) -> Capture | None:
     """None for whole-genome reads. With `settings.targets`, the reads are taken to be captured."""
-    targets = read_spans(settings.targets, store.index) if settings.targets else {}
+    identities = tuple(file_identity(path) for path in (store.path, settings.targets) if path)
+    return _find_capture(store.path, settings.targets, identities)
+
+
+@lru_cache(maxsize=1)
+def _find_capture(path: Path, targets_file: Path | None, _identities: tuple[str, ...]) -> Capture | None:
+    """Once for all the assays of a sample."""
+    store = FragmentStore(path)
+    targets = read_spans(targets_file, store.index) if targets_file else {}
     extents = store.index.extents
     depths = {contig: _window_depths(store, contig, extents[contig]) for contig in analysed_contigs(extents)}
     if not targets and not _is_captured(list(depths.values())):

@@ -118,6 +118,9 @@ class FeatureSpec(_Frozen):
     def measure(self, name: str) -> Measure:
         return next(measure for measure in self.measures if measure.name == name)
 
+    def unassessed(self) -> Measures:
+        return dict.fromkeys(measure.name for measure in self.measures)
+
     def expectation(self, check: QcCheck) -> str:
         """Such as "at least 10,000"."""
         show = self.measure(check.measure).show

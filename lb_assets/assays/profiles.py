@@ -5,20 +5,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from lb_assets.assays.contract import FeatureSpec
-from lb_assets.assays.feature_table.cohort import read_tables
+from lb_assets.assays.feature_table.cohort import read_any_tables
 from lb_assets.assays.records import AssayInput, AssayOutput
 from lb_assets.cohort.matrix import Matrix
-from lb_assets.errors import InputError
 
 
 def read_profiles(spec: FeatureSpec, given: AssayInput, prefix: str) -> AssayOutput:
     """Read as any feature table, with `prefix` before the tables' names. Its samples have no measure yet."""
-    if not (sources := given.tables_of(spec)):
-        return AssayOutput({}, [], [], "")
-    try:
-        read = read_tables(sources, given)
-    except InputError as error:
-        return AssayOutput({}, [], [], "", failures=[str(error)])
+    read = read_any_tables(given.tables_of(spec), given)
     tables = {f"{prefix}_{name}": table for name, table in read.tables.items()}
     return replace(read, measures={sample: {} for sample in read.measures}, tables=tables)
 
@@ -31,5 +25,4 @@ def marker_rows(matrix: Matrix, names: Iterable[str]) -> list[int]:
 
 
 def with_every_measure(spec: FeatureSpec, output: AssayOutput) -> AssayOutput:
-    unassessed = dict.fromkeys(measure.name for measure in spec.measures)
-    return replace(output, measures={sample: unassessed | own for sample, own in output.measures.items()})
+    return replace(output, measures={sample: spec.unassessed() | own for sample, own in output.measures.items()})

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from lb_assets.cohort.matrix import Matrix
+    from lb_assets.formats.reference import Reference
 
 SUMMARY_FILE = "summary.json"
 
@@ -116,6 +118,20 @@ class AssayInput:
     enriched: dict[str, str] = field(default_factory=dict)  # the protocol of each library that was pulled down
     side_files: list[Path] = field(default_factory=list)
     controls: dict[str, str] = field(default_factory=dict)  # the kind of each injection that is not a subject
+
+    @cached_property
+    def reference(self) -> "Reference | None":
+        from lb_assets.formats.reference import Reference
+
+        return Reference(self.settings.reference, self.cache) if self.settings.reference else None
+
+    def cell(self, sample: str, column: str | None) -> str | None:
+        return self.sheet.get(sample, {}).get(column or "")
+
+    def person(self, sample: str) -> str:
+        """A key that the samples of one patient share, and that no other sample has."""
+        patient = self.cell(sample, self.design.patient)
+        return f"patient {patient}" if patient else f"sample {sample}"
 
     def tables_of(self, spec: FeatureSpec) -> list[MatrixSource]:
         return [source for source in self.matrices if source.assay == spec.name]

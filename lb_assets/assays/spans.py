@@ -1,5 +1,6 @@
 """Regions as sorted spans that do not touch, for testing many positions against them."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lb_assets.formats.fragment_store import StoreIndex
+from lb_assets.formats.genome import natural_order
 from lb_assets.formats.reference import Reference
 from lb_assets.formats.regions import check_regions, genome_of_reads, read_regions
 
@@ -46,10 +48,29 @@ def spans_by_contig(regions: pl.DataFrame) -> dict[str, Spans]:
     return {contig: merge_spans(rows["start"].to_numpy(), rows["end"].to_numpy()) for (contig,), rows in groups}
 
 
+def in_genome_order(regions: pl.DataFrame) -> pl.DataFrame:
+    contigs = pl.Enum(sorted(regions["chrom"].unique(), key=natural_order))
+    return regions.sort(pl.col("chrom").cast(contigs), "start", "end", "name")
+
+
+def touching(regions: pl.DataFrame, spans: Mapping[str, Spans]) -> NDArray[np.bool_]:
+    found, starts, ends = np.zeros(len(regions), bool), regions["start"].to_numpy(), regions["end"].to_numpy()
+    for contig, own in spans.items():
+        rows = (regions["chrom"] == contig).fill_null(False).to_numpy()
+        found[rows] = own.touch(starts[rows], ends[rows])
+    return found
+
+
+def genome_of(
+    header: Mapping[str, int], extents: Mapping[str, int], reference: Reference | None
+) -> tuple[dict[str, int | None], str | None]:
+    """The contig lengths and the build, from whichever of the three are known."""
+    return genome_of_reads(header, extents, *((reference.lengths, reference.path.name) if reference else ({}, "")))
+
+
 def reads_genome(index: StoreIndex, reference: Reference | None) -> tuple[dict[str, int | None], str | None]:
     """The contig lengths and the build of a store's reads."""
-    known = (reference.lengths, reference.path.name) if reference else ({}, "")
-    return genome_of_reads(index.lengths, index.extents, *known)
+    return genome_of(index.lengths, index.extents, reference)
 
 
 def read_spans(path: Path, index: StoreIndex, reference: Reference | None = None) -> dict[str, Spans]:

@@ -48,7 +48,7 @@ def rng():
 def test_panels_are_recognised(tmp_path, rng, targets, on, off):
     centres = anywhere(rng, targets, 5000, 3 * SIZE - 5000)
     store, capture = capture_of(tmp_path, np.append(near(rng, on, centres), anywhere(rng, off)))
-    free = sum(capture.off_target_bases(contig, np.array([0, SIZE]))[0] for contig in CONTIGS)
+    free = 3 * SIZE - sum(spans.bases_between(np.array([0, SIZE]))[0] for spans in capture.regions.values())
     kept = sum(len(capture.off_target(c, part).starts) for c in CONTIGS for part in store.read(c, min_mapq=0))
     assert kept == pytest.approx(off * free / (3 * SIZE), rel=0.05, abs=5)
     assert capture.on_target_share == pytest.approx(1 - kept / (on + off))
@@ -84,7 +84,7 @@ def test_stated_targets_are_padded_and_merged(tmp_path, rng):
     rows = [("2", 9000, 9100), ("1", 7000, 7100), ("1", 500, 600), ("1", 5000, 5100)]
     _, capture = capture_of(tmp_path, anywhere(rng, 3000), targets=write_rows(tmp_path / "panel.bed", rows))
     assert [edges.tolist() for edges in capture.regions["chr1"]] == [[0, 4000], [1600, 8100]]
-    assert capture.off_target_bases("chr1", np.array([0, 1000, 5000, 10_000])).tolist() == [0, 2400, 1900]
+    assert capture.regions["chr1"].bases_between(np.array([0, 1000, 5000, 10_000])).tolist() == [1000, 1600, 3100]
 
 
 def test_targets_of_another_genome_are_refused(tmp_path, rng):

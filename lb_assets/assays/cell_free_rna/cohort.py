@@ -10,7 +10,7 @@ from lb_assets.assays.cell_free_rna.genes import ensembl_id, symbol_of
 from lb_assets.assays.cell_free_rna.programs import read_programs
 from lb_assets.assays.cell_free_rna.quality import measure_counts, sheet_measures
 from lb_assets.assays.contract import Measures
-from lb_assets.assays.feature_table.cohort import read_tables
+from lb_assets.assays.feature_table.cohort import read_any_tables
 from lb_assets.assays.feature_table.counts import settle_counts
 from lb_assets.assays.records import AssayInput, AssayOutput
 from lb_assets.cohort.matrix import Matrix
@@ -27,7 +27,7 @@ _NEEDING_GENES = (
 
 
 def collect(given: AssayInput) -> AssayOutput:
-    counted, read = read_programs(given), _read_matrices(given)
+    counted, read = read_programs(given), read_any_tables(given.tables_of(CELL_FREE_RNA), given, settle_counts)
     matrices = [_with_symbols(matrix) for matrix in (*read.matrices, *counted.matrices)]
     if not matrices:
         raise InputError(" ".join([*read.failures, *dict.fromkeys(counted.failed.values())][:10]))
@@ -38,7 +38,7 @@ def collect(given: AssayInput) -> AssayOutput:
     found: dict[str, Measures] = {}
     for matrix in sorted(matrices, key=lambda matrix: (matrix.info.scale != "counts", -len(matrix.features))):
         found = measure_counts(matrix) | found
-    blank, stated = dict.fromkeys(measure.name for measure in CELL_FREE_RNA.measures), sheet_measures(given.sheet)
+    blank, stated = CELL_FREE_RNA.unassessed(), sheet_measures(given.sheet)
     measures: dict[str, Measures] = {
         sample: blank | own | stated.get(sample, {}) | {"assigned_fraction": counted.assigned.get(sample)}
         for sample, own in found.items()
@@ -62,14 +62,6 @@ def collect(given: AssayInput) -> AssayOutput:
         failures=failures,
         failed_samples=counted.failed,
     )
-
-
-def _read_matrices(given: AssayInput) -> AssayOutput:
-    nothing = AssayOutput({}, [], [], "")
-    try:
-        return read_tables(sources, given, settle_counts) if (sources := given.tables_of(CELL_FREE_RNA)) else nothing
-    except InputError as error:
-        return replace(nothing, failures=[str(error)])
 
 
 def _with_symbols(matrix: Matrix) -> Matrix:

@@ -13,7 +13,8 @@ from lb_assets.assays.copy_number.contract import COPY_NUMBER, LEAST_SAFE_BIN_SI
 from lb_assets.assays.copy_number.correction import correct
 from lb_assets.assays.copy_number.coverage import infer_sex
 from lb_assets.assays.copy_number.study import Intake, take_in
-from lb_assets.assays.copy_number.tables import arm_matrix, bin_matrix, result_tables, stacked, write_seg
+from lb_assets.assays.copy_number.tables import arm_matrix, bin_matrix, result_tables, write_seg
+from lb_assets.assays.gathering import stacked
 from lb_assets.assays.records import AssayInput, AssayOutput, read_summary
 from lb_assets.cohort.matrix import Matrix
 from lb_assets.errors import InputError
@@ -35,9 +36,10 @@ def collect(given: AssayInput) -> AssayOutput:
     samples = [sample for sample in given.sample_folders | given.sample_files if sample not in intake.failed]
     if not samples:
         raise InputError(" ".join(list(dict.fromkeys(intake.failed.values()))[:3]))
-    measures: dict[str, Measures] = {sample: dict.fromkeys(m.name for m in COPY_NUMBER.measures) for sample in samples}
-    for sample, result in results.items() if study else ():
-        measures[sample] |= result.measures() | _context(study, sample, result)  # type: ignore[arg-type]
+    measures = {sample: COPY_NUMBER.unassessed() for sample in samples}
+    if study:
+        for sample, result in results.items():
+            measures[sample] |= result.measures() | _context(study, sample, result)
     tables = result_tables(results) | {"copy_number_samples": _accounts(samples, study, results, reasons)}
     if intake.imported:
         tables["imported_segments"] = stacked(intake.imported)

@@ -86,10 +86,3 @@ def group_means(groups: NDArray[np.int64], values: Floats, weights: Floats) -> t
     """The weighted mean and the total weight of each group from 0 up. An empty group has mean 0."""
     totals = np.bincount(groups, weights).astype(float)
     return np.bincount(groups, weights * values) / np.maximum(totals, 1e-300), totals
-
-
-def row_medians(values: Floats) -> Floats:
-    """As `numpy.nanmedian`, which is many times slower on short rows."""
-    present = np.isfinite(values).sum(axis=1)
-    middles = np.column_stack([(present - 1) // 2, present // 2])
-    return np.take_along_axis(np.sort(values, axis=1), middles, axis=1).mean(axis=1)

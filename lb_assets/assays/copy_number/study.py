@@ -55,14 +55,12 @@ def take_in(given: AssayInput) -> Intake:
             intake.not_assessed[sample] = str(reason)
         except InputError as error:
             intake.failed[sample] = str(error)
-    design, cells = given.design, {sample: given.sheet.get(sample, {}) for sample in depths}
-    patients = {sample: own.get(design.patient or "") for sample, own in cells.items()}
     intake.study = Study(
         grid,
         resources,
         depths,
-        people={sample: f"patient {name}" if name else f"sample {sample}" for sample, name in patients.items()},
-        controls=[sample for sample, own in cells.items() if own.get(design.label or "") in design.control],
+        people={sample: given.person(sample) for sample in depths},
+        controls=[sample for sample in depths if given.cell(sample, given.design.label) in given.design.control],
         chosen=_chosen_solutions(given.settings.solution or [], list(sources)),
     )
     return intake

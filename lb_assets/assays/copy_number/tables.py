@@ -10,6 +10,7 @@ from lb_assets.assays.copy_number.calls import Result
 from lb_assets.assays.copy_number.correction import Profile
 from lb_assets.assays.copy_number.grid import Floats, Grid, group_means
 from lb_assets.assays.copy_number.segments import copies_under
+from lb_assets.assays.gathering import stacked
 from lb_assets.cohort.matrix import Matrix, MatrixInfo
 from lb_assets.formats.table import write_tsv
 
@@ -26,11 +27,6 @@ def result_tables(results: Mapping[str, Result]) -> dict[str, pl.DataFrame]:
         "copy_number_alternatives": stacked({sample: _alternatives(result) for sample, result in solved.items()}),
     }
     return {name: table for name, table in tables.items() if len(table)}
-
-
-def stacked(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
-    named = [table.select(pl.lit(sample).alias("sample_id"), pl.all()) for sample, table in tables.items()]
-    return pl.concat(named, how="diagonal_relaxed") if named else pl.DataFrame()
 
 
 def bin_matrix(name: str, title: str, grid: Grid, columns: Mapping[str, Floats]) -> list[Matrix]:

@@ -35,7 +35,7 @@ def collect(given: AssayInput) -> AssayOutput:
         raise InputError(" ".join(found.failures))
     of_tables = {s: source.enrichment for source in sources for part in source.parts for s in part.sample_of.values()}
     protocols = {s: given.enriched.get(s) or of_tables.get(s) or UNSPECIFIED for s in found.measures}
-    blank = dict.fromkeys(measure.name for measure in ENRICHMENT.measures)
+    blank = ENRICHMENT.unassessed()
     tables = {"enrichment_scaling": found.scaling, "enrichment_left_out": found.left_out}
     frames = {name: pl.concat(parts) for name, parts in tables.items() if parts}
     return AssayOutput(

@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 
 from lb_assets.assays.enrichment.contract import TILE
-from lb_assets.assays.enrichment.parts import BLACKLISTED, REGION_ID, Findings, in_genome_order, share_matrix
+from lb_assets.assays.enrichment.parts import BLACKLISTED, REGION_ID, Findings, share_matrix
 from lb_assets.assays.enrichment.sample import CPGS_FILE, KMERS_FILE, REGIONS_FILE
 from lb_assets.assays.enrichment.scaling import Counts, add_scaled
 from lb_assets.assays.records import AssayInput, SampleSummary, read_summary
 from lb_assets.assays.settings import AssaySettings
+from lb_assets.assays.spans import in_genome_order
 from lb_assets.cohort.matrix import Matrix, MatrixInfo
 from lb_assets.errors import InputError
 from lb_assets.formats.regions import read_regions

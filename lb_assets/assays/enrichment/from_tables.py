@@ -5,17 +5,18 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lb_assets.assays.enrichment.background import spike_in_measures, spike_in_names
-from lb_assets.assays.enrichment.parts import BLACKLISTED, REGION_ID, Findings, Places, touching
+from lb_assets.assays.enrichment.parts import BLACKLISTED, REGION_ID, Findings, Places
 from lb_assets.assays.enrichment.protocols import REGION_NAME
 from lb_assets.assays.enrichment.scaling import Counts, add_scaled, scaling_method, scaling_rows
 from lb_assets.assays.enrichment.sequence import Stretches, kmer_shares
 from lb_assets.assays.feature_table.assemble import Block, assemble
-from lb_assets.assays.records import AssayInput, InputFile
+from lb_assets.assays.gathering import input_files
+from lb_assets.assays.records import AssayInput
+from lb_assets.assays.spans import touching
 from lb_assets.cohort.matrix import Matrix, MatrixInfo
 from lb_assets.cohort.matrix_info import MatrixSource, Scale
 from lb_assets.cohort.scales import SCALE_MEANINGS, guess_scale, require_scale
 from lb_assets.errors import InputError
-from lb_assets.formats.files import file_checksum
 from lb_assets.formats.genome import BUILDS, build_from_extents, canonical_name
 from lb_assets.formats.reference import Reference
 from lb_assets.wording import counted
@@ -41,8 +42,8 @@ def add_table(source: MatrixSource, name: str, given: AssayInput, found: Finding
     totals, method = np.nansum(values, axis=0), scaling_method(settings)
     if scale not in _ADDITIVE and (settings.intervals or settings.kmer_size or method != "library"):
         raise InputError(f"{source.title} holds logs or scores, which cannot be summed or scaled. Use the counts.")
-    if settings.kmer_size and settings.reference:
-        encoded = _kmers(Reference(settings.reference, given.cache), regions.filter(kept), values, settings.kmer_size)
+    if settings.kmer_size and given.reference:
+        encoded = _kmers(given.reference, regions.filter(kept), values, settings.kmer_size)
         found.kmers = dict(zip(block.samples, encoded, strict=True)) | found.kmers
     if settings.intervals:
         features, values = _in_panel(places.read(settings.intervals), regions.filter(kept), values, name, found)
@@ -63,8 +64,7 @@ def add_table(source: MatrixSource, name: str, given: AssayInput, found: Finding
         counts = Counts(features, block.samples, values, totals, [own["spike_in_fragments"] for own in spiked])
         add_scaled(info, counts, given, found)
     found.notes += filter(None, [block.note, _censoring(source.title, block.values) if scale == "counts" else ""])
-    paths = map(given.locate, dict.fromkeys(part.file for part in source.parts))
-    found.inputs += [InputFile(name=p.name, size=p.stat().st_size, checksum=file_checksum(p)) for p in paths]
+    found.inputs += input_files(given.locate(part.file) for part in source.parts)
 
 
 def _scale(source: MatrixSource, block: Block) -> Scale:

@@ -9,18 +9,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lb_assets.assays.enrichment.contract import TILE
-from lb_assets.assays.enrichment.parts import BLACKLISTED, REGION_ID, Findings, Places, in_genome_order, touching
+from lb_assets.assays.enrichment.parts import BLACKLISTED, REGION_ID, Findings, Places
 from lb_assets.assays.enrichment.scaling import Counts, add_scaled, scaling_method, scaling_rows
 from lb_assets.assays.enrichment.sequence import Stretches, kmer_shares
 from lb_assets.assays.records import AssayInput
-from lb_assets.assays.spans import NO_SPANS, Spans, merge_spans
+from lb_assets.assays.spans import NO_SPANS, Spans, in_genome_order, merge_spans, touching
 from lb_assets.assays.tracks.cohort import comparable_tracks
 from lb_assets.assays.tracks.signals import Track
 from lb_assets.assays.tracks.summary import FINE_BIN
 from lb_assets.cohort.matrix import Matrix, MatrixInfo
 from lb_assets.errors import InputError
 from lb_assets.formats.genome import BUILDS
-from lb_assets.formats.reference import Reference
 from lb_assets.formats.tracks import open_track
 from lb_assets.wording import counted
 
@@ -54,7 +53,7 @@ def _add_peaks(
     """The share of each region under a peak. Peak callers' scores are not alike, and are not used."""
     settings, samples = given.settings, [track.sample for track in tracks]
     peaks = [_clean_peaks(track, blacklist) for track in tracks]
-    reference = Reference(settings.reference, given.cache) if settings.reference and settings.kmer_size else None
+    reference = given.reference if settings.kmer_size else None
     for sample, own in zip(samples, peaks, strict=True):
         found.measure(sample, {"peaks": sum(len(spans.starts) for spans in own.values())})
         if reference and sample not in found.kmers:

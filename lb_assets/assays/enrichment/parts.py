@@ -7,13 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from lb_assets.assays.contract import Measures
 from lb_assets.assays.records import InputFile
-from lb_assets.assays.spans import Spans, spans_by_contig
+from lb_assets.assays.spans import Spans, in_genome_order, spans_by_contig
 from lb_assets.cohort.matrix import Matrix, MatrixInfo
-from lb_assets.formats.genome import natural_order
 from lb_assets.formats.regions import check_regions, read_regions
 
 _PLACE = pl.format("{}:{}-{}", "chrom", "start", "end")
@@ -61,19 +59,6 @@ class Places:
 
     def blacklist(self, path: Path | None) -> dict[str, Spans]:
         return spans_by_contig(self.read(path)) if path else {}
-
-
-def in_genome_order(regions: pl.DataFrame) -> pl.DataFrame:
-    contigs = pl.Enum(sorted(regions["chrom"].unique(), key=natural_order))
-    return regions.sort(pl.col("chrom").cast(contigs), "start", "end", "name")
-
-
-def touching(regions: pl.DataFrame, spans: Mapping[str, Spans]) -> NDArray[np.bool_]:
-    found, starts, ends = np.zeros(len(regions), bool), regions["start"].to_numpy(), regions["end"].to_numpy()
-    for contig, own in spans.items():
-        rows = (regions["chrom"] == contig).fill_null(False).to_numpy()
-        found[rows] = own.touch(starts[rows], ends[rows])
-    return found
 
 
 def share_matrix(info: MatrixInfo, shares: Mapping[str, Mapping[str, float]]) -> list[Matrix]:

@@ -1,6 +1,6 @@
 """From counts to a signal that can be compared. A sample's signal never depends on the other samples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +89,6 @@ def _sheet_factors(given: AssayInput, samples: list[str]) -> Floats:
     if not columns:
         raise InputError("--scale-factors names a column of the sample sheet, and there is no sheet.")
     column = find_name(given.settings.scale_factors or "", columns, "--scale-factors", "column of the sheet")
-    cells: Mapping[str, str | None] = {sample: given.sheet.get(sample, {}).get(column) for sample in samples}
-    numbers = pl.Series(cells.values(), dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
+    cells = [given.cell(sample, column) for sample in samples]
+    numbers = pl.Series(cells, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
     return np.where((numbers > 0) & np.isfinite(numbers), numbers, np.nan)

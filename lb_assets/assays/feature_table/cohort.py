@@ -11,13 +11,13 @@ from lb_assets.assays.contract import Measures
 from lb_assets.assays.feature_table.assemble import Block, assemble
 from lb_assets.assays.feature_table.contract import FEATURE_TABLE
 from lb_assets.assays.feature_table.counts import may_be_counts
-from lb_assets.assays.records import AssayInput, AssayOutput, InputFile
+from lb_assets.assays.gathering import input_files
+from lb_assets.assays.records import AssayInput, AssayOutput
 from lb_assets.cohort.limits import apply_common_limits
 from lb_assets.cohort.matrix import Matrix, MatrixInfo, row_blocks
 from lb_assets.cohort.matrix_info import MatrixSource
 from lb_assets.cohort.scales import SCALE_MEANINGS, guess_scale, require_scale, to_usual_units
 from lb_assets.errors import InputError
-from lb_assets.formats.files import file_checksum
 from lb_assets.formats.table import REPEAT_MARK, table_name
 from lb_assets.wording import counted, listing
 
@@ -63,18 +63,27 @@ def read_tables(
         "feature_tables": pl.DataFrame(described, ["matrix", "source", "features", "samples", "scale"], orient="row"),
         "table_columns": _column_roles(sources),
     }
-    paths = map(given.locate, dict.fromkeys(part.file for source in sources for part in source.parts))
     return AssayOutput(
         measures=_missing_shares(matrices),
         matrices=matrices,
         tables=tables | ({"detection_limits": pl.concat(limits)} if limits else {}),
-        inputs=[InputFile(name=path.name, size=path.stat().st_size, checksum=file_checksum(path)) for path in paths],
+        inputs=input_files(given.locate(part.file) for source in sources for part in source.parts),
         notes=notes,
         failures=failures,
         methods=" ".join(
             f"The values of {m.info.title} were taken as {SCALE_MEANINGS[m.info.scale]}." for m in matrices
         ),
     )
+
+
+def read_any_tables(
+    sources: list[MatrixSource], given: AssayInput, prepare: Callable[[MatrixSource, Block], None] | None = None
+) -> AssayOutput:
+    """For an assay that has exports too, and so can do without a table."""
+    try:
+        return read_tables(sources, given, prepare) if sources else AssayOutput({}, [], [], "")
+    except InputError as error:
+        return AssayOutput({}, [], [], "", failures=[str(error)])
 
 
 def _matrix(source: MatrixSource, block: Block, taken: set[str]) -> Matrix:

@@ -15,11 +15,8 @@ def arm_z_scores(depths: Matrix, fragments: NDArray[np.float64], given: AssayInp
 
     Their spread is taken as at least the counting noise of the sample's `fragments`: a few can agree by chance.
     """
-    design = given.design
-    cells = [given.sheet.get(sample, {}) for sample in depths.samples]
-    patients = [row.get(design.patient or "") for row in cells]
-    people = np.array([f"patient {p}" if p else f"sample {s}" for s, p in zip(depths.samples, patients, strict=True)])
-    is_control = np.array([row.get(design.label or "") in design.control for row in cells])
+    people = np.array([given.person(sample) for sample in depths.samples])
+    is_control = np.array([given.cell(sample, given.design.label) in given.design.control for sample in depths.samples])
     controls = np.unique(people[is_control])
     if len(controls) < MIN_CONTROLS:
         return None

@@ -1,7 +1,5 @@
 """The cohort's measures, matrices and tables, with what the reader must know about them."""
 
-from collections import defaultdict
-
 import numpy as np
 import polars as pl
 
@@ -9,9 +7,9 @@ from lb_assets.assays.fragmentomics import matrices
 from lb_assets.assays.fragmentomics.arm_scores import MIN_CONTROLS, arm_z_scores
 from lb_assets.assays.fragmentomics.contract import DEFAULT_BREAKPOINT_SIZE, DEFAULT_WINDOW_SIZE
 from lb_assets.assays.fragmentomics.fingerprint_overlap import shared_molecules
+from lb_assets.assays.gathering import sample_notes, stacked
 from lb_assets.assays.records import AssayInput, AssayOutput, SampleSummary, read_summary
 from lb_assets.assays.settings import AssaySettings
-from lb_assets.wording import listing
 
 
 def collect(given: AssayInput) -> AssayOutput:
@@ -30,17 +28,12 @@ def collect(given: AssayInput) -> AssayOutput:
             found.append(scores)
         else:
             notes.append(f"Arm z-scores were not assessed: each sample needs {MIN_CONTROLS} other people as controls.")
-    filters = [
-        matrices.read_table(folder, "read_filters").select(
-            pl.lit(s).alias("sample_id"), "fate", pl.col("records").cast(int)
-        )
-        for s, folder in folders.items()
-    ]
+    filters = stacked({sample: matrices.read_table(folder, "read_filters") for sample, folder in folders.items()})
     return AssayOutput(
         measures={sample: summary.measures for sample, summary in summaries.items()},
         matrices=found,
         tables={
-            "read_filters": pl.concat(filters),
+            "read_filters": filters.cast({"records": pl.Int64}),
             "shared_molecules": shared_molecules({s: np.load(f / "fingerprint.npy") for s, f in folders.items()}),
         },
         inputs=[file for summary in summaries.values() for file in summary.inputs],
@@ -50,11 +43,7 @@ def collect(given: AssayInput) -> AssayOutput:
 
 
 def _notes(summaries: dict[str, SampleSummary], settings: AssaySettings) -> list[str]:
-    noted = defaultdict(list)
-    for sample, summary in summaries.items():
-        for note in summary.notes:
-            noted[note].append(sample)
-    notes = [f"{listing(samples)}: {note}" for note, samples in noted.items()]
+    notes = sample_notes(summaries)
     kinds = {
         (
             "paired" if summary.layout == "fragment_file" else summary.layout,

@@ -12,9 +12,8 @@ from lb_assets.assays.fragmentomics.interval_kernels import LENGTH_STATISTICS, c
 from lb_assets.assays.fragmentomics.kernels import bounded
 from lb_assets.assays.fragmentomics.motifs import END_MOTIF, diversity_shortfall, motif_diversity, motifs_of
 from lb_assets.assays.fragmentomics.reads import Reads
-from lb_assets.assays.spans import reads_genome
+from lb_assets.assays.spans import in_genome_order, reads_genome
 from lb_assets.formats.fragments import MAX_FRAGMENT_LENGTH
-from lb_assets.formats.genome import natural_order
 from lb_assets.formats.regions import check_regions, read_regions
 
 BATCH_INTERVALS = 4096
@@ -34,8 +33,7 @@ def read_intervals(path: Path, reads: Reads) -> pl.DataFrame:
     """Every row of the file, in the genome's order. A file of another build is refused."""
     regions = read_regions(path)
     check_regions(regions, path, *reads_genome(reads.store.index, reads.reference))
-    contigs = pl.Enum(sorted(regions["chrom"].unique(), key=natural_order))
-    return regions.select("chrom", "start", "end", "name").sort(pl.col("chrom").cast(contigs), "start", "end", "name")
+    return in_genome_order(regions.select("chrom", "start", "end", "name"))
 
 
 def measure_intervals(reads: Reads, intervals: pl.DataFrame, *, genome_wide: bool = False) -> Iterator[IntervalBatch]:

@@ -15,11 +15,12 @@ from lb_assets.assays.fragmentomics.lengths import length_measures
 from lb_assets.assays.fragmentomics.reads import Reads, open_reads
 from lb_assets.assays.records import InputFile, SampleSummary
 from lb_assets.assays.settings import AssaySettings
+from lb_assets.assays.spans import genome_of
 from lb_assets.errors import InputError
 from lb_assets.formats.fragment_store import FragmentStore
 from lb_assets.formats.genome import build_from_extents, build_from_lengths
 from lb_assets.formats.reference import Reference
-from lb_assets.formats.regions import check_regions, genome_of_reads, read_regions
+from lb_assets.formats.regions import check_regions, read_regions
 from lb_assets.formats.table import write_tsv
 from lb_assets.wording import counted, listing
 
@@ -47,7 +48,7 @@ class Results:
 
 def check_settings(settings: AssaySettings, header: Mapping[str, int], reference: Reference | None) -> None:
     """Refuse a malformed BED file, or one of another build, before the scan."""
-    lengths, build = genome_of_reads(header, {}, *((reference.lengths, reference.path.name) if reference else ({}, "")))
+    lengths, build = genome_of(header, {}, reference)
     for path in settings.files(("intervals", "blacklist", "targets")):
         regions = read_regions(path)
         if lengths:

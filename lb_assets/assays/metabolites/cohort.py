@@ -4,17 +4,17 @@ import numpy as np
 import polars as pl
 
 from lb_assets.assays.contract import Measures
+from lb_assets.assays.gathering import input_files
 from lb_assets.assays.metabolites.contract import (
     MAX_QC_RSD,
     METABOLITES,
 )
 from lb_assets.assays.metabolites.processing import process
 from lb_assets.assays.metabolites.runs import Run, read_runs
-from lb_assets.assays.records import AssayInput, AssayOutput, InputFile
+from lb_assets.assays.records import AssayInput, AssayOutput
 from lb_assets.cohort.matrix import Matrix
 from lb_assets.cohort.units import MIN_GROUP
 from lb_assets.errors import InputError
-from lb_assets.formats.files import file_checksum
 from lb_assets.wording import counted, listing
 
 
@@ -36,7 +36,7 @@ def collect(given: AssayInput) -> AssayOutput:
         measures=measures,
         matrices=[result.matrix for result in results if result.matrix.features],
         tables={"peak_quality": pl.concat(result.peaks for result in results), "peak_injections": injections},
-        inputs=[InputFile(name=p.name, size=p.stat().st_size, checksum=file_checksum(p)) for p in sorted(paths)],
+        inputs=input_files(sorted(paths)),
         notes=[
             " ".join([_contents(run), *result.steps, *result.remarks, *_one_sided(result.matrix, given)])
             for run, result in zip(runs, results, strict=True)
@@ -54,7 +54,7 @@ def _contents(run: Run) -> str:
 
 def _one_sided(matrix: Matrix, given: AssayInput) -> list[str]:
     """Peaks that only one group has cannot be tested, and may matter most."""
-    labels = [given.sheet[sample].get(given.design.label or "") for sample in matrix.samples]
+    labels = [given.cell(sample, given.design.label) for sample in matrix.samples]
     sides = [np.array([label in side for label in labels]) for side in (given.design.case, given.design.control)]
     if min(side.sum() for side in sides) < MIN_GROUP:
         return []

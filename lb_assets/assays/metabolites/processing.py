@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from lb_assets.assays.medians import row_medians
 from lb_assets.assays.metabolites import quality
 from lb_assets.assays.metabolites.contract import (
     MAX_BLANK,
@@ -125,7 +126,7 @@ def _injections(
     def signal(values: np.ndarray) -> np.ndarray:
         if run.is_logged:
             return np.full(len(kinds), np.nan)
-        return moments(np.log2(values / quality.medians(values[:, is_subject], 1)[:, None]).T).mean
+        return moments(np.log2(values / row_medians(values[:, is_subject])[:, None]).T).mean
 
     with np.errstate(invalid="ignore"):
         missing = np.isnan(raw[usual]).sum(axis=0) / usual.sum()

@@ -1,11 +1,10 @@
 """How well each peak is measured, by the pooled QCs and the blanks, in percent. NaN is not assessed."""
 
-import warnings
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from lb_assets.assays.medians import row_medians
 from lb_assets.assays.metabolites.contract import MAX_BLANK, MAX_D_RATIO, MIN_QC_DETECTION, MIN_QCS
 from lb_assets.cohort.contrast import moments
 
@@ -21,11 +20,6 @@ def rsd(values: Floats) -> Floats:
     return np.where(found.count >= MIN_QCS, 100 * np.sqrt(found.variance) / found.mean, np.nan)
 
 
-def medians(values: Floats, axis: int) -> Floats:
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all missing gives NaN, as it should
-        return np.nanmedian(values, axis=axis)
-
-
 def usual_peaks(values: Floats) -> NDArray[np.bool_]:
     return np.isfinite(values).mean(axis=1) > 0.5
 
@@ -35,7 +29,7 @@ def quotients(values: Floats) -> Floats:
     usual = values[usual_peaks(values)]
     if len(usual) < MIN_PEAKS_FOR_QUOTIENT:
         return np.full(values.shape[1], np.nan)
-    return medians(usual / medians(usual, 1)[:, None], 0)
+    return row_medians((usual / row_medians(usual)[:, None]).T)
 
 
 def failed_injections(qcs: Floats) -> NDArray[np.bool_]:
@@ -57,7 +51,7 @@ def peak_quality(raw: Floats, corrected: Floats, kinds: NDArray[np.str_], max_rs
             "qc_rsd": rsd(raw[:, is_qc]),
             "qc_rsd_held_out": rsd(corrected[:, is_qc]),
             "d_ratio": np.where(is_judged, 100 * np.sqrt(in_qcs.variance / in_subjects.variance), np.nan),
-            "blank_ratio": 100 * np.nansum(blanks, axis=1) / blanks.shape[1] / medians(raw[:, is_subject], 1),
+            "blank_ratio": 100 * np.nansum(blanks, axis=1) / blanks.shape[1] / row_medians(raw[:, is_subject]),
         }
     faults = {
         "in no sample": pl.col("detected_in_samples") == 0,

@@ -13,11 +13,11 @@ from lb_assets.assays.methylation.quality import shared_cpgs, site_measures
 from lb_assets.assays.methylation.regions import Series, interval_matrix, tile_matrix
 from lb_assets.assays.methylation.summary import LEVEL_BINS, SampleSites, summarise
 from lb_assets.assays.records import AssayInput, AssayOutput
+from lb_assets.assays.spans import genome_of
 from lb_assets.cohort.matrix import Matrix
 from lb_assets.errors import InputError
 from lb_assets.formats.methylation_rows import METHYL
-from lb_assets.formats.reference import Reference
-from lb_assets.formats.regions import check_regions, genome_of_reads, read_regions
+from lb_assets.formats.regions import check_regions, read_regions
 
 _TALLIES = ("rows", "without_reads", "outside_cpgs", "other_modifications", "repeated", "joined", "lone")
 
@@ -35,7 +35,7 @@ def collect(given: AssayInput) -> AssayOutput:
     own = {sites.sample: site_measures(sites) for sites in cohort}
     for sample, share in shared_cpgs(cohort).items():
         own[sample]["shared_cpgs"] = share
-    blank = dict.fromkeys(measure.name for measure in METHYLATION.measures)
+    blank = METHYLATION.unassessed()
     measures = {s: blank | tables.measures.get(s, {}) | own.get(s, {}) for s in own | tables.measures}
 
     every_series = _series(cohort)
@@ -63,13 +63,9 @@ def collect(given: AssayInput) -> AssayOutput:
     )
 
 
-def _reference(given: AssayInput) -> Reference | None:
-    return Reference(given.settings.reference, given.cache) if given.settings.reference else None
-
-
 def _read_sites(given: AssayInput) -> tuple[list[SampleSites], dict[str, str]]:
     """Of a sample with both, the file by position is read, and not its pat file."""
-    cohort, faults, reference = [], {}, _reference(given)
+    cohort, faults, reference = [], {}, given.reference
     for sample, files in given.sample_files.items():
         for file in sorted((f for f in files if f.kind != "marker_counts"), key=lambda f: f.kind == "pat")[:1]:
             try:
@@ -89,14 +85,13 @@ def _series(cohort: list[SampleSites]) -> list[Series]:
 
 def _matrices(every_series: list[Series], given: AssayInput) -> tuple[list[Matrix], list[str]]:
     matrices: list[Matrix] = []
-    notes, path, reference = [], given.settings.intervals, _reference(given)
+    notes, path, reference = [], given.settings.intervals, given.reference
     for series in every_series:
         made = {"tile": tile_matrix(series, given.settings.tile_size)}
         if path and series.by_number:
             notes.append("--intervals was not applied to the pat files, which have no positions. Pass --reference.")
         elif path:
-            known = (reference.lengths, reference.path.name) if reference else ({}, "")
-            lengths, build = genome_of_reads({}, {}, *known)
+            lengths, build = genome_of({}, {}, reference)
             regions = read_regions(path)
             contigs = dict.fromkeys(series.contigs) | lengths
             check_regions(regions, path, contigs, build or given.genome_build, of="the methylation calls")

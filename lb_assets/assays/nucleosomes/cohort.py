@@ -1,7 +1,6 @@
 """Gather the samples' nucleosome tables into cohort matrices, and their exports into `tracks/`."""
 
 import shutil
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from urllib.parse import quote
 import numpy as np
 import polars as pl
 
+from lb_assets.assays.gathering import sample_notes, stacked
 from lb_assets.assays.nucleosomes.gc_weights import TYPICAL_LENGTH
 from lb_assets.assays.nucleosomes.site_tables import FEATURES
 from lb_assets.assays.records import AssayInput, AssayOutput, read_summary
@@ -95,19 +95,13 @@ _MATRICES = (
 def collect(given: AssayInput) -> AssayOutput:
     folders = given.sample_folders
     summaries = {sample: read_summary(folder) for sample, folder in folders.items()}
-    noted = defaultdict(list)
-    for sample, summary in summaries.items():
-        for note in summary.notes:
-            noted[note].append(sample)
-    sites = [
-        table.select(pl.lit(sample).alias("sample_id"), pl.all()) for sample, table in _tables(folders, "site_summary")
-    ]
+    sites = dict(_tables(folders, "site_summary"))
     return AssayOutput(
         measures={sample: summary.measures for sample, summary in summaries.items()},
         matrices=[matrix for gathered in _MATRICES for matrix in _gather(gathered, folders)],
-        tables={"site_summary": pl.concat(sites)} if sites else {},
+        tables={"site_summary": stacked(sites)} if sites else {},
         inputs=[],
-        notes=[f"{listing(samples)}: {note}" for note, samples in noted.items()],
+        notes=sample_notes(summaries),
         methods=_methods(given.settings, next(iter(summaries.values())).min_mapq),
         exports={
             f"tracks/{quote(sample, safe=' ')}.{path.name}": partial(shutil.copyfile, path)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lb_assets.assays.nucleosomes.gc_weights import GcBias
 from lb_assets.assays.nucleosomes.library import Library
-from lb_assets.assays.nucleosomes.site_lists import SiteLists, Sites
+from lb_assets.assays.nucleosomes.site_lists import SiteLists
 from lb_assets.assays.nucleosomes.smoothing import savitzky_golay
 from lb_assets.assays.nucleosomes.sweep import sweep
 from lb_assets.formats.fragment_store import Fragments
@@ -44,6 +45,20 @@ class MidpointTally:
         return smooth[SHOWN] / smooth.mean()
 
 
+class _Windows(NamedTuple):
+    """The sites of a stretch. `firsts` to `lasts` are each one's `midpoints`, and `spans` its first excluded span."""
+
+    positions: Counts
+    minus: NDArray[np.bool_]
+    lists: NDArray[np.int32]
+    firsts: Counts
+    lasts: Counts
+    spans: Counts
+    midpoints: Counts
+    span_starts: Counts
+    span_ends: Counts
+
+
 def profile_features(profile: Sums) -> dict[str, float]:
     """Of the `SHOWN` bins. The amplitude is that of the 192 bp period in the central 1,920 bp."""
     offsets = OFFSETS[SHOWN]
@@ -57,27 +72,31 @@ def tally_midpoints(library: Library, lists: SiteLists, gc_bias: GcBias | None) 
     shape = (len(lists.names), _BINS)
     masked, squares, totals = np.zeros(shape, np.int64), np.zeros(shape[0]), np.zeros(shape[0])
     sites = np.zeros(shape, np.int64)
-    for contig, own, fragments in _stretches(library, lists):
-        sites += np.bincount(own.lists, minlength=shape[0])[:, None]
-        _add_moments(*own, fragments.starts, fragments.midpoints, *library.excluded[contig], masked, totals, squares)
+    for _, _, windows in _stretches(library, lists):
+        sites += np.bincount(windows.lists, minlength=shape[0])[:, None]
+        _add_moments(windows, masked, totals, squares)
     sites -= masked
     cells = np.maximum(sites.sum(axis=1), 1)
     spread = np.sqrt(np.maximum(squares / cells - (totals / cells) ** 2, 0))
     outliers = np.maximum(totals / cells + OUTLIER_SD * spread, LEAST_OUTLIER)
     tally = MidpointTally(sites, np.zeros(shape, np.int64), np.zeros(shape))
-    for contig, own, fragments in _stretches(library, lists):
+    for contig, fragments, windows in _stretches(library, lists):
         weights = np.nan_to_num(gc_bias.weights(contig, fragments)) if gc_bias else np.zeros(len(fragments.starts))
-        places = fragments.starts, fragments.midpoints
-        _add_midpoints(*own, *places, weights, *library.excluded[contig], outliers, sites, tally.counts, tally.weights)
+        _add_midpoints(windows, weights, outliers, sites, tally.counts, tally.weights)
     return tally
 
 
-def _stretches(library: Library, lists: SiteLists) -> Iterator[tuple[str, Sites, Fragments]]:
+def _stretches(library: Library, lists: SiteLists) -> Iterator[tuple[str, Fragments, _Windows]]:
     for contig in (contig for contig in library.autosomes if contig in lists.by_contig):
         for start, end, fragments in sweep(library.read(contig), REACH + 1):
             if len((own := lists.by_contig[contig].between(start, end)).positions):
                 is_kept = (fragments.lengths >= LENGTHS[0]) & (fragments.lengths <= LENGTHS[1])
-                yield contig, own, fragments.select(np.flatnonzero(is_kept))
+                kept, excluded = fragments.select(np.flatnonzero(is_kept)), library.excluded[contig]
+                firsts, lasts = (
+                    np.searchsorted(kept.starts, own.positions + at) for at in (-REACH - LENGTHS[1], REACH)
+                )
+                spans = np.searchsorted(excluded.ends, own.positions - REACH)
+                yield contig, kept, _Windows(*own, firsts, lasts, spans, kept.midpoints, *excluded)
 
 
 @helper
@@ -88,9 +107,12 @@ def _bin_of(base: int, position: int, is_minus: bool) -> int:
 
 
 @helper
-def _mask(position: int, is_minus: bool, starts: Counts, ends: Counts, span: int, is_masked: NDArray[np.bool_]) -> bool:
-    """Mark the bins under the spans from `span` on. Returns whether there was one."""
-    low, found = position - REACH + is_minus, False
+def _mask(windows: _Windows, site: int, is_masked: NDArray[np.bool_]) -> bool:
+    """Mark the site's bins that are under a span, and the one outside its window. Returns whether there was a span."""
+    position, is_minus = windows.positions[site], windows.minus[site]
+    starts, ends = windows.span_starts, windows.span_ends
+    low, span, found = position - REACH + is_minus, windows.spans[site], False
+    is_masked[_BINS] = True
     while span < len(starts) and starts[span] < low + 2 * REACH:
         first, last = max(starts[span], low), min(ends[span], low + 2 * REACH) - 1
         if first <= last:
@@ -102,26 +124,13 @@ def _mask(position: int, is_minus: bool, starts: Counts, ends: Counts, span: int
 
 
 @kernel
-def _add_moments(
-    positions: Counts,
-    minus: NDArray[np.bool_],
-    lists: NDArray[np.int32],
-    starts: Counts,
-    midpoints: Counts,
-    span_starts: Counts,
-    span_ends: Counts,
-    masked: Counts,
-    totals: Sums,
-    squares: Sums,
-) -> None:
+def _add_moments(windows: _Windows, masked: Counts, totals: Sums, squares: Sums) -> None:
     """Add each site's masked bins, and the sum and the sum of squares of its other bins' counts."""
     counts, is_masked = np.zeros(_BINS + 1, np.int64), np.zeros(_BINS + 1, np.bool_)
-    is_masked[_BINS] = True
-    firsts, lasts = np.searchsorted(starts, positions - REACH - LENGTHS[1]), np.searchsorted(starts, positions + REACH)
-    spans = np.searchsorted(span_ends, positions - REACH)
+    positions, minus, lists, firsts, lasts, _, midpoints = windows[:7]
     for site in range(len(positions)):
         position, is_minus, own = positions[site], minus[site], midpoints[firsts[site] : lasts[site]]
-        has_mask = _mask(position, is_minus, span_starts, span_ends, spans[site], is_masked)
+        has_mask = _mask(windows, site, is_masked)
         total = square = 0
         for midpoint in own:
             at = _bin_of(midpoint, position, is_minus)
@@ -138,27 +147,14 @@ def _add_moments(
 
 @kernel
 def _add_midpoints(
-    positions: Counts,
-    minus: NDArray[np.bool_],
-    lists: NDArray[np.int32],
-    starts: Counts,
-    midpoints: Counts,
-    weights: Sums,
-    span_starts: Counts,
-    span_ends: Counts,
-    outliers: Sums,
-    sites: Counts,
-    count_sums: Counts,
-    weight_sums: Sums,
+    windows: _Windows, weights: Sums, outliers: Sums, sites: Counts, count_sums: Counts, weight_sums: Sums
 ) -> None:
     """Add each site's midpoints. A bin with `outliers` of them or more is masked, and taken off `sites`."""
     counts, is_masked = np.zeros(_BINS + 1, np.int64), np.zeros(_BINS + 1, np.bool_)
-    is_masked[_BINS] = True
-    firsts, lasts = np.searchsorted(starts, positions - REACH - LENGTHS[1]), np.searchsorted(starts, positions + REACH)
-    spans = np.searchsorted(span_ends, positions - REACH)
+    positions, minus, lists, firsts, lasts, _, midpoints = windows[:7]
     for site in range(len(positions)):
         position, is_minus, number = positions[site], minus[site], lists[site]
-        has_mask = _mask(position, is_minus, span_starts, span_ends, spans[site], is_masked)
+        has_mask = _mask(windows, site, is_masked)
         for row in range(firsts[site], lasts[site]):
             at = _bin_of(midpoints[row], position, is_minus)
             counts[at] += 1

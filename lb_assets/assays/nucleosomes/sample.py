@@ -15,11 +15,11 @@ from lb_assets.assays.nucleosomes.site_lists import SiteLists, load_site_lists
 from lb_assets.assays.nucleosomes.site_tables import measure_sites
 from lb_assets.assays.records import SampleSummary
 from lb_assets.assays.settings import AT_SITES, AssaySettings
-from lb_assets.assays.spans import reads_genome
+from lb_assets.assays.spans import genome_of, reads_genome
 from lb_assets.errors import InputError
 from lb_assets.formats.fragment_store import FragmentStore
 from lb_assets.formats.reference import Reference
-from lb_assets.formats.regions import check_regions, genome_of_reads, read_regions
+from lb_assets.formats.regions import check_regions, read_regions
 from lb_assets.formats.table import write_tsv
 from lb_assets.wording import listing
 
@@ -29,7 +29,7 @@ def check_settings(settings: AssaySettings, header: Mapping[str, int], reference
     for name in settings.export or ():
         if name.endswith(AT_SITES) and not (settings.sites or settings.tss):
             raise InputError(f"--export {name} needs --sites or --tss.")
-    lengths, build = genome_of_reads(header, {}, *((reference.lengths, reference.path.name) if reference else ({}, "")))
+    lengths, build = genome_of(header, {}, reference)
     load_site_lists(settings, lengths, build)
     if settings.blacklist and lengths:
         check_regions(read_regions(settings.blacklist), settings.blacklist, lengths, build)
@@ -45,7 +45,7 @@ def measure_sample(
     needs_weights = bool(lists.names) or "fragments" in exports
     gc_bias = estimate_gc_bias(library, reference) if reference and needs_weights else None
 
-    measures: Measures = {measure.name: None for measure in NUCLEOSOMES.measures}
+    measures: Measures = NUCLEOSOMES.unassessed()
     tables: dict[str, pl.DataFrame] = {}
     if gc_bias:
         tables["gc_bias"] = gc_bias.table()

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from lb_assets.assays.contract import Measures
+from lb_assets.assays.gathering import stacked
 from lb_assets.assays.molecules.families import DUPLEX, FAMILY
 from lb_assets.assays.molecules.pileup import Alignment, cache_file
 from lb_assets.assays.panel.contract import EVEN_FROM
@@ -22,8 +23,8 @@ _METHODS = (
 
 
 def collect(given: AssayInput) -> AssayOutput:
-    reference = Reference(given.settings.reference, given.cache) if given.settings.reference else None
-    measures, targets, notes = {}, [], []
+    reference = given.reference
+    measures, targets, notes = {}, {}, []
     for sample, folder in given.sample_folders.items():
         places, supports = pl.read_parquet(folder / DEPTHS_FILE), np.zeros((0, 0), np.int64)
         try:
@@ -34,9 +35,8 @@ def collect(given: AssayInput) -> AssayOutput:
         if supports.any():
             places = places.with_columns(depth=supports.sum(axis=1))
         measures[sample] = read_summary(folder).measures | _depth_measures(places, supports)
-        depths = places.group_by(_TARGET, maintain_order=True).agg(unique_depth=pl.mean("depth"))
-        targets.append(depths.select(pl.lit(sample).alias("sample_id"), pl.all()))
-    table = pl.concat(targets)
+        targets[sample] = places.group_by(_TARGET, maintain_order=True).agg(unique_depth=pl.mean("depth"))
+    table = stacked(targets)
     return AssayOutput(measures, [], [], _METHODS, tables={"target_depths": table}, notes=_notes(table) + notes)
 
 

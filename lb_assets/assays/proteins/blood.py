@@ -5,8 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
+from lb_assets.assays.medians import row_medians
 from lb_assets.assays.proteins.contract import FIBRINOGEN, PLATELETS, RED_CELLS
-from lb_assets.assays.proteins.pooling import row_medians
 from lb_assets.cohort.robust import robust_z
 from lb_assets.formats.proteins.run import Floats
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from lb_assets.assays.contract import Measures
-from lb_assets.assays.feature_table.cohort import read_tables
+from lb_assets.assays.feature_table.cohort import read_any_tables
 from lb_assets.assays.proteins.contract import PROTEINS
 from lb_assets.assays.proteins.pooling import Pooled, pool, without_copies
 from lb_assets.assays.proteins.protein_set import ProteinSet, from_run, from_table
@@ -27,14 +27,8 @@ _OF_EXPORTS = (
 def collect(given: AssayInput) -> AssayOutput:
     pooled = pool(_read_exports(given))
     sets = _export_sets(pooled, given)
-    plain = AssayOutput({}, [], [], "")
-    if sources := given.tables_of(PROTEINS):
-        try:
-            plain = read_tables(
-                sources, replace(given, taken_names=given.taken_names | {s.matrix.info.name for s in sets})
-            )
-        except InputError as error:
-            plain.failures.append(str(error))
+    taken = given.taken_names | {own.matrix.info.name for own in sets}
+    plain = read_any_tables(given.tables_of(PROTEINS), replace(given, taken_names=taken))
     methods = [f"{own.matrix.info.title} were tested as {own.matrix.info.units}." for own in sets]
     methods += [_OF_EXPORTS] * bool(sets)
     distinct, copies = without_copies(plain.matrices)
@@ -67,7 +61,7 @@ def _merged(first: Measures, second: Measures) -> Measures:
     """A sample on two platforms has the first one's measures, except where the second fails a check."""
     failed = {check.measure: second[check.measure] for check in PROTEINS.checks if check.passes(second) is False}
     known = {name: value for name, value in first.items() if value is not None}
-    return dict.fromkeys(measure.name for measure in PROTEINS.measures) | second | known | failed
+    return PROTEINS.unassessed() | second | known | failed
 
 
 def _read_exports(given: AssayInput) -> list[ProteinRun]:

@@ -15,12 +15,10 @@ _ALWAYS_ENOUGH = 10
 def compared_people(given: AssayInput, samples: list[str]) -> list[list[int]]:
     """The columns of the cases and of the controls: one a person, without people who are in both groups."""
     design = given.design
-    people: dict[tuple[str, str], dict[str, int]] = {}
+    people: dict[str, dict[str, int]] = {}
     for column, sample in enumerate(samples):
-        cells = given.sheet.get(sample, {})
-        if group := design.group_of(cells.get(design.label or "")):
-            patient = cells.get(design.patient or "")
-            people.setdefault(("patient", patient) if patient else ("sample", sample), {}).setdefault(group, column)
+        if group := design.group_of(given.cell(sample, design.label)):
+            people.setdefault(given.person(sample), {}).setdefault(group, column)
     sides = (design.case_name, design.control_name)
     return [[own[side] for own in people.values() if own.keys() == {side}] for side in sides]
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
+from lb_assets.assays.medians import row_medians
 from lb_assets.cohort.matrix import Matrix
 from lb_assets.errors import InputError
 from lb_assets.formats.proteins.run import OLINK, Floats, ProteinRun
@@ -70,13 +71,6 @@ def by_sample(run: ProteinRun, values: Floats, samples: list[str]) -> Floats:
             sums[column_of[well.name]] += np.nan_to_num(own)
             counts[column_of[well.name]] += np.isfinite(own)
     return np.ascontiguousarray((sums / np.where(counts, counts, np.nan)).T)
-
-
-def row_medians(values: Floats) -> Floats:
-    """NaN for a row without values."""
-    medians, filled = np.full(len(values), np.nan), np.isfinite(values).any(axis=1)
-    medians[filled] = np.nanmedian(values[filled], axis=1)
-    return medians
 
 
 def _join(held: ProteinRun, run: ProteinRun, pooled: Pooled) -> ProteinRun | None:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
+from lb_assets.assays.medians import row_medians
 from lb_assets.assays.proteins.blood import marker_panels, marker_scores
 from lb_assets.assays.proteins.detection import compared_people, values_needed
-from lb_assets.assays.proteins.pooling import by_sample, row_medians
+from lb_assets.assays.proteins.pooling import by_sample
 from lb_assets.assays.proteins.precision import control_cvs
 from lb_assets.assays.records import AssayInput
 from lb_assets.cohort.matrix import Matrix, MatrixInfo

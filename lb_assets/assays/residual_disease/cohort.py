@@ -4,6 +4,7 @@ from collections import Counter
 
 import polars as pl
 
+from lb_assets.assays.gathering import stacked
 from lb_assets.assays.molecules.counting import FLANK
 from lb_assets.assays.molecules.identity import Identity, check_identity
 from lb_assets.assays.records import AssayInput, AssayOutput
@@ -16,7 +17,6 @@ from lb_assets.assays.variants.calls import read_calls
 from lb_assets.assays.variants.same_person import blocked_samples
 from lb_assets.assays.variants.tracing import list_specimens
 from lb_assets.errors import InputError
-from lb_assets.formats.reference import Reference
 from lb_assets.wording import counted, listing
 
 _IS_TRACKED = pl.col("left_out").is_null()
@@ -33,7 +33,7 @@ _METHODS = (
 
 def collect(given: AssayInput) -> AssayOutput:
     """Without `--variants`, a cohort whose calls give nothing to track has no result."""
-    reference = Reference(given.settings.reference, given.cache) if given.settings.reference else None
+    reference = given.reference
     specimens = list_specimens(given)
     is_stated = bool(given.settings.variants)
     tracking = from_option(given, specimens, reference) if is_stated else from_calls(given, specimens)
@@ -113,8 +113,7 @@ def _tables(draws: dict[str, Draw], patients: dict[str, str], tracking: Tracking
     for name in ("variants", "lengths"):
         parts = {sample: part for sample, draw in draws.items() if (part := getattr(draw, name)) is not None}
         if parts:
-            named = (part.select(pl.lit(sample).alias("sample_id"), pl.all()) for sample, part in parts.items())
-            tables[f"residual_{name}"] = pl.concat(named)
+            tables[f"residual_{name}"] = stacked(parts)
     return tables
 
 

@@ -25,7 +25,7 @@ class Draw:
     """`reason` says why it was not assessed."""
 
     reason: str | None = None
-    measures: Measures = field(default_factory=lambda: dict.fromkeys(m.name for m in RESIDUAL_DISEASE.measures))
+    measures: Measures = field(default_factory=RESIDUAL_DISEASE.unassessed)
     variants: pl.DataFrame | None = None
     lengths: pl.DataFrame | None = None
 

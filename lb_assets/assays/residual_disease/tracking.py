@@ -93,7 +93,7 @@ def _doubt() -> pl.Expr:
 
 def _baseline_draws(given: AssayInput, plasma: pl.DataFrame) -> list[str]:
     """Each patient's earliest draws. Where the order is unknown, those with calls."""
-    cells = [given.sheet.get(sample, {}).get(given.design.time or "", "") for sample in plasma["sample_id"]]
+    cells = [given.cell(sample, given.design.time) or "" for sample in plasma["sample_id"]]
     try:
         positions = read_times(filter(None, cells), given.design.time or "").positions if any(cells) else {}
     except NotAssessed:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from lb_assets.assays.contract import Measures
-from lb_assets.assays.feature_table.cohort import read_tables
+from lb_assets.assays.feature_table.cohort import read_any_tables
 from lb_assets.assays.feature_table.counts import settle_counts
 from lb_assets.assays.fluids import of_fluid, samples_by_fluid
 from lb_assets.assays.records import AssayInput, AssayOutput
@@ -39,7 +39,7 @@ class _Found:
 
     def add(self, sample: str, measures: Measures) -> None:
         """A sample in several tables keeps the first value of each measure, and the worse call."""
-        own = self.measures.setdefault(sample, dict.fromkeys(measure.name for measure in SMALL_RNA.measures))
+        own = self.measures.setdefault(sample, SMALL_RNA.unassessed())
         for name, value in measures.items():
             is_unknown = isinstance(value, float) and np.isnan(value)
             if not is_unknown and (own[name] is None or value == "haemolysed"):
@@ -47,12 +47,8 @@ class _Found:
 
 
 def collect(given: AssayInput) -> AssayOutput:
-    found, output = _Found(), AssayOutput({}, [], [], "")
-    if sources := given.tables_of(SMALL_RNA):
-        try:
-            output = read_tables(sources, given, settle_counts)
-        except InputError as error:
-            output.failures.append(str(error))
+    found, sources = _Found(), given.tables_of(SMALL_RNA)
+    output = read_any_tables(sources, given, settle_counts)
     declared = {source.title for source in sources if source.scale}
     for table in output.matrices:
         if table.info.title not in declared and _resembles_cq(table.values):

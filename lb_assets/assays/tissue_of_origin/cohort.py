@@ -13,7 +13,6 @@ from lb_assets.assays.tissue_of_origin.deconvolution import MOST_FALL, Deconvolu
 from lb_assets.assays.tissue_of_origin.intake import Observed, observe
 from lb_assets.assays.tissue_of_origin.mixture import MIN_TISSUES_FOR_UNKNOWN
 from lb_assets.assays.tissue_of_origin.simplex import Floats
-from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.labels import control_classes
 from lb_assets.cohort.matrix import Matrix, MatrixInfo
 from lb_assets.errors import InputError
@@ -85,9 +84,8 @@ def _batches(given: AssayInput, observed: list[Observed]) -> list[list[Observed]
 
 
 def _are_controls(given: AssayInput, samples: list[str]) -> np.ndarray:
-    labels = Cohort(pl.DataFrame(), given.sheet, given.design, {}, {}).cells(given.design.label, samples)
     controls = control_classes(given.design)
-    return np.array([label in controls for label in labels], bool)
+    return np.array([given.cell(sample, given.design.label) in controls for sample in samples], bool)
 
 
 def _too_few_markers(own: Observed, atlas: Atlas) -> str:
@@ -121,9 +119,8 @@ def _measures(atlas: Atlas, own: Observed, found: Deconvolution, row: int) -> Me
 
 def _judge(given: AssayInput, samples: list[str], found: Deconvolution) -> dict[str, Floats]:
     """A control that the atlas does not fit is no reference."""
-    cohort = Cohort(pl.DataFrame(), given.sheet, given.design, {}, {})
     is_control = _are_controls(given, samples) & (found.explained >= LEAST_GOOD_FIT)
-    return against_controls(found.shares, found.noise, cohort.patients(samples), is_control)
+    return against_controls(found.shares, found.noise, list(map(given.person, samples)), is_control)
 
 
 def _long(samples: list[str], names: list[str], columns: dict[str, Floats]) -> pl.DataFrame:

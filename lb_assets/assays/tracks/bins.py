@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from lb_assets.assays.medians import row_medians
 from lb_assets.assays.tracks.summary import FINE_BIN, TrackSummary, TrackType
 from lb_assets.cohort.robust import MAD_TO_SD
 from lb_assets.formats.genome import SEX_CHROMOSOMES, natural_order
@@ -96,7 +97,4 @@ def _means(track: TrackSummary, starts: dict[str, NDArray[np.int64]], size: int)
 
 def _medians(values: Floats, least: int = MIN_BINS) -> Floats:
     """Of each column that has enough values."""
-    medians, enough = np.full(values.shape[1], np.nan), np.isfinite(values).sum(axis=0) >= least
-    if enough.any():
-        medians[enough] = np.nanmedian(values[:, enough], axis=0)
-    return medians
+    return np.where(np.isfinite(values).sum(axis=0) >= least, row_medians(values.T), np.nan)

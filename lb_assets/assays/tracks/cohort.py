@@ -7,6 +7,7 @@ import polars as pl
 
 from lb_assets.assays.contract import Measures
 from lb_assets.assays.records import AssayInput, AssayOutput
+from lb_assets.assays.spans import genome_of
 from lb_assets.assays.tracks.matrices import Signal, measure_signal
 from lb_assets.assays.tracks.signals import Genome, Track, settle_genome, sort_into_signals
 from lb_assets.assays.tracks.summary import summarise
@@ -14,8 +15,7 @@ from lb_assets.assays.tracks.views import CENTRE_REACH
 from lb_assets.assays.tracks.windows import SITE_REACH, SITE_STEP, Windows, locus_windows, site_windows
 from lb_assets.errors import InputError
 from lb_assets.formats.genome import BUILDS
-from lb_assets.formats.reference import Reference
-from lb_assets.formats.regions import check_regions, genome_of_reads, read_regions
+from lb_assets.formats.regions import check_regions, read_regions
 from lb_assets.wording import counted, listing
 
 _SCALES = {
@@ -80,10 +80,9 @@ def _read_tracks(given: AssayInput, windows: list[Windows]) -> tuple[list[Track]
 
 
 def _known_genome(given: AssayInput) -> Genome:
-    if not (path := given.settings.reference):
+    if not (reference := given.reference):
         return Genome(given.genome_build, BUILDS.get(given.genome_build or "", {}))
-    lengths = Reference(path, given.cache).lengths
-    return Genome(genome_of_reads({}, {}, lengths, path.name)[1], lengths)
+    return Genome(genome_of({}, {}, reference)[1], reference.lengths)
 
 
 def _check_places(site_files: list[Path], loci: list[Windows], genome: Genome, tracks: list[Track]) -> None:

@@ -92,7 +92,7 @@ def _measures(draws: pl.DataFrame, samples: list[str]) -> dict[str, Measures]:
         variants_with_fraction=pl.col("vaf").is_not_null().filter("called").mean(),
     )
     measured = found.rows_by_key("sample_id", named=True, unique=True)
-    without_rows: Measures = dict.fromkeys(measure.name for measure in VARIANTS.measures) | {"candidate_variants": 0}
+    without_rows: Measures = VARIANTS.unassessed() | {"candidate_variants": 0}
     return {sample: measured.get(sample, without_rows) for sample in samples}
 
 

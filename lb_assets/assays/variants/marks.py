@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from lb_assets.assays.settings import AssaySettings
-from lb_assets.assays.spans import spans_by_contig
+from lb_assets.assays.spans import spans_by_contig, touching
 from lb_assets.assays.variants.contract import CH_GENES, OF_HOST
 from lb_assets.formats.regions import read_regions
 
@@ -49,10 +48,6 @@ def _with_marks(rows: pl.DataFrame, fails: dict[str, pl.Expr]) -> pl.DataFrame:
 
 def _lie_in(rows: pl.DataFrame, regions: Path) -> pl.Series:
     """Null for a variant without a position."""
-    starts = rows["pos"].fill_null(1).to_numpy() - 1
-    ends = starts + rows["ref"].str.len_bytes().fill_null(1).to_numpy()
-    inside = np.zeros(len(rows), bool)
-    for contig, spans in spans_by_contig(read_regions(regions)).items():
-        own = (rows["chrom"] == contig).fill_null(False).to_numpy()
-        inside[own] = spans.touch(starts[own], ends[own])
-    return pl.Series(inside).set(rows["pos"].is_null(), None)
+    start = pl.col("pos").fill_null(1) - 1
+    places = rows.select("chrom", start=start, end=start + pl.col("ref").str.len_bytes().fill_null(1))
+    return pl.Series(touching(places, spans_by_contig(read_regions(regions)))).set(rows["pos"].is_null(), None)

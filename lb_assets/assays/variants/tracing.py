@@ -35,7 +35,7 @@ class Traced:
 
 def trace_variants(given: AssayInput) -> Traced:
     settings = given.settings
-    reference = Reference(settings.reference, given.cache) if settings.reference else None
+    reference = given.reference
     specimens = list_specimens(given)
     calls = read_calls(given, reference, dict(specimens["sample_id", "patient"].rows()))
     rows = calls.rows.drop("patient", "time", "material", "group").join(
@@ -64,7 +64,7 @@ def trace_variants(given: AssayInput) -> Traced:
 def list_specimens(given: AssayInput) -> pl.DataFrame:
     found: dict[str, tuple[str, str]] = {}
     for sample in given.sheet | given.sample_files:
-        patient = given.sheet.get(sample, {}).get(given.design.patient or "", sample)
+        patient = given.cell(sample, given.design.patient) or sample
         found[sample] = patient, PLASMA
         found |= {other.sample_id: (patient, other.material) for other in given.companions.get(sample, ())}
     schema = dict.fromkeys(("sample_id", "patient", "material"), pl.String)

@@ -1,0 +1,30 @@
+"""What several assays do to gather their samples' results."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import polars as pl
+
+from lb_assets.assays.records import InputFile, SampleSummary
+from lb_assets.formats.files import file_checksum
+from lb_assets.wording import listing
+
+
+def stacked(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+    """Each sample's table under the other's, with `sample_id` first."""
+    named = [table.select(pl.lit(sample).alias("sample_id"), pl.all()) for sample, table in tables.items()]
+    return pl.concat(named, how="diagonal_relaxed") if named else pl.DataFrame()
+
+
+def sample_notes(summaries: Mapping[str, SampleSummary]) -> list[str]:
+    """Each note once, after the samples that have it."""
+    noted = defaultdict(list)
+    for sample, summary in summaries.items():
+        for note in summary.notes:
+            noted[note].append(sample)
+    return [f"{listing(samples)}: {note}" for note, samples in noted.items()]
+
+
+def input_files(paths: Iterable[Path]) -> list[InputFile]:
+    return [InputFile(name=p.name, size=p.stat().st_size, checksum=file_checksum(p)) for p in dict.fromkeys(paths)]
