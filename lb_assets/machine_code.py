@@ -5,10 +5,16 @@ from contextlib import suppress
 from pathlib import Path
 
 import llvmlite.binding
+import numba
 from platformdirs import user_cache_path
 
 from lb_assets.disks import is_local, private_local_folder
 from lb_assets.formats.files import digest
+
+
+def place_machine_code() -> None:
+    """Call it before a cached function is defined. `NUMBA_CACHE_DIR` comes first."""
+    numba.config.CACHE_DIR = numba.config.CACHE_DIR or machine_code_folder()
 
 
 def machine_code_folder() -> str:

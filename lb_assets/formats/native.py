@@ -8,10 +8,10 @@ from numba import types
 from numba.core.cgutils import do_boundscheck
 from numba.extending import intrinsic
 
-from lb_assets.machine_code import machine_code_folder
+from lb_assets.machine_code import place_machine_code
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-numba.config.CACHE_DIR = numba.config.CACHE_DIR or machine_code_folder()
+place_machine_code()
 
 
 def kernel(function: Function) -> Function:

@@ -5,8 +5,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lb_assets.formats.twobit import PackedContig, TwoBitFile
+from lb_assets.machine_code import place_machine_code
 from lb_assets.simulate import plasma as model
 from lb_assets.simulate.genome import smooth_noise
+
+place_machine_code()
 
 _TILE_SIZE = 20_000
 _TILE = np.dtype([("contig", "i8"), ("start", "i8"), ("end", "i8"), ("gc", "f8")])

@@ -4,6 +4,10 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from lb_assets.machine_code import place_machine_code
+
+place_machine_code()
+
 # fmt: off
 CORE = np.dtype([
     ("size", "<i4"), ("contig", "<i4"), ("position", "<i4"), ("name_size", "u1"), ("mapq", "u1"),

@@ -81,7 +81,8 @@ def _measure_from_cache(task: SampleTask, reference: Reference | None, threads: 
                     (Path(name) / assay).rename(task.folder(assay))
                 except OSError:
                     # Another run finished the same entry first, or part of an old one is in the way.
-                    shutil.copytree(Path(name) / assay, task.folder(assay), dirs_exist_ok=True)
+                    if not (task.folder(assay) / SUMMARY_FILE).exists():  # a finished one may be being read
+                        shutil.copytree(Path(name) / assay, task.folder(assay), dirs_exist_ok=True)
 
 
 def measure_store(
