@@ -24,7 +24,7 @@ from lb_assets.workspace.survey.design import read_design
 from lb_assets.workspace.survey.enrichment import assay_names, mark_enriched, without_idle_assays
 from lb_assets.workspace.survey.exports import export_sheets, find_exports, keep_namesakes_apart, unread_worksheets
 from lb_assets.workspace.survey.injections import set_aside_injections
-from lb_assets.workspace.survey.inventory import OUTPUT_TABLE, Inventory
+from lb_assets.workspace.survey.inventory import Inventory
 from lb_assets.workspace.survey.matrices import add_matrices
 from lb_assets.workspace.survey.orientation import SHEET_NAME
 from lb_assets.workspace.survey.outputs import compare_options, drop_repeated_outputs
@@ -165,8 +165,7 @@ def _sort_files(state: DataState, inventory: Inventory, options: Options, accept
 def _warn_of_tables(state: DataState, inventory: Inventory, tables: Tables) -> None:
     state.warnings += [text for name, text in tables.unused.items() if state.sheet and name in state.sheet.tables]
     for name in (name for name in inventory.of_kind("other") if not state.sheet and _SHEET_FILE.search(name)):
-        if inventory.found[name] != OUTPUT_TABLE:
-            state.warnings.append(f"{name} was not used as the sheet: {inventory.ignored[name]}.")
+        state.warnings.append(f"{name} was not used as the sheet: {inventory.ignored[name]}.")
     if not state.usable:
         state.warnings += [text for text in tables.unreadable.values() if not text.endswith("under a header.")]
     else:

@@ -10,6 +10,7 @@ from lb_assets.formats.kinds import FileKind
 from lb_assets.formats.recognise import Recognition, recognise
 from lb_assets.formats.table import TextTable, read_text_table
 from lb_assets.formats.table_cells import Cells, read_cells
+from lb_assets.wording import counted
 from lb_assets.workspace.home import cache_folder
 from lb_assets.workspace.listing import list_folder
 from lb_assets.workspace.locks import using_cache
@@ -18,8 +19,6 @@ from lb_assets.workspace.sample_output import SampleOutput
 from lb_assets.workspace.state import FileEntry
 from lb_assets.workspace.survey.output_folders import find_output_folders
 from lb_assets.workspace.survey.selection import file_patterns
-
-OUTPUT_TABLE = Recognition("other", "written by lb fragments or lb cnv; a run measures the sample again")
 
 
 class Inventory:
@@ -90,18 +89,23 @@ class Inventory:
         self.ignored |= {prefix + name: reason for name, reason in listing.skipped.items()}
         names = [*listing.files, *listing.broken_links]
         outputs = {output.data: output for output in find_output_folders(folder, names, listing.skipped)}
-        known = {other: OUTPUT_TABLE for output in outputs.values() for other in output.others}
-        known |= {name: output.found for name, output in outputs.items()}
-        for own_name in sorted({*names, *outputs}, key=natural_order):
+        self.ignored |= {
+            f"{prefix}{Path(name).with_name('*')}": f"{counted(len(output.others), 'other file')} of this output; "
+            "a run measures the sample again"
+            for name, output in outputs.items()
+            if output.others
+        }
+        tables = {other for output in outputs.values() for other in output.others}
+        for own_name in sorted({*names, *outputs} - tables, key=natural_order):
             name, path = prefix + own_name, folder / own_name
             self.paths[name] = path
             if rules := file_patterns(name, self._options.exclude or []):
                 self.leave_out(name, f"left out by --exclude {rules[0]}")
                 self.matched_exclusions.update(rules)
                 continue
-            if own_name in outputs:
-                self.outputs[name] = outputs[own_name].record
-            found = self.found[name] = known.get(own_name) or recognise(path)
+            if output := outputs.get(own_name):
+                self.outputs[name] = output.record
+            found = self.found[name] = output.found if output else recognise(path)
             self.ignored[name] = found.remark
             if found.kind == "archive" and prefix:
                 self.ignored[name] = "an archive inside an archive: unpack it yourself"

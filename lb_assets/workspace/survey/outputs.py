@@ -86,9 +86,8 @@ def compare_options(state: DataState, inventory: Inventory) -> list[str]:
         for option in (option for option in stated if option not in _OF_ONE_SAMPLE):
             differing[option, stated[option]].append(str(PurePosixPath(name).parent))
     return [
-        f"--{option.replace('_', '-')} {value} made the outputs {listing(folders, 4)}, but this run has "
-        f"{'another' if getattr(settings, option, None) is not None else 'none'}. All samples are measured with the "
-        "run's options, so pass it if it is wanted."
+        f"This run does not have --{option.replace('_', '-')} {value}, which made {listing(folders, 4)}. All samples "
+        "are measured with the run's options, so pass it if you want it."
         for (option, value), folders in differing.items()
     ]
 
