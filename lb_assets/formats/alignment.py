@@ -15,7 +15,8 @@ from lb_assets.errors import InputError
 from lb_assets.formats import bgzf
 from lb_assets.formats.alignment_header import read_header, split_bam_header
 from lb_assets.formats.bam import MatePairer
-from lb_assets.formats.files import GZIP_MAGIC, file_checksum, new_checksum, read_ends
+from lb_assets.formats.decompress import is_gzip
+from lb_assets.formats.files import file_checksum, new_checksum, read_ends
 from lb_assets.formats.fragments import FragmentBatch, SourceAccount
 from lb_assets.formats.kinds import FileKind
 
@@ -86,7 +87,7 @@ def require_complete(path: Path, kind: FileKind) -> None:
         bgzf.require_eof_marker(path)
     elif kind == "cram" and b"\xe0EOF" not in tail:
         raise InputError(f"{path.name} is truncated: its end-of-file marker is missing. Copy the file again.")
-    elif kind == "sam" and not head.startswith(GZIP_MAGIC) and not tail.endswith(b"\n"):
+    elif kind == "sam" and not is_gzip(path) and not tail.endswith(b"\n"):
         raise InputError(f"{path.name} is truncated: its last line is incomplete. Copy the file again.")
 
 

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from lb_assets.errors import InputError
-from lb_assets.formats import bgzf
+from lb_assets.formats import bgzf, limits
 from lb_assets.formats.genome import MITOCHONDRION, canonical_name
 from lb_assets.formats.kinds import FileKind
 
 BAM_MAGIC = b"BAM\x01"
-MAX_HEADER_BYTES = 256 << 20
 
 _MARKING_PROGRAM = re.compile(
     r"mark_?dup|samblaster|rmdup|dedup|bamsormadup|consensus|gencore|umicollapse|fq2bam", re.IGNORECASE
@@ -77,7 +76,8 @@ def split_bam_header(chunks: Iterator[bytes], name: str) -> tuple[AlignmentHeade
 
     def take(size: int) -> bytes:
         nonlocal offset
-        if not 0 <= size <= MAX_HEADER_BYTES - offset:
+        limits.HEADER_BYTES.check(offset + size, name)
+        if size < 0:
             raise InputError(f"{name} is corrupt: its header states an impossible length.")
         while len(data) < offset + size:
             if (chunk := next(chunks, None)) is None:
@@ -94,7 +94,9 @@ def split_bam_header(chunks: Iterator[bytes], name: str) -> tuple[AlignmentHeade
 
     if take(4) != BAM_MAGIC:
         raise InputError(f"{name} is not a BAM file.")
-    header = _header(text(), [(text(), integer()) for _ in range(integer())], name)
+    lines, count = text(), integer()
+    limits.HEADER_ENTRIES.check(max(count, lines.count("\n")), name)
+    header = _header(lines, [(text(), integer()) for _ in range(count)], name)
     return header, bytes(data[offset:])
 
 
@@ -111,4 +113,5 @@ def _header(text: str, contigs: list[tuple[str, int]], name: str) -> AlignmentHe
         if length < 0:
             raise InputError(f"{name} is corrupt: its header gives {contig} a negative length.")
         lengths[canonical] = length
+    limits.GENOME_BASES.check(sum(lengths.values()), name)
     return AlignmentHeader(text, lengths)

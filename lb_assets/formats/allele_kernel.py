@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from lb_assets.formats.bam_kernel import (
+from lb_assets.formats.bam_record import (
     BAD_RECORD,
     MAX_RECORD_BYTES,
     MOLECULE_TAG,
@@ -13,6 +13,7 @@ from lb_assets.formats.bam_kernel import (
     find_umi_in_name,
     find_umi_tag,
     hash_text,
+    record_parts,
     reference_span,
     without_mate_suffix,
 )
@@ -65,11 +66,9 @@ def call_records(
             break
         contig, position = load_i32(data, offset + 4), load_i32(data, offset + 8)
         operations, flag = load_u16(data, offset + 16), load_u16(data, offset + 18)
-        bases, name = load_i32(data, offset + 20), offset + 36
-        cigar = name + load_u8(data, offset + 12)
-        sequence = cigar + 4 * operations
-        tags = sequence + (bases + 1) // 2 + bases
-        if cigar == name or bases < 0 or tags > end:
+        bases = load_i32(data, offset + 20)
+        name, cigar, sequence, tags = record_parts(data, offset, end)
+        if tags < 0:
             return BAD_RECORD, offset
         # Marked duplicates stay: they are the other reads of a family.
         if flag & 0xB04 or min(contig, position) < 0 or not operations or load_u8(data, offset + 13) < MIN_MAPQ:

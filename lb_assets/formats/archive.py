@@ -1,23 +1,26 @@
 """Zip and tar archives, unpacked into the cache. Only regular files come out, and only inside their folder."""
 
+import lzma
+import os
 import shutil
 import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from gzip import BadGzipFile
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
 from lb_assets.formats.files import file_identity
 
-MAX_UNPACKED_BYTES = 50 << 30
-MAX_EXPANSION = 200  # times the archive's size, once past `_ALWAYS_ALLOWED_BYTES`
-MAX_MEMBERS = 50_000
-_ALWAYS_ALLOWED_BYTES = 64 << 20
+# What a damaged zip makes the library raise. An encrypted one gives a RuntimeError.
+ZIP_ERRORS = (zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, RuntimeError, UnicodeDecodeError)
+_MANY_MEMBERS, _MAX_NAME_BYTES, _MAX_PATH_BYTES = 1000, 255, 2000
 
 
 def unpack(archive: Path, cache: Path) -> Path:
@@ -26,27 +29,27 @@ def unpack(archive: Path, cache: Path) -> Path:
     if folder.exists():
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
-    room = min(MAX_UNPACKED_BYTES, max(MAX_EXPANSION * archive.stat().st_size, _ALWAYS_ALLOWED_BYTES))
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
         (staging := Path(scratch) / "files").mkdir()
         try:
-            _extract(archive, staging, room)
-        except (tarfile.TarError, zipfile.BadZipFile, EOFError, BadGzipFile, zlib.error, RuntimeError) as error:
+            _extract(archive, staging)
+        except (tarfile.TarError, BadGzipFile, *ZIP_ERRORS) as error:
             raise InputError(f"{archive.name} is truncated, corrupt or encrypted: {error}.") from error
         with suppress(OSError):  # another run was first
             staging.rename(folder)
     return folder
 
 
-def _extract(archive: Path, folder: Path, room: int) -> None:
+def _extract(archive: Path, folder: Path) -> None:
     total = 0
-    for count, (name, size, content) in enumerate(_members(archive), 1):
-        total += size
-        if total > room or count > MAX_MEMBERS:
-            raise InputError(
-                f"{archive.name} unpacks to over {room >> 20:,} MB or {MAX_MEMBERS:,} files. Unpack it yourself."
-            )
+    for name, size, content in _members(archive):
+        limits.check_expansion(total := total + size, archive.stat().st_size, archive.name)
+        limits.ARCHIVE_BYTES.check(total, archive.name)
         path = PurePosixPath(name.replace("\\", "/"))
+        limits.NESTING.check(len(path.parts), archive.name)
+        stored = os.fsencode(path)
+        if b"\0" in stored or len(stored) > _MAX_PATH_BYTES or max(map(len, stored.split(b"/"))) > _MAX_NAME_BYTES:
+            raise InputError(f"{archive.name} holds {name[:80]!r}, which cannot be a file's name.")
         target = folder / path
         clashes = target.exists() or any((folder / parent).is_file() for parent in path.parents)
         if path.is_absolute() or ".." in path.parts or clashes:
@@ -60,7 +63,9 @@ def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
     """Neither library reads past the size that a member states."""
     if tarfile.is_tarfile(archive):
         with tarfile.open(archive) as bundle:
-            for member in bundle:
+            for count, member in enumerate(bundle):
+                if count == _MANY_MEMBERS:  # counting them is far quicker than writing them
+                    _check_count(bundle, archive)
                 if member.isreg() and (content := bundle.extractfile(member)):
                     yield member.name, member.size, content
             # A tar that is cut between two members ends without its blocks of zeros.
@@ -69,6 +74,11 @@ def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
                 raise tarfile.ReadError("it has no end")
     else:
         with zipfile.ZipFile(archive) as zipped:
-            for entry in (entry for entry in zipped.infolist() if not entry.is_dir()):
+            _check_count(zipped.infolist(), archive)
+            for entry in (entry for entry in zipped.infolist() if not entry.filename.endswith("/")):
                 with zipped.open(entry) as stream:
                     yield entry.filename, entry.file_size, stream
+
+
+def _check_count(members: Iterable[object], archive: Path) -> None:
+    limits.ARCHIVE_MEMBERS.check(sum(1 for _ in islice(members, limits.ARCHIVE_MEMBERS.most + 1)), archive.name)

@@ -6,6 +6,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
+from lb_assets.formats.decompress import read_whole
 
 SUFFIX = ".assay.json"
 
@@ -37,8 +39,9 @@ class Declaration(BaseModel):
 
 
 def read_declaration(path: Path) -> Declaration:
+    text = read_whole(path, limits.SETTINGS_BYTES).decode("utf-8-sig", errors="replace")
     try:
-        declaration = Declaration.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
+        declaration = Declaration.model_validate_json(text)
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"{path.name}: {' '.join(map(str, fault['loc'][:1]))}: {fault['msg']}.") from error

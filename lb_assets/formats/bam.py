@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from lb_assets.errors import InputError
 from lb_assets.formats import bam_kernel as kernel
+from lb_assets.formats import limits
 from lb_assets.formats.alignment_header import AlignmentHeader
+from lb_assets.formats.bam_record import BAD_RECORD, NEEDS_DATA, OUTPUT_FULL, TABLE_FULL
 from lb_assets.formats.fragments import MAX_FRAGMENT_LENGTH, READ_COUNT_BIN, FragmentBatch, Layout, Probe
 
 BATCH_FRAGMENTS = 1 << 20
@@ -82,18 +84,19 @@ class MatePairer:
             wanted = 0 if index % self._chunks_per_probe else 4 if len(self.probes) >= 64 else 64
             probes = np.empty((wanted, 3), np.int64)
             records, offset, status = np.frombuffer(data, np.uint8), 0, -1
-            while status != kernel.NEEDS_DATA:
+            while status != NEEDS_DATA:
                 status, offset = kernel.pair_records(
                     records, offset, self._lengths, self._paired, read_umis and self._may_have_umis(),
                     self._first_bins, self._read_counts, self._waiting, self._tally,
                     self._contigs, self._keys, self._umis, probes,
                 )  # fmt: skip
-                if status == kernel.OUTPUT_FULL:
+                if status == OUTPUT_FULL:
                     yield self._take_batch()
-                elif status == kernel.TABLE_FULL:
+                elif status == TABLE_FULL:
                     self._make_room()
-                elif status != kernel.NEEDS_DATA:
-                    fault = "is malformed" if status == kernel.BAD_RECORD else "lies beyond its contig's end"
+                elif status != NEEDS_DATA:
+                    limits.RECORD_BYTES.check(struct.unpack_from("<i", data, offset)[0], self._name)
+                    fault = "is malformed" if status == BAD_RECORD else "lies beyond its contig's end"
                     raise InputError(f"{self._name} is corrupt: record {self.records + 1:,} {fault}.")
             if self._tally[kernel.MATE_MISSING] and self._tally[kernel.OUT_OF_ORDER]:
                 raise SortOrderBroken

@@ -2,24 +2,24 @@
 
 import struct
 import zlib
-from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import IO
 
 import deflate
 
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
+from lb_assets.formats.bgzf_writer import END_OF_FILE
 from lb_assets.formats.files import read_ends
+from lb_assets.formats.read_ahead import map_ahead
 
-EOF_MARKER = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 MAX_BLOCK_BYTES = 1 << 16
 _READ_BYTES = 1 << 18
 _CHUNK_BYTES = 1 << 22
 _BLOCK_HEADER = struct.Struct("<4s6x6sH")
-_EMPTY = EOF_MARKER[-4:]
-_SIGNATURE = (EOF_MARKER[:4], EOF_MARKER[10:16])
+_EMPTY = END_OF_FILE[-4:]
+_SIGNATURE = (END_OF_FILE[:4], END_OF_FILE[10:16])
 
 OnBytes = Callable[[bytes], object]
 
@@ -29,28 +29,19 @@ def is_bgzf(head: bytes) -> bool:
 
 
 def require_eof_marker(path: Path) -> None:
-    if read_ends(path, len(EOF_MARKER))[1] != EOF_MARKER:
+    if read_ends(path, len(END_OF_FILE))[1] != END_OF_FILE:
         raise InputError(f"{path.name} is truncated: its end-of-file marker is missing. Copy the file again.")
 
 
 def inflate(stream: IO[bytes], name: str, *, threads: int = 1, on_read: OnBytes = len) -> Generator[bytes]:
     """The inflated content in order, a few blocks at a time. `on_read` sees the stored bytes."""
-    groups = _block_groups(stream, name, on_read)
-    if threads == 1:
-        yield from (_inflate_blocks(blocks, name) for blocks in groups)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        ahead: deque[Future[bytes]] = deque()
-        for blocks in groups:
-            ahead.append(pool.submit(_inflate_blocks, blocks, name))
-            if len(ahead) > 2 * threads:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+    return map_ahead(
+        lambda blocks: _inflate_blocks(blocks, name), _block_groups(stream, name, on_read), threads * (threads > 1)
+    )
 
 
 def _block_groups(stream: IO[bytes], name: str, on_read: OnBytes) -> Iterator[list[memoryview]]:
-    rest = b""
+    rest, stored, content = b"", 0, 0
     while read := stream.read(_READ_BYTES):
         on_read(read)
         data = memoryview(rest + read)
@@ -66,10 +57,11 @@ def _block_groups(stream: IO[bytes], name: str, on_read: OnBytes) -> Iterator[li
             if size > MAX_BLOCK_BYTES:
                 raise InputError(f"{name} is corrupt: a compressed block states an impossible size.")
             blocks.append(data[offset:end])
-            offset, inflated = end, inflated + size
+            offset, inflated, content = end, inflated + size, content + size
             if inflated >= _CHUNK_BYTES:
                 yield blocks
                 blocks, inflated = [], 0
+        limits.check_expansion(content, stored := stored + len(read), name)
         yield blocks
         rest = bytes(data[offset:])
     if rest:

@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
 from lb_assets.formats.genome import canonical_name
 from lb_assets.formats.signal_kinds import BIGWIG_MAGIC
 
 Span = tuple[str, int, int]
 
 BLOCKS_AT_ONCE = 256
-_MAX_BLOCK_BYTES = 1 << 26
 _HEADER = struct.Struct("<4s4xQ8xQH18xI")
 _NODE = struct.Struct("<?xH")
 _SECTION = struct.Struct("<II4xIIBxH")
@@ -49,8 +49,8 @@ class BigTrack:
             self.is_signal = magic == BIGWIG_MAGIC
             contigs = list(_contigs(file, names_at))
             self._blocks = _leaves(file, index_at + _INDEX_HEADER)
-            if self._block_bytes > _MAX_BLOCK_BYTES or (self._blocks["size"] > _MAX_BLOCK_BYTES).any():
-                raise ValueError("a block states an impossible size")
+        limits.RECORD_BYTES.check(max(self._block_bytes, self._blocks["size"].max(initial=0)), path.name)
+        limits.GENOME_BASES.check(sum(length for *_, length in contigs), path.name)
         self._names = {number: name for name, number, _ in contigs}
         self.lengths = {name: length for name, _, length in contigs}
 
@@ -58,10 +58,15 @@ class BigTrack:
         """All intervals, or at least those that touch `within`."""
         blocks = self._blocks if within is None else self._blocks[self._touching(within)]
         parse = _wiggle_section if self.is_signal else _bed_records
+        content, stored = 0, self.path.stat().st_size
         with self._open() as file:
             for first in range(0, len(blocks), at_once):
                 places = blocks[["offset", "size"]][first : first + at_once].tolist()
-                parts = [part for place in places for part in parse(self._block(file, *place))]
+                parts: list[tuple[int, NDArray, NDArray, NDArray]] = []
+                for place in places:
+                    block = self._block(file, *place)
+                    limits.check_expansion(content := content + len(block), stored, self.path.name)
+                    parts += parse(block)
                 for number, own in groupby(parts, lambda part: part[0]):
                     _, starts, ends, values = zip(*own, strict=True)
                     joined = np.concatenate(values, dtype=np.float64)

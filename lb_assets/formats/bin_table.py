@@ -6,8 +6,9 @@ import polars as pl
 
 from lb_assets.errors import InputError
 from lb_assets.formats.bin_columns import column_roles
+from lb_assets.formats.genome import MAX_POSITION
 from lb_assets.formats.table import MISSING, TextTable
-from lb_assets.formats.text_blocks import MAX_POSITION, canonical_contigs
+from lb_assets.formats.text_blocks import canonical_contigs
 from lb_assets.wording import listing
 
 _PLACE = ("chrom", "start", "end")

@@ -1,5 +1,6 @@
 """FASTA, plain or gzipped, read as a stream so that no index is written beside it."""
 
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -8,25 +9,37 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from lb_assets.errors import InputError
+from lb_assets.formats import limits
+from lb_assets.formats.decompress import open_decompressed
 from lb_assets.formats.native import kernel
 from lb_assets.formats.twobit import BASES, PackedContig, write_twobit
 
+_BLOCK_BYTES = 1 << 20
+_TITLE, _BLANKS = re.compile(rb">(.*)"), b" \t\r\n"
 _UNKNOWN = 4
 _CODES = np.full(256, _UNKNOWN, np.uint8)
 _CODES[list(BASES)] = _CODES[list(BASES.lower())] = range(4)
 
 
-def read_fasta(path: Path) -> Iterator[tuple[str, bytes]]:
-    import pysam
-
-    pysam.set_verbosity(0)
-    try:
-        with pysam.FastxFile(str(path.resolve()), persist=False) as records:
-            for record in records:
-                yield record.name or "", (record.sequence or "").encode()
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path.name} is a truncated or corrupt FASTA file.") from error
+def read_fasta(path: Path) -> Iterator[tuple[str, bytearray]]:
+    """A contig may be one line, of any length."""
+    name, letters, contigs = None, bytearray(), 0
+    with open_decompressed(path) as stream:
+        while block := stream.read(_BLOCK_BYTES):
+            if block.rfind(b">") > block.rfind(b"\n"):
+                block += stream.readline(limits.LINE_BYTES.most + 1)
+            first, *parts = _TITLE.split(block)
+            letters += first.translate(None, _BLANKS)
+            limits.FASTA_BASES.check(len(letters), path.name)
+            limits.HEADER_ENTRIES.check(contigs := contigs + len(parts) // 2, path.name)
+            for title, bases in zip(parts[::2], parts[1::2], strict=True):
+                limits.LINE_BYTES.check(len(title), path.name)
+                if name is not None:
+                    yield name, letters
+                name = b"".join(title.split()[:1]).decode(errors="replace")
+                letters = bytearray(bases.translate(None, _BLANKS))
+    if name is not None:
+        yield name, letters
 
 
 def fasta_to_twobit(fasta: Path, twobit: Path) -> None:
@@ -38,7 +51,7 @@ def fasta_to_twobit(fasta: Path, twobit: Path) -> None:
             edges = np.empty(len(letters) + 1, np.int64)  # address space only: few pages are touched
             edges = edges[: _pack(np.frombuffer(letters, np.uint8), packed, edges)].copy()
             spool.write(packed.data)
-            names.append(name[:255])
+            names.append(name.encode()[:255].decode(errors="ignore"))
             outlines.append(PackedContig(len(letters), np.empty(0, np.uint8), edges[::2], edges[1::2]))
         spool.seek(0)
         contigs = (

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lb_assets.errors import InputError
 from lb_assets.formats import geo
-from lb_assets.formats.files import open_decompressed
+from lb_assets.formats.decompress import open_decompressed
 from lb_assets.formats.table import MISSING, SUMMARY, TextTable, read_text_table
 from lb_assets.formats.table_cells import table_format
 from lb_assets.formats.table_columns import LIMIT_MARK, UNDETECTED
@@ -50,7 +50,7 @@ def read_numbers(
             return _gather(
                 _typed_blocks(path, table, id_columns, columns), len(id_columns), len(columns), table.lines[0]
             )
-        except (_NotClean, pl.exceptions.PolarsError, EOFError):
+        except (_NotClean, pl.exceptions.PolarsError):
             pass
     table = table if table.complete else read_text_table(path, part)
     return table_numbers(table.transposed() if transpose else table, id_columns, columns)

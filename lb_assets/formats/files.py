@@ -1,6 +1,5 @@
 """File identity, checksums and atomic writes."""
 
-import gzip
 import hashlib
 import io
 import json
@@ -12,7 +11,6 @@ from typing import Any
 
 import xxhash
 
-GZIP_MAGIC = b"\x1f\x8b"
 CHECKSUM_NAME = "XXH128"
 new_checksum = xxhash.xxh3_128
 
@@ -46,10 +44,6 @@ def read_ends(path: Path, size: int) -> tuple[bytes, bytes]:
         head = handle.read(size)
         handle.seek(max(handle.seek(0, io.SEEK_END) - size, 0))
         return head, handle.read()
-
-
-def open_decompressed(path: Path) -> io.BufferedIOBase:
-    return gzip.open(path) if read_ends(path, 2)[0] == GZIP_MAGIC else path.open("rb")
 
 
 @contextmanager

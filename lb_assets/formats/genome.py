@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 HUMAN_CHROMOSOMES = (*(f"chr{number}" for number in range(1, 23)), "chrX", "chrY")
 SEX_CHROMOSOMES = frozenset({"chrX", "chrY", "chrW", "chrZ"})
 MITOCHONDRION = "chrM"
+MAX_POSITION = 2**31 - 1
 
 # fmt: off
 _CHROMOSOME_LENGTHS = {

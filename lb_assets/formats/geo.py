@@ -5,12 +5,12 @@ import io
 from pathlib import Path
 
 from lb_assets.errors import InputError
-from lb_assets.formats.files import open_decompressed
+from lb_assets.formats import limits
+from lb_assets.formats.decompress import open_decompressed
 
 SAMPLES, VALUES = "samples", "values"
 TABLE_END = "!series_matrix_table_end"
 _TABLE_BEGIN = b"!series_matrix_table_begin"
-_MAX_PREAMBLE_BYTES = 128 << 20
 _PLAIN_FIELDS = {
     "!Sample_geo_accession": "geo_accession",
     "!Sample_title": "title",
@@ -24,21 +24,24 @@ def read_preamble(path: Path) -> bytes:
     """Everything up to the header of the values."""
     preamble = bytearray()
     with open_decompressed(path) as stream:
-        while line := stream.readline(_MAX_PREAMBLE_BYTES):
+        for number, line in enumerate(iter(lambda: stream.readline(limits.LINE_BYTES.most + 2), b"")):
             preamble += line
+            limits.LINE_BYTES.check(len(line) - 1, path.name)
+            limits.HEADER_ENTRIES.check(number, path.name)
+            limits.TEXT_BYTES.check(len(preamble), path.name)
             if line.startswith(_TABLE_BEGIN):
                 break
-            if len(preamble) > _MAX_PREAMBLE_BYTES:
-                raise InputError(f"{path.name} has over {_MAX_PREAMBLE_BYTES >> 20} MB before its table of values.")
     return bytes(preamble)
 
 
 def sample_rows(preamble: str, name: str) -> list[list[str]]:
     """A header and a row a sample. A characteristic is found by the key in its cell, never by its line."""
+    limits.CELLS.check(preamble.count("\t"), name)
     lines = [row for row in csv.reader(io.StringIO(preamble, newline=""), delimiter="\t") if row]
     accessions = next((row[1:] for row in lines if row[0] == "!Sample_geo_accession"), [])
     if not accessions:
         raise InputError(f"{name} is a series matrix with no line !Sample_geo_accession.")
+    limits.SAMPLES.check(len(accessions), name)
     samples = [{"geo_accession": accession} for accession in accessions]
     for tag, *cells in lines:
         if tag in _PLAIN_FIELDS or tag.startswith("!Sample_characteristics"):
@@ -51,4 +54,5 @@ def sample_rows(preamble: str, name: str) -> list[list[str]]:
                 if value.strip():
                     sample.setdefault(key.strip(), " ".join(value.split()))
     columns = list(dict.fromkeys(key for sample in samples for key in sample))
+    limits.check_table(len(samples), len(columns), name)
     return [columns, *([sample.get(key, "") for key in columns] for sample in samples)]

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lb_assets.errors import InputError
-from lb_assets.formats.files import open_decompressed
+from lb_assets.formats import limits
+from lb_assets.formats.decompress import read_head
 from lb_assets.formats.fragment_layout import HEAD_BYTES
-from lb_assets.formats.genome import canonical_name
+from lb_assets.formats.genome import MAX_POSITION, canonical_name
 from lb_assets.formats.methylation_layout import LEVEL_TOLERANCE, MERGED_COVERAGE, STRANDS, SiteLayout, find_site_layout
-from lb_assets.formats.text_blocks import MAX_POSITION
 from lb_assets.formats.text_fields import FieldBlock, field_blocks
 
 METHYL, HYDROXYMETHYL, NON_CPG = "5mC", "5hmC", "non-CpG"
@@ -40,8 +40,7 @@ class Calls(NamedTuple):
 
 
 def site_layout(path: Path) -> SiteLayout:
-    with open_decompressed(path) as stream:
-        layout = find_site_layout(stream.read(HEAD_BYTES), path.name)
+    layout = find_site_layout(read_head(path, HEAD_BYTES), path.name)
     if not layout or layout.doubt:
         cause = layout.doubt if layout else "its rows are in none of the known layouts"
         raise InputError(f"{path.name} cannot be read as methylation calls: {cause}.")
@@ -50,6 +49,7 @@ def site_layout(path: Path) -> SiteLayout:
 
 def call_blocks(path: Path, layout: SiteLayout, tally: Counter[str]) -> Iterator[tuple[str, str, Calls]]:
     """Mark, contig and calls, in the file's order. `tally` counts the `rows`, and those left out by reason."""
+    words: set[str] = set()  # contigs, and a few strands and contexts
     for block in field_blocks(
         path,
         layout.columns,
@@ -59,6 +59,8 @@ def call_blocks(path: Path, layout: SiteLayout, tally: Counter[str]) -> Iterator
         separator=layout.separator,
         skipped_lines=layout.skipped_lines,
     ):
+        words.update(block.words)
+        limits.CONTIGS.check(len(words), path.name)
         start, strand = _places(block, layout)
         calls = Calls(start, *_counts(block, layout), strand)
         marks = _marks(block)

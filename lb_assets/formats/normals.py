@@ -1,14 +1,19 @@
 """ichorCNA's panels of normals, as a text table or as the R object that it saves."""
 
 import warnings
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
 from lb_assets.formats.bin_table import interval_frame, refuse_overlaps, required_roles
+from lb_assets.formats.decompress import read_whole
 from lb_assets.formats.table import TextTable, read_text_table
 
+_PASS_THE_TEXT = "Pass the .txt file that was written with it."
 _COVARIATES = {"gc": "gc", "map": "mappability", "mappability": "mappability"}
 # What ichorCNA leaves in a panel from the correction of its first donor.
 _NOT_DONORS = {
@@ -39,19 +44,30 @@ def _read_r_object(path: Path) -> TextTable:
     import numpy as np
     import rdata
 
+    def expand(name: bytes, state: Any) -> Any:
+        if name.startswith(b"compact"):  # a length, a start and a step
+            limits.ROWS.check(state.value[0], path.name)
+        return rdata.parser.DEFAULT_ALTREP_MAP[name](state)
+
+    data = read_whole(path, limits.TEXT_BYTES)
+    if not data.startswith(b"X\n"):
+        raise InputError(f"{path.name} is not an R object as saveRDS writes it by default. {_PASS_THE_TEXT}")
+    expanders = {name: partial(expand, name) for name in rdata.parser.DEFAULT_ALTREP_MAP}
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # one for each Bioconductor class
-            panel = rdata.read_rds(path)
+            panel = rdata.conversion.convert(rdata.parser.parse_data(data, altrep_constructor_dict=expanders))
+        limits.check_table(int(np.sum(panel.seqnames.lengths)), len(panel.elementMetadata.listData), path.name)
         columns = {
             "chrom": np.repeat(np.asarray(panel.seqnames.values), panel.seqnames.lengths),
             "start": panel.ranges.start,
             "end": panel.ranges.start + panel.ranges.width - 1,
         } | panel.elementMetadata.listData
+        cells = ([str(cell) for cell in values.tolist()] for values in map(np.asarray, columns.values()))
+        rows = [list(row) for row in zip(*cells, strict=True)]
+    except limits.LimitError:
+        raise
     except Exception as error:  # the parser has no error of its own
         raise InputError(
-            f"{path.name} is damaged, or not the GRanges object of ichorCNA 0.2 or later. "
-            "Pass the .txt file that was written with it."
+            f"{path.name} is damaged, or not the GRanges object of ichorCNA 0.2 or later. {_PASS_THE_TEXT}"
         ) from error
-    cells = ([str(cell) for cell in values.tolist()] for values in map(np.asarray, columns.values()))
-    rows = [list(row) for row in zip(*cells, strict=True)]
     return TextTable(path.name, list(map(str, columns)), rows, list(range(1, len(rows) + 1)))

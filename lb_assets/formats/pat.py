@@ -6,7 +6,9 @@ from pathlib import Path
 import polars as pl
 
 from lb_assets.errors import InputError
-from lb_assets.formats.text_blocks import MAX_POSITION, canonical_contigs, data_lines, line_blocks, refuse_lines
+from lb_assets.formats import limits
+from lb_assets.formats.genome import MAX_POSITION
+from lb_assets.formats.text_blocks import canonical_contigs, data_lines, line_blocks, refuse_lines
 
 _ROW = r'^"?(?<chrom>[^\s,;"]+)[\s,;"]+(?<first>\d+)[\s,;"]+(?<pattern>[CTH.]+)[\s,;"]+(?<count>\d+)(?:[\s,;"]|$)'
 _SCHEMA = {"chrom": pl.String, "first": pl.Int64, "pattern": pl.String, "count": pl.Int64}
@@ -27,7 +29,7 @@ def read_pat(path: Path) -> pl.DataFrame:
 
 def pat_blocks(path: Path) -> Iterator[pl.DataFrame]:
     """The rows of `read_pat` in flat memory."""
-    rows = 0
+    contigs: set[str] = set()
     for first_line, block in line_blocks(path):
         try:
             frame = pl.read_csv(block, has_header=False, separator="\t", schema=_SCHEMA, quote_char=None)
@@ -35,9 +37,10 @@ def pat_blocks(path: Path) -> Iterator[pl.DataFrame]:
         except pl.exceptions.PolarsError:
             is_clean = False
         frame = frame if is_clean else _tidied(path, data_lines(first_line, block))
-        rows += frame.height
+        contigs.update(frame["chrom"].unique())
+        limits.CONTIGS.check(len(contigs), path.name)
         yield frame.with_columns(canonical_contigs(frame["chrom"]))
-    if not rows:
+    if not contigs:
         raise InputError(f"{path.name} holds no reads.")
 
 

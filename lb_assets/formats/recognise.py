@@ -1,9 +1,7 @@
 """Recognise a file by its content. The name only helps to say why a file is damaged or left out."""
 
 import re
-import zlib
 from dataclasses import dataclass
-from gzip import BadGzipFile
 from pathlib import Path
 
 from lb_assets.errors import InputError
@@ -11,9 +9,10 @@ from lb_assets.formats import fragment_layout as bed
 from lb_assets.formats import signal_kinds
 from lb_assets.formats.alignment_header import BAM_MAGIC
 from lb_assets.formats.assay_json import SUFFIX as DECLARATION_SUFFIX
-from lb_assets.formats.files import open_decompressed
+from lb_assets.formats.decompress import read_head
 from lb_assets.formats.genome import HUMAN_CHROMOSOMES, canonical_name
 from lb_assets.formats.kinds import FileKind
+from lb_assets.formats.limits import LimitError
 from lb_assets.formats.methylation_kinds import methylation_kind
 from lb_assets.formats.table_cells import WORKBOOK_SUFFIXES
 from lb_assets.formats.twobit import MAGIC as TWOBIT_MAGIC
@@ -65,9 +64,10 @@ class Recognition:
 
 def recognise(path: Path) -> Recognition:
     try:
-        with open_decompressed(path) as stream:
-            head = stream.read(bed.HEAD_BYTES)
-    except (EOFError, BadGzipFile, zlib.error):
+        head = read_head(path, bed.HEAD_BYTES)
+    except LimitError as error:
+        return Recognition(_promised_kind(path, _READS_BY_NAME | _RESULTS_BY_NAME) or "table", damage=str(error))
+    except InputError:
         return _unusable(path, "is truncated or corrupt: it cannot be decompressed")
     except OSError as error:
         if path.is_symlink() and not path.exists():

@@ -23,12 +23,12 @@ class Reference:
     """Contigs by canonical name. A FASTA is packed into `cache` once."""
 
     def __init__(self, path: Path, cache: Path) -> None:
-        kind = recognise(path).kind
-        if kind not in ("fasta", "twobit"):
-            raise InputError(f"The reference {path.name} is neither a FASTA nor a 2bit file.")
+        found = recognise(path)
+        if found.kind not in ("fasta", "twobit"):
+            raise InputError(found.damage or f"The reference {path.name} is neither a FASTA nor a 2bit file.")
         self.path = path
         self._cache = cache / "references" / file_identity(path)
-        packed = path if kind == "twobit" else self._cache / "genome.2bit"
+        packed = path if found.kind == "twobit" else self._cache / "genome.2bit"
         if not packed.exists():
             with atomic_path(packed) as temporary:
                 fasta_to_twobit(path, temporary)

@@ -1,15 +1,14 @@
 """Lists of regions or sites, and whether they belong to the genome of the reads."""
 
-import gzip
 import re
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 import polars as pl
 
 from lb_assets.errors import InputError
-from lb_assets.formats.files import open_decompressed
+from lb_assets.formats import limits
+from lb_assets.formats.decompress import read_head, read_whole
 from lb_assets.formats.fragment_layout import WHOLE_NUMBER
 from lb_assets.formats.genome import BUILDS, MITOCHONDRION, build_from_extents, build_from_lengths, canonical_name
 from lb_assets.formats.region_layout import (
@@ -41,11 +40,8 @@ def read_regions(path: Path) -> pl.DataFrame:
 
     A position, or a row of no width, is a region of one base. `name` is null where the file gives none.
     """
-    try:
-        with open_decompressed(path) as stream:
-            text = decode_text(stream.read(), path.name)
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{path.name} is truncated or corrupt: {error}.") from error
+    text = decode_text(read_whole(path, limits.TEXT_BYTES), path.name)
+    limits.ROWS.check(max(text.count("\n"), text.count("\r")), path.name)
     lines = pl.Series("text", [text]).str.replace_all("\r\n?", "\n").str.split("\n")[0]
     preamble = (~lines.str.contains(SKIPPED_LINE)).arg_max() or 0
     layout = find_region_layout(lines[: preamble + _LINES_TO_JUDGE].to_list())
@@ -109,8 +105,7 @@ def _length_of_contig(lengths: Mapping[str, int | None]) -> pl.Expr:
 
 
 def _header(path: Path) -> str:
-    with open_decompressed(path) as stream:
-        lines = stream.read(_HEADER_BYTES).decode("utf-8-sig", errors="replace").splitlines()
+    lines = read_head(path, _HEADER_BYTES).decode("utf-8-sig", errors="replace").splitlines()
     return "\n".join(line for line in lines if re.match(SKIPPED_LINE, line))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
 from lb_assets.formats.table_cells import Cells, read_cells
 
 if TYPE_CHECKING:
@@ -85,6 +86,7 @@ def read_text_table(
     first = next(index for index, count in enumerate(filled) if count >= min(usual, max(2, 0.6 * usual)))
     header = rows[first][1]
     body = [(line, row) for line, row in rows[first + 1 :] if row != header and not _is_remark(row, usual)]
+    limits.check_table(len(body), len(header), name)
     if may_overrun:
         body = [(line, row[: len(header)]) for line, row in body]
     while cells.complete and body and SUMMARY.fullmatch(body[-1][1][0]):

@@ -4,19 +4,16 @@ import csv
 import io
 import json
 import re
-import zlib
 from collections import Counter
 from dataclasses import dataclass
-from gzip import BadGzipFile
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from lb_assets.errors import InputError
-from lb_assets.formats import geo
-from lb_assets.formats.files import open_decompressed
+from lb_assets.formats import geo, limits, workbook
+from lb_assets.formats.decompress import open_decompressed, read_head
 
 TableFormat = Literal["text", "workbook", "parquet", "json", "geo"]
-MAX_TEXT_TABLE_BYTES = 128 << 20
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _SEPARATORS = "\t;,|"
 _LINES_TO_JUDGE = 50
@@ -32,8 +29,7 @@ class Cells:
 
 
 def table_format(path: Path) -> TableFormat:
-    with open_decompressed(path) as stream:
-        head = stream.read(4096)
+    head = read_head(path, 4096)
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return "workbook"
     if head.startswith(b"PAR1"):
@@ -53,7 +49,7 @@ def table_parts(path: Path) -> list[str | None]:
     kind = table_format(path)
     if kind == "geo":
         return [geo.SAMPLES, geo.VALUES]
-    names = _workbook(path).sheet_names if kind == "workbook" else []
+    names = workbook.sheet_names(path) if kind == "workbook" else []
     return list(names) if len(names) > 1 else [None]
 
 
@@ -66,7 +62,7 @@ def read_cells(path: Path, part: str | None, *, first_rows: bool, separator: str
     try:
         kind = table_format(path)
         if kind == "workbook":
-            return _worksheet(path, part)
+            return Cells(workbook.sheet_rows(path, part))
         if kind == "parquet":
             return _parquet(path, first_rows)
         if kind == "geo" and part != geo.VALUES:
@@ -74,30 +70,40 @@ def read_cells(path: Path, part: str | None, *, first_rows: bool, separator: str
         preamble = geo.read_preamble(path) if kind == "geo" else b""
         text, complete = _read_text(path, len(preamble), first_rows and kind != "json")
         if kind == "json":
-            return Cells(_json_rows(text))
+            return Cells(_json_rows(text, path.name))
         text = re.sub(rf"\Asep=.[ \t]*(?=[\r\n])|{geo.TABLE_END}", "", text)
         separator = separator or _find_separator(text)
+        _check_size(text, separator, path.name)
         rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
         return Cells([[] for _ in range(preamble.count(b"\n"))] + list(rows), separator, complete)
-    except (EOFError, BadGzipFile, zlib.error, csv.Error, json.JSONDecodeError, RecursionError) as error:
+    except RecursionError as error:
+        raise limits.NESTING.error(path.name) from error
+    except (csv.Error, json.JSONDecodeError) as error:
         raise InputError(f"{path.name} cannot be read as a table: {error}.") from error
 
 
+def _check_size(text: str, separator: str, name: str) -> None:
+    """Before the cells are made, which takes far longer than counting them."""
+    lines = max(text.count("\n"), text.count("\r") if "\r" in text else 0)
+    limits.ROWS.check(lines, name)
+    if len(text) > limits.COLUMNS.most:
+        limits.COLUMNS.check(max(line.count(separator) for line in text.split("\n", 5)[:5]) + 1, name)
+    if len(text) > limits.CELLS.most:
+        limits.CELLS.check(lines + text.count(separator), name)
+
+
 def _read_text(path: Path, skipped: int, first_rows: bool) -> tuple[str, bool]:
+    most = limits.TABLE_BYTES.most + 1
     with open_decompressed(path) as stream:
         stream.read(skipped)
-        data = stream.read(_FIRST_BYTES if first_rows else MAX_TEXT_TABLE_BYTES + 1)
+        data = stream.read(_FIRST_BYTES if first_rows else most)
         if first_rows:
             # Lines cannot be counted in UTF-16, or where they end in a bare carriage return.
             whole = b"\0" in data or (b"\r" in data and b"\n" not in data)
             for _ in range(1 if whole else max(5 - data.count(b"\n"), 1)):
-                data += (stream.read if whole else stream.readline)(MAX_TEXT_TABLE_BYTES + 1 - len(data))
+                data += (stream.read if whole else stream.readline)(most - len(data))
         complete = not stream.read(1)
-    if len(data) > MAX_TEXT_TABLE_BYTES:
-        raise InputError(
-            f"{path.name} is over {MAX_TEXT_TABLE_BYTES >> 20} MB. A table that large must have features in rows, "
-            "one number or NA in every cell, and no footnotes."
-        )
+    limits.TABLE_BYTES.check(len(data), path.name)
     return decode_text(data, path.name), complete
 
 
@@ -128,44 +134,32 @@ def _find_separator(text: str) -> str:
     return max(_SEPARATORS, key=agreement)
 
 
-def _workbook(path: Path) -> Any:
-    import fastexcel
-
-    try:
-        return fastexcel.read_excel(path.read_bytes())
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"{path.name} cannot be read as a workbook.") from error
-
-
-def _worksheet(path: Path, name: str | None) -> Cells:
-    import fastexcel
-
-    try:
-        sheet = _workbook(path).load_sheet(name or 0, header_row=None, skip_rows=0, dtypes="string")
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"{path.name} has no readable worksheet {name or ''}.") from error
-    return Cells([[cell or "" for cell in row] for row in sheet.to_polars().rows()])
-
-
 def _parquet(path: Path, first_rows: bool) -> Cells:
     import polars as pl
 
     try:
-        frame = pl.read_parquet(path, glob=False, n_rows=_FIRST_ROWS + 1 if first_rows else None)
+        stored = pl.scan_parquet(path, glob=False)
+        rows, width = stored.select(pl.len()).collect().item(), stored.collect_schema().len()
+        limits.check_expansion(rows * width, path.stat().st_size, path.name)
+        limits.check_table(rows := min(rows, _FIRST_ROWS + 1) if first_rows else rows, width, path.name)
+        frame = stored.head(rows).collect()
         columns = [column for column in frame.get_columns() if not column.dtype.is_nested()]
         if columns[0].dtype.is_numeric() and columns[-1].dtype == pl.String and columns[1].dtype != pl.String:
             columns.insert(0, columns.pop())  # pandas stores its index last
         text = pl.DataFrame([column.cast(pl.String).fill_null("") for column in columns])
-    except (pl.exceptions.PolarsError, IndexError) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, IndexError) as error:
         raise InputError(f"{path.name} cannot be read as a Parquet table.") from error
     return Cells([text.columns, *map(list, text.rows())], complete=not first_rows or len(text) <= _FIRST_ROWS)
 
 
-def _json_rows(text: str) -> list[list[str]]:
+def _json_rows(text: str, name: str) -> list[list[str]]:
     """A list of records, alone, under one key or one a line; records keyed by their ID; or a list for each column."""
+    limits.ROWS.check(text.count("{") + text.count("["), name)
+    limits.CELLS.check(text.count(",") + text.count("\n"), name)
     lines = [line for line in text.splitlines() if line.strip()]
     is_lines = len(lines) > 1 and all(line.startswith("{") and line.rstrip().endswith("}") for line in lines)
     data = [json.loads(line) for line in lines] if is_lines else json.loads(text)
+    limits.check_nesting(data, name)
     if isinstance(data, dict):
         nested = [value for value in data.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
         if len(nested) == 1:
@@ -176,4 +170,5 @@ def _json_rows(text: str) -> list[list[str]]:
             data = [dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True)]
     records = [record for record in data if isinstance(record, dict)]
     columns = list(dict.fromkeys(key for record in records for key in record))
+    limits.check_table(len(records), len(columns), name)
     return [columns, *(["" if record.get(key) is None else str(record[key]) for key in columns] for record in records)]

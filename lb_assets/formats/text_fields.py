@@ -1,8 +1,6 @@
 """Rows of numbers and short words, split at any run of blanks: one pass, however a tool or a user spaced them."""
 
-from collections import deque
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +10,7 @@ from numba.typed import Dict
 
 from lb_assets.errors import InputError
 from lb_assets.formats.native import helper, kernel
+from lb_assets.formats.read_ahead import map_ahead
 from lb_assets.formats.text_blocks import line_blocks
 
 _SKIPPED, _WORD, _NUMBER, _DECIMAL = range(4)
@@ -55,8 +54,7 @@ def field_blocks(
         roles[column], slots[column] = _WORD if name in words else _DECIMAL if name in decimals else _NUMBER, slot
 
     def split(first_line: int, text: bytes) -> FieldBlock:
-        if first_line == 1:
-            first_line, text = skipped_lines + 1, text.removeprefix(_BYTE_ORDER_MARK).split(b"\n", skipped_lines)[-1]
+        text = text.removeprefix(_BYTE_ORDER_MARK)
         text = text if text.endswith(b"\n") else text + b"\n"
         data = np.frombuffer(text, np.uint8)
         most = np.count_nonzero(data == _NEWLINE)
@@ -67,13 +65,7 @@ def field_blocks(
         block.refuse(widths[:rows] != width, f"does not have the {width} columns of the first rows")
         return block
 
-    with ThreadPoolExecutor(1) as pool:  # splits the next blocks while the caller works on one
-        ahead: deque[Future[FieldBlock]] = deque()
-        for numbered in line_blocks(path):
-            ahead.append(pool.submit(split, *numbered))
-            if len(ahead) > 2:
-                yield ahead.popleft().result()
-        yield from (block.result() for block in ahead)
+    return map_ahead(lambda numbered: split(*numbered), line_blocks(path, skipped=skipped_lines), threads=1)
 
 
 @kernel

@@ -6,12 +6,13 @@ from pathlib import Path
 import polars as pl
 
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
 from lb_assets.formats.big_track import BigTrack, Intervals, Span
-from lb_assets.formats.files import open_decompressed
-from lb_assets.formats.fragment_layout import HEAD_BYTES, WHOLE_NUMBER, FragmentLayout, find_layout, signal_column
-from lb_assets.formats.genome import canonical_name
+from lb_assets.formats.decompress import read_head
+from lb_assets.formats.fragment_layout import HEAD_BYTES, FragmentLayout, find_layout, signal_column
+from lb_assets.formats.genome import MAX_POSITION, canonical_name
 from lb_assets.formats.signal_kinds import BIGBED_MAGIC, BIGWIG_MAGIC, WIGGLE_START
-from lb_assets.formats.text_blocks import MAX_POSITION, NO_VALUE, data_lines, line_blocks, refuse_lines
+from lb_assets.formats.text_blocks import NO_VALUE, data_lines, line_blocks, refuse_lines, whole_numbers
 from lb_assets.formats.wiggle import wiggle_blocks
 
 
@@ -29,7 +30,10 @@ class TextTrack:
 
     def intervals(self, within: Sequence[Span] | None = None) -> Iterator[Intervals]:
         """Text has no index, so `within` saves nothing."""
+        contigs: set[str] = set()
         for frame in self._bed_blocks(self._layout) if self._layout else wiggle_blocks(self.path):
+            contigs.update(frame["chrom"].unique())
+            limits.CONTIGS.check(len(contigs), self.path.name)
             values = pl.col("value").fill_null(float("nan")) if self.is_signal else pl.lit(1.0)
             for (contig,), own in frame.select("chrom", "start", "end", value=values).group_by("chrom"):
                 columns = (own[name].to_numpy(writable=True) for name in ("start", "end", "value"))
@@ -40,9 +44,7 @@ class TextTrack:
         types = {"start": pl.Int64, "end": pl.Int64, "value": pl.Float64}
         names = [roles.get(index, f"unused{index}") for index in range(layout.columns)]
         schema = {name: types.get(name, pl.String) for name in names}
-        for first_line, block in line_blocks(self.path):
-            if first_line == 1:
-                first_line, block = layout.skipped_lines + 1, block.split(b"\n", layout.skipped_lines)[-1]
+        for first_line, block in line_blocks(self.path, skipped=layout.skipped_lines):
             try:
                 frame = pl.read_csv(
                     block, has_header=False, separator=layout.separator or " ", schema=schema, quote_char=None
@@ -58,10 +60,7 @@ class TextTrack:
         text = pl.col("text") if layout.separator else pl.col("text").str.replace_all(r"\s+", " ")
         fields = lines.select(text.str.split_exact(layout.separator or " ", self._column or 2)).unnest("text")
         chrom, start, end, *others = (field.str.strip_chars(' "') for field in fields)
-        start, end = (
-            field.str.extract(f"^(?:{WHOLE_NUMBER})$", 0).cast(pl.Float64).cast(pl.Int64) for field in (start, end)
-        )
-        rows = lines.with_columns(chrom=chrom, start=start, end=end)
+        rows = lines.with_columns(chrom=chrom, start=start, end=end).with_columns(whole_numbers(pl.col("start", "end")))
         refuse_lines(self.path, rows.filter(~self._is_interval()), "is not a contig, a start and a larger end")
         if self.is_signal:
             cells = others[-1].str.replace(",", ".", literal=True)
@@ -80,6 +79,5 @@ class TextTrack:
 
 
 def open_track(path: Path) -> BigTrack | TextTrack:
-    with open_decompressed(path) as stream:
-        head = stream.read(HEAD_BYTES)
+    head = read_head(path, HEAD_BYTES)
     return BigTrack(path) if head.startswith((BIGWIG_MAGIC, BIGBED_MAGIC)) else TextTrack(path, head)

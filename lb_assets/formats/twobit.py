@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
 
 MAGIC = struct.pack("<I", 0x1A412743)
 BASES = b"TCAG"
@@ -46,6 +47,7 @@ class TwoBitFile:
         try:
             with path.open("rb") as handle:
                 _, version, count, _ = _unpack(handle, "<4I")
+                limits.HEADER_ENTRIES.check(count, path.name)
                 for _ in range(count):
                     name = handle.read(_unpack(handle, "B")[0]).decode(errors="replace")
                     (self._offsets[name],) = _unpack(handle, "<Q" if version else "<I")
@@ -55,6 +57,8 @@ class TwoBitFile:
                     (self.lengths[name],) = _unpack(handle, "<I")
         except struct.error as error:
             raise self._damaged() from error
+        if sum(self.lengths.values()) > 4 * size:
+            raise self._damaged()
 
     def contig(self, name: str) -> PackedContig:
         with self.path.open("rb") as handle:

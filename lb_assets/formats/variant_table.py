@@ -38,7 +38,7 @@ def read_variant_table(path: Path) -> VariantFile:
     roles = variant_roles(table.columns)
     if not is_variant_header(table.columns):
         raise InputError(f"{path.name} lacks a chromosome, position, ref or alt. It has {listing(table.columns, 10)}.")
-    if table.short_rows.keys() == {table.lines[-1]} and len(table.lines) > 1:
+    if len(table.lines) > 1 and table.short_rows.keys() == {table.lines[-1]}:
         raise InputError(f"{path.name}, line {table.lines[-1]:,}: the last row is short. The file may be cut short.")
     found = VariantFile(variant_frame([]), [])
     if "tissue_caller_vaf" not in roles and (column := restated_fraction(table, roles, "tissue_")):

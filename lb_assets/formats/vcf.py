@@ -9,7 +9,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
 from lb_assets.formats.genome import canonical_name
+from lb_assets.formats.text_blocks import count_lines
 from lb_assets.formats.variant_columns import annotation_roles
 from lb_assets.formats.variant_rows import (
     BASES,
@@ -31,6 +33,8 @@ _annotation_roles = cache(annotation_roles)
 
 def read_vcf(path: Path) -> VariantFile:
     header = read_vcf_header(path)
+    samples = len(header.samples) or 1
+    limits.GENOTYPES.check(samples * count_lines(path, limits.GENOTYPES.most // samples), path.name)
     found = VariantFile(variant_frame([]), header.samples, header.genome_build)
     rows: list[dict[str, Any]] = []
     for number, line in vcf_lines(path):

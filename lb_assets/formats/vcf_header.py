@@ -2,14 +2,13 @@
 
 import io
 import re
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from gzip import BadGzipFile
 from pathlib import Path
 
 from lb_assets.errors import InputError
-from lb_assets.formats.files import open_decompressed
+from lb_assets.formats import limits
+from lb_assets.formats.decompress import open_decompressed
 from lb_assets.formats.genome import build_from_lengths, canonical_name
 from lb_assets.formats.variant_rows import named_build
 from lb_assets.wording import listing
@@ -34,11 +33,11 @@ class VcfHeader:
 
 def vcf_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Those that are not blank, with their numbers."""
-    try:
-        with io.TextIOWrapper(open_decompressed(path), "utf-8-sig", errors="replace") as text:  # type: ignore[type-var]
-            yield from ((number, kept) for number, line in enumerate(text, 1) if (kept := line.strip()))
-    except (EOFError, BadGzipFile, zlib.error) as error:
-        raise InputError(f"{path.name} is truncated or corrupt: it cannot be decompressed.") from error
+    with io.TextIOWrapper(open_decompressed(path), "utf-8-sig", errors="replace") as text:
+        for number, line in enumerate(iter(lambda: text.readline(limits.LINE_BYTES.most + 2), ""), 1):
+            limits.LINE_BYTES.check(len(line) - 1, path.name)
+            if kept := line.strip():
+                yield number, kept
 
 
 def split_fields(line: str) -> list[str]:
@@ -46,16 +45,19 @@ def split_fields(line: str) -> list[str]:
 
 
 def read_vcf_header(path: Path) -> VcfHeader:
-    lines, meta = vcf_lines(path), []
+    lines, meta, size = vcf_lines(path), [], 0
     for _, line in lines:
         if not line.lstrip('"').startswith("##"):
             break
         meta.append(line)
+        limits.HEADER_ENTRIES.check(len(meta), path.name)
+        limits.HEADER_BYTES.check(size := size + len(line), path.name)
     else:
         line = ""
     if not line.upper().startswith("#CHROM"):
         raise InputError(f"{path.name} has no #CHROM line before its records.")
     columns, text = split_fields(line)[9:], "\n".join(meta)
+    limits.SAMPLES.check(len(columns), path.name)
     if len(set(columns)) < len(columns):
         raise InputError(f"{path.name} has two sample columns of one name: {listing(columns)}.")
     contigs = re.findall(r"^##contig=<ID=([^,>]+).*?length=(\d+)", text, re.MULTILINE)

@@ -6,10 +6,12 @@ from pathlib import Path
 import polars as pl
 
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
+from lb_assets.formats.genome import MAX_POSITION
 from lb_assets.formats.text_blocks import (
-    MAX_POSITION,
     NO_VALUE,
     canonical_contigs,
+    count_lines,
     data_lines,
     line_blocks,
     refuse_lines,
@@ -20,6 +22,7 @@ _TEXT = pl.col("text")
 
 def read_wiggle(path: Path) -> pl.DataFrame:
     """`chrom`, `start`, `end` and `value` in the file's order. NA is null."""
+    limits.ROWS.check(count_lines(path, limits.ROWS.most), path.name)
     blocks = list(wiggle_blocks(path))
     if not blocks:
         raise InputError(f"{path.name} holds no values.")

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from lb_assets.assays.external_tools.stored import result_files
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
 from lb_assets.formats.files import digest
 from lb_assets.workspace.options import Options
 from lb_assets.workspace.registry import is_result_folder
 
-MAX_FILES = 200_000
 # A run's own log often grows beside the data, and must not make its results stale.
 _NEVER_INPUT = re.compile(r"\.(log|out|err|[oe]\d+|md|pdf|png|html?|docx?|part|tmp|crdownload)$", re.IGNORECASE)
 _RESULT_NAMES = (
@@ -41,17 +41,19 @@ def list_folder(folder: Path) -> Listing:
         raise InputError(f"The input folder {folder} is gone.")
     results = _RESULT_NAMES if _holds_results(folder) else ()
     listing = Listing({}, {}, [])
-    pending, visited = [folder], {folder.resolve()}
+    pending, visited, entries = [folder], {folder.resolve()}, 0
     while pending:
         current = pending.pop()
+        limits.NESTING.check(len(current.parts) - len(folder.parts), folder)
         try:
-            paths = sorted(current.iterdir())
+            paths = list(current.iterdir())
         except OSError as error:
             if current == folder:
                 raise InputError(f"The folder {current} cannot be read: {error.strerror}.") from error
             listing.skipped[current.relative_to(folder).as_posix()] = f"a folder that cannot be read: {error.strerror}"
             continue
-        for path in paths:
+        limits.FILES.check(entries := entries + len(paths), folder)
+        for path in sorted(paths):
             name = path.relative_to(folder).as_posix()
             if not name.isprintable():
                 listing.skipped[ascii(name)] = "its name is not printable text: rename it"
@@ -76,8 +78,6 @@ def list_folder(folder: Path) -> Listing:
             else:
                 visited.add(path.resolve())
                 pending.append(path)
-        if len(listing.files) > MAX_FILES:
-            raise InputError(f"{folder} holds over {MAX_FILES:,} files. Point at the folder of one study.")
     return listing
 
 

@@ -1,6 +1,7 @@
 """A dataset's options: a flag, then the remembered value, then `lb.toml`, then inference."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -12,6 +13,8 @@ from pydantic import ConfigDict, Field, ValidationError, field_validator
 
 from lb_assets.assays.settings import AssaySettings, Names
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
+from lb_assets.formats.decompress import read_whole
 from lb_assets.wording import listing
 
 SETTINGS_FILE = "lb.toml"
@@ -145,6 +148,12 @@ def folder_workers(folder: Path) -> int | None:
 def _settings(folder: Path) -> dict[str, Any]:
     path = folder / SETTINGS_FILE
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.is_file() else {}
+        text = read_whole(path, limits.SETTINGS_BYTES).decode("utf-8-sig") if path.is_file() else ""
+        # A dotted key nests too, and tomllib takes quadratic memory for one.
+        limits.NESTING.check(max(key.count(".") for key in re.split("[,=\n]", re.sub('".*?"|#.*', "", text))), path)
+        limits.check_nesting(settings := tomllib.loads(text), path)
+        return settings
+    except RecursionError as error:
+        raise limits.NESTING.error(path) from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error

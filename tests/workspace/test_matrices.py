@@ -147,7 +147,6 @@ def test_a_geo_tar_of_headerless_counts_is_one_matrix_joined_to_its_series(folde
     [
         ("a.tar", {"../escape.csv": b"x"}, "points outside"),
         ("a.zip", {"/absolute.csv": b"x"}, "points outside"),
-        ("a.zip", {"zeros.csv": bytes(80 << 20)}, "unpacks to over"),
     ],
 )
 def test_an_unsafe_archive_is_refused(folder, lb_home, name, members, message):

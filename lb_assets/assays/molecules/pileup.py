@@ -16,7 +16,7 @@ from lb_assets.formats import allele_kernel as kernel
 from lb_assets.formats.alignment_header import read_header, split_bam_header
 from lb_assets.formats.alignment_regions import open_regions
 from lb_assets.formats.bam import SortOrderBroken
-from lb_assets.formats.bam_kernel import NEEDS_DATA, OUTPUT_FULL
+from lb_assets.formats.bam_record import NEEDS_DATA, OUTPUT_FULL
 from lb_assets.formats.files import digest, file_identity
 from lb_assets.formats.fragments import MAX_FRAGMENT_LENGTH, Probe
 from lb_assets.formats.reference import Reference

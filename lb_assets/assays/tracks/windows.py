@@ -11,9 +11,8 @@ from lb_assets.assays.settings import AssaySettings
 from lb_assets.errors import InputError
 from lb_assets.formats.big_track import Intervals, Span
 from lb_assets.formats.files import file_identity
-from lb_assets.formats.genome import canonical_name
+from lb_assets.formats.genome import MAX_POSITION, canonical_name
 from lb_assets.formats.native import helper, kernel
-from lb_assets.formats.text_blocks import MAX_POSITION
 
 SITE_REACH, SITE_STEP = 2000, 10
 LOCUS_STEPS = 500

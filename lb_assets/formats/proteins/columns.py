@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from lb_assets.errors import InputError
+from lb_assets.formats.decompress import is_gzip, read_head
 from lb_assets.formats.feature_table import cell_numbers
+from lb_assets.formats.files import read_ends
 from lb_assets.formats.named_columns import column_key
 from lb_assets.formats.proteins.run import Floats
 from lb_assets.formats.table import MISSING, REPEAT_MARK, TextTable, read_text_table
@@ -97,7 +99,7 @@ def _scanned(path: Path, head: TextTable, wanted: Callable[[str], bool]) -> Colu
         elif path.stat().st_size >= LARGE_BYTES and _ends_whole(path, head):
             schema = {str(index): pl.String() for index in range(head.width)}
             stored = pl.scan_csv(
-                path,
+                read_head(path, -1) if is_gzip(path) else path,  # polars would inflate it without a limit
                 has_header=False,
                 separator=head.separator or ",",
                 skip_lines=head.lines[0] - 1,
@@ -123,8 +125,4 @@ def _ends_whole(path: Path, head: TextTable) -> bool:
 
 def _tail(path: Path) -> bytes:
     """Only a line end for a compressed file, which has its own check against being cut short."""
-    with path.open("rb") as handle:
-        if handle.read(2) == b"\x1f\x8b":
-            return b"\n"
-        handle.seek(max(path.stat().st_size - (1 << 20), 0))
-        return handle.read()
+    return b"\n" if is_gzip(path) else read_ends(path, 1 << 20)[1]

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
 from lb_assets.formats.named_columns import column_key
 from lb_assets.formats.proteins.columns import Columns, read_columns
 from lb_assets.formats.proteins.layouts import DIANN_RUN, MAXQUANT_GROUP, SPECTRONAUT_GROUP, SPECTRONAUT_RUN
@@ -111,6 +112,7 @@ def _from_report(
     firsts = rows["group"].is_first_distinct() & (rows["group"] != "")
     groups, runs = rows["group"].filter(firsts), rows["run"].unique(maintain_order=True)
     kept = rows.filter(value.is_not_null())
+    limits.PROTEIN_VALUES.check(len(groups) * len(runs), columns.source)
     values = np.full((len(groups), len(runs)), np.nan)
     row, column = (kept[n].cast(pl.Enum(own)).to_physical().to_numpy() for n, own in (("group", groups), ("run", runs)))
     values[row, column] = kept["value"].to_numpy()

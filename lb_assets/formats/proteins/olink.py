@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
 from lb_assets.formats.named_columns import column_key
 from lb_assets.formats.proteins.columns import Columns, from_rows, read_columns
 from lb_assets.formats.proteins.layouts import OLINK_ASSAY, OLINK_ID, PLATE, SAMPLE_ID, SAMPLE_TYPE
@@ -100,6 +101,7 @@ def _as_run(columns: Columns, layout: str) -> ProteinRun:
         left_out=pl.when(pl.col("is_control").any()).then(pl.lit("a control assay")),
     )
     described = assays.sort("row").drop("row").fill_null("").to_dict(as_series=False)
+    limits.PROTEIN_VALUES.check(len(assays) * len(wells), columns.source)
     grids = np.full((2, len(assays), len(wells)), np.nan)
     grids[:, rows["row"].to_numpy(), rows["column"].to_numpy()] = npx, np.where(sides < 0, 1, below)
     notes = [note] + [f"{int(failed.sum()):,} values that failed Olink's QC were taken as missing."] * bool(

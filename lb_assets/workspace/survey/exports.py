@@ -28,7 +28,7 @@ def find_exports(state: DataState, inventory: Inventory) -> None:
         path = inventory.paths[name]
         try:
             heads = {part: inventory.first_rows(name, part).rows for part in table_parts(path)}
-        except (InputError, OSError, EOFError):
+        except (InputError, OSError):
             continue  # the survey of tables says why
         for spec, kind in readers:
             try:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lb_assets.cohort.builds import name_genomes, off_build
 from lb_assets.errors import InputError
-from lb_assets.formats.files import open_decompressed
+from lb_assets.formats.decompress import read_head
 from lb_assets.formats.genome import BUILDS, analysed_contigs, build_from_lengths, canonical_name, natural_order
 from lb_assets.formats.kinds import READ_KINDS, REFERENCE_KINDS, FileKind
 from lb_assets.formats.recognise import recognise
@@ -125,6 +125,5 @@ def check_builds(state: DataState, files: list[ReadFile]) -> None:
 
 
 def _names_a_chromosome(fasta: Path) -> bool:
-    with open_decompressed(fasta) as stream:
-        first = stream.read(1024).split()[0][1:].decode(errors="replace")
+    first = read_head(fasta, 1024).split()[0][1:].decode(errors="replace")
     return bool(analysed_contigs([canonical_name(first)]))

@@ -9,6 +9,7 @@ from lb_assets.cohort.merged_sheet import MergedSheet, merge_sheets, select_matc
 from lb_assets.cohort.roles import SOURCE_COLUMN
 from lb_assets.cohort.sheet import Names, SheetMatch, match_sheet
 from lb_assets.errors import InputError
+from lb_assets.formats import limits
 from lb_assets.formats.genome import natural_order
 from lb_assets.formats.table_columns import looks_like_a_date
 from lb_assets.wording import listing
@@ -18,7 +19,6 @@ from lb_assets.workspace.survey.layouts import Layout
 from lb_assets.workspace.survey.orientation import SHEET_NAME
 from lb_assets.workspace.survey.tables import Tables, sample_key
 
-MAX_SHEET_COLUMNS = 2000
 Sheets = list[tuple[str, SheetMatch]]  # each under its file
 
 
@@ -137,8 +137,7 @@ def _fail_incomplete(state: DataState, inventory: Inventory, match: SheetMatch) 
 
 def _match(layout: Layout, sources: Mapping[str, Names]) -> SheetMatch | None:
     columns = [*layout.id_columns, *layout.other_columns] if layout.features else layout.table.columns
-    if len(columns) > MAX_SHEET_COLUMNS:
-        raise InputError(f"{layout.table.name} has over {MAX_SHEET_COLUMNS:,} columns that are not features.")
+    limits.SHEET_COLUMNS.check(len(columns), layout.table.name)
     table = layout.table.select(columns)
     if layout.features and len(sources) == 1:
         return SheetMatch(table, columns[0], columns[:1], {sample_key(name): name for name in layout.samples})

@@ -9,7 +9,7 @@ from lb_assets.cohort.matrix_info import Scale
 from lb_assets.cohort.names import find_name, squash
 from lb_assets.cohort.sheet import Names, loose
 from lb_assets.errors import InputError
-from lb_assets.formats import geo
+from lb_assets.formats import geo, limits
 from lb_assets.formats.assay_json import Declaration, read_declaration
 from lb_assets.formats.table import table_name
 from lb_assets.formats.table_cells import table_parts
@@ -56,6 +56,7 @@ def sheet_sources(layouts: list[Layout]) -> dict[str, Names]:
     for layout in layouts:
         single = layout.orientation == "one_sample"
         names = sources.setdefault("files of one sample" if single else layout.name, {})
+        limits.SAMPLES.check(len(layout.samples), layout.name)
         for name in layout.samples:
             aliases = [PurePosixPath(layout.file).name, *re.findall(r"^GSM\d+", name)] if single else []
             names[sample_key(name)] = [name, *aliases]
@@ -72,6 +73,7 @@ def find_tables(inventory: Inventory, options: Options, read_names: set[str], *,
             try:
                 outlines[file, part] = inventory.take_outline(file, part)
             except InputError as error:
+                _stop_past_a_limit(file, error)
                 if file in beside_exports:
                     continue  # a page of notes; the warning of unread worksheets names it
                 empty = part == geo.VALUES and "no rows" in str(error)
@@ -98,6 +100,7 @@ def find_tables(inventory: Inventory, options: Options, read_names: set[str], *,
                 lay_out(file, part, inventory.paths[file], table, hints, declared=file in tables.declarations)
             )
         except InputError as error:
+            _stop_past_a_limit(file, error)
             tables.unreadable[table_name(file, part)] = str(error)
     tables.sheets = [
         layout
@@ -135,10 +138,17 @@ def stack(layouts: list[Layout]) -> list[list[Layout]]:
     return [members for _, _, members in stacks]
 
 
+def _stop_past_a_limit(file: str, error: Exception) -> None:
+    """The table may be the sheet or the data, so a run does not just go on without it."""
+    if isinstance(error, limits.LimitError):
+        raise InputError(f"{error} To go on without it, pass --exclude {file}.") from error
+
+
 def _parts(file: str, path: Path, tables: Tables) -> list[str | None]:
     try:
         return table_parts(path)
-    except (InputError, OSError, EOFError) as error:
+    except (InputError, OSError) as error:
+        _stop_past_a_limit(file, error)
         tables.unreadable[file] = str(error) if isinstance(error, InputError) else f"{path} cannot be read."
         return []
 

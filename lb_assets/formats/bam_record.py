@@ -1,0 +1,111 @@
+"""The parts of one BAM record, for numba kernels. numba's cache of a kernel does not notice a change here."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lb_assets.formats import limits
+from lb_assets.formats.native import helper, load_i32, load_u8, load_u16, load_u32, load_u64
+
+MAX_RECORD_BYTES = limits.RECORD_BYTES.most
+# Why a kernel returned.
+NEEDS_DATA, OUTPUT_FULL, TABLE_FULL, BAD_RECORD, BEYOND_CONTIG = range(5)
+
+MIXER = np.uint64(0x9E3779B97F4A7C15)
+MOLECULE_TAG = int.from_bytes(b"MI", "little")
+_UMI_TAGS = tuple(int.from_bytes(tag, "little") for tag in (b"RX", b"UB", b"OX"))
+_TAG_VALUE_BYTES = np.zeros(256, np.int64)
+_TAG_VALUE_BYTES[list(b"AcCsSiIfd")] = 1, 1, 1, 2, 2, 4, 4, 4, 8
+_IS_UMI_LETTER = np.isin(np.arange(256), list(b"ACGTN+-"))
+_COLON, _UNDERSCORE, _SLASH, _ONE, _TWO, _STRING, _HEX, _ARRAY = b":_/12ZHB"
+
+Bytes = NDArray[np.uint8]
+
+
+@helper
+def record_parts(data: Bytes, offset: int, end: int) -> tuple[int, int, int, int]:
+    """Where the name, the CIGAR, the bases and the tags begin. The last is -1 if they do not fit the record."""
+    name, bases = offset + 36, load_i32(data, offset + 20)
+    cigar = name + load_u8(data, offset + 12)
+    sequence = cigar + 4 * load_u16(data, offset + 16)
+    tags = sequence + (bases + 1) // 2 + bases
+    if cigar == name or bases < 0 or tags > end or load_u8(data, cigar - 1) != 0:
+        tags = -1
+    return name, cigar, sequence, tags
+
+
+@helper
+def reference_span(data: Bytes, cigar: int, operations: int, bases: int) -> int:
+    """Reference bases that a CIGAR covers, or -1 if it contradicts the read."""
+    span = consumed = 0
+    for index in range(operations):
+        operation = load_u32(data, cigar + 4 * index)
+        code, length = operation & 15, operation >> 4
+        if code > 8:
+            return -1
+        span += length * (0b110001101 >> code & 1)  # M, D, N, =, X
+        consumed += length * (0b110010011 >> code & 1)  # M, I, S, =, X
+    return span if bases == 0 or consumed == bases else -1
+
+
+@helper
+def aligned_bases(data: Bytes, cigar: int, operations: int) -> int:
+    aligned = 0
+    for index in range(operations):
+        operation = load_u32(data, cigar + 4 * index)
+        aligned += (operation >> 4) * (0b110000001 >> (operation & 15) & 1)  # M, =, X
+    return aligned
+
+
+@helper
+def without_mate_suffix(data: Bytes, name: int, end: int) -> int:
+    """Where a read's name ends, less `/1` or `/2`."""
+    has_suffix = end - name > 2 and load_u8(data, end - 2) == _SLASH and _ONE <= load_u8(data, end - 1) <= _TWO
+    return end - 2 if has_suffix else end
+
+
+@helper
+def hash_text(data: Bytes, start: int, end: int) -> np.uint64:
+    """A hash that is never 0. At least 8 bytes of the record precede any text that is hashed."""
+    state = np.uint64(end - start) * MIXER
+    while start + 8 < end:
+        state = (state ^ load_u64(data, start)) * MIXER
+        state ^= state >> np.uint64(32)
+        start += 8
+    if start < end:
+        state = (state ^ load_u64(data, end - 8) >> np.uint64(8 * (start + 8 - end))) * MIXER
+    return max(state ^ state >> np.uint64(32), np.uint64(1))
+
+
+@helper
+def find_umi_tag(data: Bytes, offset: int, end: int) -> tuple[int, int]:
+    """The bounds of the molecule ID or else the UMI: equal if there is none, -1 for damaged tags."""
+    found = (0, 0)
+    while offset + 4 <= end:
+        tag, value_type, value = load_u16(data, offset), load_u8(data, offset + 2), offset + 3
+        if value_type == _STRING or value_type == _HEX:  # noqa: SIM109 (faster than a tuple in numba)
+            offset = value
+            while offset < end and load_u8(data, offset):
+                offset += 1
+            if tag == MOLECULE_TAG:
+                return value, offset
+            if found[0] == 0 and (tag == _UMI_TAGS[0] or tag == _UMI_TAGS[1] or tag == _UMI_TAGS[2]):
+                found = (value, offset)
+            offset += 1
+        elif value_type == _ARRAY and value + 5 <= end:
+            offset = value + 5 + _TAG_VALUE_BYTES[load_u8(data, value)] * load_u32(data, value + 1)
+        elif _TAG_VALUE_BYTES[value_type]:
+            offset = value + _TAG_VALUE_BYTES[value_type]
+        else:
+            return -1, -1
+    return found if offset == end else (-1, -1)
+
+
+@helper
+def find_umi_in_name(data: Bytes, name: int, end: int) -> int:
+    """Where a last field of four or more bases starts, after `:` or `_`. Without one, `end`."""
+    start = end
+    while start > name and _IS_UMI_LETTER[load_u8(data, start - 1)]:
+        start -= 1
+    separator = load_u8(data, start - 1)
+    delimited = start > name and (separator == _COLON or separator == _UNDERSCORE)  # noqa: SIM109
+    return start if delimited and end - start >= 4 else end
