@@ -1,4 +1,7 @@
-"""What the interfaces and the autopilot cost: start-up, the demo, a second run, and sensor ticks."""
+"""What the interfaces and the autopilot cost: start-up, the demo, a second run, and sensor ticks.
+
+`--quick` leaves out the ticks, whose datasets take most of the time.
+"""
 
 import os
 import shutil
@@ -71,4 +74,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         os.environ |= {"LB_HOME": f"{name}/home", "DAGSTER_HOME": f"{name}/home/dagster"}
         commands(Path(name))
-        ticks(Path(name))
+        if "--quick" not in sys.argv:
+            ticks(Path(name))

@@ -1,6 +1,7 @@
 """`lb fragments` against `samtools view -c`, FinaleToolkit and krewlyzer, in one run.
 
 Needs samtools and GNU time, and 12 GB in benchmarks/work. The peers are installed there from PyPI.
+`--quick` times one BAM against samtools alone.
 """
 
 import json
@@ -58,19 +59,25 @@ def write_cram(reads: Path, cram: Path) -> None:
             subprocess.run(["samtools", *command], check=True)
 
 
-def main() -> None:
-    marked, unmarked = simulate("marked", FRAGMENTS), simulate("unmarked", FRAGMENTS, marked=False)
-    small, cram, out = simulate("small", FRAGMENTS // 4), WORK / "marked.cram", WORK / "out"
-    peers = install_peers()
-    write_cram(marked, cram)
-    measure(ours(small))  # compiles the kernels
-    motif = [peers / "krewlyzer", "motif", "-i", marked, "-r", FASTA, "-o", out / "krewlyzer", "-G", "hg38", "-t"]
+def main(quick: bool) -> None:
+    marked, cram, out = simulate("marked", FRAGMENTS), WORK / "marked.cram", WORK / "out"
+    measure(ours(marked))  # compiles the kernels
     commands = {
         "`lb fragments`": ours(marked),
         "`lb fragments`, 2 threads": ours(marked, 2),
+        "`samtools view -c`": ["samtools", "view", "-c", marked],
+    }
+    title = f"{FRAGMENTS:,} fragments on a human-sized genome; one thread unless stated"
+    if quick:
+        show(title, best_of(1, commands), "`lb fragments`")
+        return
+    unmarked, small = simulate("unmarked", FRAGMENTS, marked=False), simulate("small", FRAGMENTS // 4)
+    peers = install_peers()
+    write_cram(marked, cram)
+    motif = [peers / "krewlyzer", "motif", "-i", marked, "-r", FASTA, "-o", out / "krewlyzer", "-G", "hg38", "-t"]
+    commands |= {
         "`lb fragments`, duplicates never marked": ours(unmarked),
         "`lb fragments`, a quarter of the fragments": ours(small),
-        "`samtools view -c`": ["samtools", "view", "-c", marked],
         "`krewlyzer motif`": [*motif, 1],
     }
     costs = best_of(3, commands)
@@ -85,7 +92,7 @@ def main() -> None:
         [toolkit, "end-motifs", marked, GENOME, "-o", out / "motifs.tsv"],
         [toolkit, "mds", out / "motifs.tsv"],
     )
-    show(f"{FRAGMENTS:,} fragments on a human-sized genome; one thread unless stated", costs, "`lb fragments`")
+    show(title, costs, "`lb fragments`")
     for reads in (marked, unmarked, cram):
         if (found := json.loads((out / reads.name / "summary.json").read_text())["fragments"]) != FRAGMENTS:
             sys.exit(f"{reads.name}: {found:,} fragments, where {FRAGMENTS:,} were simulated")
@@ -107,4 +114,4 @@ if __name__ == "__main__":
     WORK.mkdir(exist_ok=True)
     os.environ["LB_HOME"] = str(WORK / "home")
     prepare()
-    main()
+    main("--quick" in sys.argv)
