@@ -59,7 +59,14 @@ def _full_rank_design(units: Units, nuisance: Floats, used: NDArray[np.bool_]) -
 def _fit(counts: Floats, design: Floats, size_factors: str) -> Floats:
     import pandas as pd
     from pydeseq2.dds import DeseqDataSet
+    from pydeseq2.default_inference import DefaultInference
     from pydeseq2.ds import DeseqStats
+
+    class Inference(DefaultInference):
+        def lin_reg_mu(self, counts: Floats, size_factors: Floats, design_matrix: Floats, min_mu: float) -> Floats:
+            """The first guess of the means, for all genes at once: a model for each takes a quarter of the time."""
+            factors = np.asarray(size_factors)[:, None]
+            return np.maximum(design_matrix @ np.linalg.lstsq(design_matrix, counts / factors)[0] * factors, min_mu)
 
     people, genes = (list(map(str, range(size))) for size in counts.T.shape)
     model = pd.DataFrame(design, people, ["Intercept", *(f"x{column}" for column in range(1, design.shape[1]))])
@@ -70,7 +77,7 @@ def _fit(counts: Floats, design: Floats, size_factors: str) -> Floats:
             metadata=model,
             design=model,
             size_factors_fit_type=size_factors,
-            n_cpus=1,
+            inference=Inference(n_cpus=1),
             quiet=True,
         )
         data.deseq2()
