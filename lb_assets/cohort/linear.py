@@ -70,6 +70,14 @@ def residuals(values: Floats, design: Floats) -> Floats:
     return values - np.where(present, values, means)[:, used] @ np.linalg.pinv(design[used], rtol=1e-10).T @ design.T
 
 
+def centred_within(columns: Floats, strata: NDArray) -> Floats:
+    """Less the means of each row's stratum. It does what a regressor for every stratum would."""
+    centred = columns.copy()
+    for stratum in np.unique(strata):
+        centred[strata == stratum] -= columns[strata == stratum].mean(axis=0)
+    return centred
+
+
 def moderate(variance: Floats, freedom: Floats) -> tuple[Floats, Floats]:
     """Variances shrunk towards a scaled inverse chi-square prior fitted by moments, and their degrees of freedom."""
     known = np.isfinite(variance) & (freedom > 0)

@@ -6,19 +6,12 @@ from importlib.util import find_spec
 import numpy as np
 from numpy.typing import NDArray
 
-from lb_assets.cohort.robust import standardise
 from lb_assets.errors import InputError
 
 Floats = NDArray[np.float64]
 METHOD_TITLES = {"pca": "PCA", "tsne": "t-SNE", "umap": "UMAP"}
 SCORE_LIMIT = 10
 _MAX_EXACT_SAMPLES = 600
-
-
-def principal_components(values: Floats) -> tuple[Floats, Floats] | None:
-    """Each sample's first two scores, and their shares of the variance. None for too small a matrix."""
-    scores, _ = standardise(values, limit=SCORE_LIMIT)
-    return leading_components(scores, 2) if min(scores.shape) >= 3 else None
 
 
 def leading_components(scores: Floats, count: int) -> tuple[Floats, Floats]:

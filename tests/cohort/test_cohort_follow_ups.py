@@ -9,13 +9,13 @@ import polars as pl
 import pytest
 from cohort_builders import cohort_of, from_simulation, matrix_of, signals
 
+from lb_assets.cohort.exploration.view import view_of
 from lb_assets.cohort.follow_ups import robustness
 from lb_assets.cohort.follow_ups.answer import Unanswerable
 from lb_assets.cohort.follow_ups.comparison import compare_groups
 from lb_assets.cohort.follow_ups.confounding import within_strata
 from lb_assets.cohort.follow_ups.power import detectable_effect
 from lb_assets.cohort.follow_ups.sensitivity import count_once, explain_and_leave_out
-from lb_assets.cohort.projection import principal_components
 from lb_assets.simulate.tables import Study, simulate_table
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -147,5 +147,5 @@ def test_awkward_input_gives_clean_sentences(name):
         with suppress(Unanswerable):
             texts.append(follow_up(cohort, **parameters).text)
     assert not [text for text in texts if re.search(r"\b(nan|inf|None)\b", text)]
-    projection = principal_components(cohort.matrices["table"].values)
-    assert projection is None or np.isfinite(projection[0]).all()
+    view = view_of(cohort.matrices["table"])
+    assert view is None or np.isfinite(view.components).all()

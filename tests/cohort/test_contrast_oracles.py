@@ -18,7 +18,7 @@ from lb_assets.cohort.follow_ups.adjustment import adjust
 from lb_assets.cohort.follow_ups.power import smallest_effect
 from lb_assets.cohort.follow_ups.robustness import permutation_p
 from lb_assets.cohort.moderated import model_design
-from lb_assets.cohort.projection import principal_components
+from lb_assets.cohort.projection import leading_components
 from lb_assets.cohort.robust import standardise
 from lb_assets.cohort.scales import guess_scale
 from lb_assets.cohort.units import Units, comparison_units
@@ -199,6 +199,6 @@ def test_projection_matches_singular_values(rng):
     values = rng.normal(size=(40, 12))
     scores = standardise(values, limit=10)[0]
     _, singular, right = np.linalg.svd(scores - scores.mean(axis=1, keepdims=True))
-    coordinates, shares = principal_components(values)
+    coordinates, shares = leading_components(scores, 2)
     close(np.abs(coordinates), np.abs(right[:2].T * singular[:2]))
     close(shares, singular[:2] ** 2 / (singular**2).sum())

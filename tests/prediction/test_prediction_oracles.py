@@ -68,7 +68,9 @@ def test_a_paired_difference_has_the_bootstraps_width():
     first, noise, is_case = planted(200)[0], planted(200)[9], np.arange(200) % 2 == 0
     difference, low, high, _ = auc_difference(first, first + noise, is_case, np.arange(200))
     resamples = np.random.default_rng(0).integers(0, 200, (300, 200))
-    areas = np.array([[metrics.roc_auc_score(is_case[r], s[r]) for s in (first, first + noise)] for r in resamples])
+    areas = np.array(
+        [[np.mean(s[r][is_case[r], None] > s[r][~is_case[r]]) for s in (first, first + noise)] for r in resamples]
+    )
     assert difference == pytest.approx(np.mean(areas @ [1, -1]), abs=0.005)
     assert (high - low) / 3.92 == pytest.approx(np.std(areas @ [1, -1]), rel=0.12)
 

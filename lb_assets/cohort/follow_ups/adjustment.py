@@ -11,6 +11,7 @@ from lb_assets.cohort.columns import Variable
 from lb_assets.cohort.contrast import two_sided_p
 from lb_assets.cohort.effects import MIN_OVERLAP
 from lb_assets.cohort.follow_ups.answer import Verdict
+from lb_assets.cohort.linear import centred_within
 from lb_assets.cohort.matrix import Matrix
 from lb_assets.cohort.units import Units
 from lb_assets.wording import p_value
@@ -53,18 +54,20 @@ def effect_score(matrix: Matrix, units: Units, carrying: pl.DataFrame) -> NDArra
 
 def adjust(score: NDArray[np.float64], units: Units, variables: list[Variable]) -> Adjusted:
     """Least squares of the score on the group and the variables, and on the person if the design is paired."""
-    base = np.tile(np.eye(units.cases), (2, 1)) if units.paired else np.ones((len(score), 1))
     rows = np.isfinite(score)
-    others = np.column_stack([base, *(variable.regressors() for variable in variables)])[rows]
-    both = np.column_stack([units.is_case, score])[rows]
+    strata = np.arange(len(score)) % units.cases if units.paired else np.zeros(len(score))
+    columns = np.column_stack([units.is_case, score, *(variable.regressors() for variable in variables)])[rows]
+    both, others = np.hsplit(centred_within(columns, strata[rows]), [2])
+    # The constant keeps the rounding errors of columns that the strata explain from counting as ranks.
+    others = np.column_stack([np.ones(len(others)), others])
     coefficients, _, rank, _ = np.linalg.lstsq(others, both, rcond=1e-10)
     group, outcome = (both - others @ coefficients).T
-    overlap, freedom = group @ group, len(group) - rank - 1
+    overlap, freedom = group @ group, len(group) - len(np.unique(strata[rows])) - rank
     if overlap < MIN_OVERLAP - 1e-9 or freedom < 2:
         return Adjusted()
     effect = group @ outcome / overlap
     error = max(np.sqrt(((outcome - effect * group) ** 2).sum() / freedom / overlap), 1e-300)
-    plain = both[both[:, 0] == 1, 1].mean() - both[both[:, 0] == 0, 1].mean()
+    plain = score[rows & units.is_case].mean() - score[rows & ~units.is_case].mean()
     reach = special.stdtrit(freedom, 0.975) * error
     return Adjusted(
         effect / plain, (effect - reach) / plain, (effect + reach) / plain, float(two_sided_p(effect / error, freedom))

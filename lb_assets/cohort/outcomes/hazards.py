@@ -10,6 +10,7 @@ from scipy import special
 from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.duration.survfunc import SurvfuncRight, survdiff
 
+from lb_assets.cohort.linear import centred_within
 from lb_assets.cohort.outcomes.people import Floats
 
 Flags = NDArray[np.bool_]
@@ -62,7 +63,7 @@ def cox(durations: Floats, events: Flags, terms: Floats, covariates: Floats, str
     """With Efron's ties, and a baseline hazard for each stratum. `covariates` may be redundant."""
     width = terms.shape[1]
     failed = CoxFit(np.full(width, np.nan), np.full(width, np.nan), np.nan)
-    terms, covariates = _centred_within(terms, strata), _centred_within(covariates, strata)
+    terms, covariates = centred_within(terms, strata), centred_within(covariates, strata)
     directions, sizes, _ = np.linalg.svd(covariates, full_matrices=False)
     basis = directions[:, sizes > 1e-8] * np.sqrt(len(durations))
     design = np.column_stack([terms, basis])
@@ -82,10 +83,3 @@ def cox(durations: Floats, events: Flags, terms: Floats, covariates: Floats, str
         errors = np.where(full.bse[:width] < _MAX_ERROR, full.bse[:width], np.nan)
         p = special.chdtrc(width, np.maximum(2 * (full.llf - reduced), 0))
     return CoxFit(np.where(np.isfinite(errors), full.params[:width], np.nan), errors, float(p))
-
-
-def _centred_within(columns: Floats, strata: Floats) -> Floats:
-    centred = columns.copy()
-    for stratum in np.unique(strata):
-        centred[strata == stratum] -= columns[strata == stratum].mean(axis=0)
-    return centred
