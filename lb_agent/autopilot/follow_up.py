@@ -45,15 +45,15 @@ def answer_concept(dataset: Dataset, run_name: str) -> tuple[Concept, bool]:
         folder = follow_up_folder(dataset, run_name)
         shutil.rmtree(folder, ignore_errors=True)
         concept.result = run_follow_up(dataset, card, concept.parameters, folder, concept.output_name)
-        if concept.result.answer and _tests_counts_otherwise(dataset, concept):
+        if concept.result.answer and uses_another_test(dataset, concept.kind, concept.parameters.get("matrix")):
             concept.result.answer += " This follow-up used voom's log counts, not DESeq2, which is too slow to repeat."
         concept.lifecycle_stage = "blocked" if concept.result.blocked else "actioned"
         return ledger.write_run(concept).concept, False
 
 
-def _tests_counts_otherwise(dataset: Dataset, concept: Concept) -> bool:
-    """Than the main comparison does. A concept without a matrix is about them all."""
-    infos, named = load_record(dataset, "matrices", CohortIndex).infos, concept.parameters.get("matrix")
-    has_counts = any(info.scale == "counts" and named in (None, name) for name, info in infos.items())
+def uses_another_test(dataset: Dataset, kind: str, matrix: str | None) -> bool:
+    """Than the main comparison, for counts. A follow-up without a `matrix` is about them all."""
+    infos = load_record(dataset, "matrices", CohortIndex).infos
+    has_counts = any(info.scale == "counts" and matrix in (None, name) for name, info in infos.items())
     by_deseq2 = load_record(dataset, "contrasts", Comparison).count_test == "deseq2"
-    return by_deseq2 and has_counts and concept.kind in (*COHORT_FOLLOW_UPS, "technical_check")
+    return by_deseq2 and has_counts and kind in (*COHORT_FOLLOW_UPS, "technical_check")

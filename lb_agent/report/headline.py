@@ -107,6 +107,8 @@ def _caveats(results: Results) -> Iterator[str]:
         )
     elif results.concepts("effect_robustness", "holds"):
         yield "The differences that were followed up passed their robustness tests."
+    if blocked := [c for c in results.agenda.concepts if c.lifecycle_stage == "blocked" and not c.was_only_asked_for]:
+        yield f"{counted(len(blocked), 'follow-up')} could not be made."
     if results.concepts("sample_influence", "changes") or results.concepts("count_once", "changes"):
         yield "Some conclusions change when doubtful samples are set aside."
     elif results.concepts("sample_influence", "more") or results.concepts("count_once", "more"):

@@ -27,6 +27,8 @@ def models_section(results: Results) -> Iterator[Block]:
         yield Paragraph(f"No classifier was trained. {record.not_made}")
         return
     yield from map(Paragraph, _method(record))
+    if record.folds and results.signals("duplicate_sample", "sample_swap"):
+        yield Paragraph("Samples that seem to be of one person stayed in one fold, and count as one person.")
     if record.notes:
         yield Paragraph(" ".join(record.notes))
     if not (performance := tables["model_performance"]):

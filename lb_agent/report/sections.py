@@ -77,9 +77,7 @@ def design_section(results: Results) -> Iterator[Block]:
     sheet, design = results.state.sheet, results.state.design
     lines = [*design.reasons, *design.questions]
     if sheet and sheet.columns:
-        lines.insert(
-            0, f"The samples are described in {listing(sheet.tables)}, which covers {sheet.coverage:.0%} of them."
-        )
+        lines.insert(0, f"The samples are described in {listing(sheet.tables)}, covering {sheet.coverage:.0%} of them.")
     for row in results.tables["assay_overlap"].head(10).rows(named=True) if "assay_overlap" in results.tables else ():
         lines.append(
             f"{row['first']} ({row['draws_first']:,} draws) and {row['second']} "
@@ -161,7 +159,7 @@ def limits_section(results: Results) -> Iterator[Block]:
         if not results.state.design.patient:
             limits.append("Each sample was taken as a different person. If that is not so, pass --patient.")
     if skipped := [in_sentence(audit.title) for audit in results.audits if audit.flagged is None]:
-        limits.append(f"Not assessed: {listing(skipped)}.")
+        limits.append(f"Not assessed: {listing(skipped, len(skipped))}.")
     yield Bullets(limits)
 
 

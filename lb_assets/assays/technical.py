@@ -10,7 +10,6 @@ from lb_assets.cohort.effects import carriers
 from lb_assets.cohort.follow_ups.adjustment import adjust, effect_score
 from lb_assets.cohort.follow_ups.answer import Answer, Unanswerable
 from lb_assets.cohort.units import comparison_units
-from lb_assets.wording import counted
 
 
 def check_technical_measures(cohort: Cohort, *, matrix: str) -> Answer:
@@ -44,8 +43,8 @@ def check_technical_measures(cohort: Cohort, *, matrix: str) -> Answer:
     measure, design = spec.measure(rows[worst][0]), cohort.design
     _, in_cases, in_controls = rows[worst]
     means = f": {measure.show(in_cases)} in {design.case_name}, {measure.show(in_controls)} in {design.control_name}"
-    text = (
-        f"Of {counted(len(rows), 'measure')} of {spec.technical_subject}, “{measure.title}” explains most"
-        f"{'' if in_cases is None else means}. With it held fixed, {adjusted[worst]}."
-    )
+    subject = spec.technical_subject
+    which = f"Of {len(rows)} measures of {subject}, “{measure.title}” explains most"
+    which = which if len(rows) > 1 else f"The only measure of {subject} that varies is “{measure.title}”"
+    text = f"{which}{'' if in_cases is None else means}. With it held fixed, {adjusted[worst]}."
     return Answer(adjusted[worst].verdict, text, {"measures": table})

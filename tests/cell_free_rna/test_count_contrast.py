@@ -6,6 +6,8 @@ import pytest
 from rna_cohorts import GENES, GROUPS, SAMPLES, analyse, draw_counts, write_counts
 
 from lb_agent.autopilot.audit_signals import audit_signals
+from lb_agent.autopilot.follow_up import uses_another_test
+from lb_agent.autopilot.stages import current_evidence
 from lb_assets.cohort.audits.ties import audit_ties
 from lb_assets.cohort.contrast import benjamini_hochberg
 from lb_assets.cohort.gene_sets import compare_gene_sets
@@ -143,6 +145,10 @@ def test_the_extra_gives_pydeseq2s_numbers_even_with_a_zero_in_every_gene(tmp_pa
     counts[np.arange(24), np.arange(24) % 12] = 0
     dataset, tables = analyse(write_counts(tmp_path / "in", counts, GENES[:24], batch=batches), count_test="deseq2")
     assert "positive counts" in load_record(dataset, "contrasts", Comparison).notes[0]
+    assert uses_another_test(dataset, "effect_robustness", "counts")
+    evidence = current_evidence(dataset)
+    dataset, _ = analyse(tmp_path / "in", count_test="voom")
+    assert current_evidence(dataset) != evidence and not uses_another_test(dataset, "effect_robustness", "counts")
 
     sheet = pd.DataFrame({"group": GROUPS, "batch": batches}, SAMPLES)
     frame = pd.DataFrame(counts.T, SAMPLES, GENES[:24])

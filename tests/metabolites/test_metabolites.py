@@ -166,7 +166,7 @@ def test_groups_that_differ_only_by_drift_give_no_effect(tmp_path):
     folder = write(tmp_path / "in", peak_rows(["metabolite", *CODES], lambda n: [NAMES[n]], values))
     sheet = zip(CODES, TYPES, groups, ORDER, strict=True)
     write(folder, [["sample_id", "sample_type", "group", "run_order"], *sheet], "samples.csv")
-    lb("run", folder, "--out", out := tmp_path / "out")
+    lb("run", folder, "--budget", 0, "--out", out := tmp_path / "out")
     assert [(f["kind"], f["columns"]) for f in summary(out)["findings"]] == [("confounder", ["run_order"])]
     assert samples(out)["run1"]["reason"] == "a pooled QC injection, not a subject"
     assert (out / "figures" / "metabolites_run_order.png").exists()

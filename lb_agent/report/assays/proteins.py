@@ -62,8 +62,8 @@ def _differing(results: Results, info: MatrixInfo, own: dict[str, pl.DataFrame])
             )
     higher = (differing["difference"] > 0).sum()
     yield Paragraph(
-        f"{info.title}: at a false discovery rate of {FEATURE_FDR:.0%}, {counted(int(higher), 'protein')} higher in "
-        f"{design.case_name} and {len(differing) - higher:,} lower. The clearest:"
+        f"{info.title}: at a false discovery rate of {FEATURE_FDR:.0%}, {design.case_name} is higher in "
+        f"{counted(int(higher), 'protein')} and lower in {len(differing) - higher:,}. The clearest:"
     )
     rows = [
         [
