@@ -129,7 +129,9 @@ def mutate(case: Case, rng: random.Random) -> Case:
     word, lines, step = _WORD.search(data, at), data.split(b"\n"), rng.randrange(10)
     line, other = data.count(b"\n", 0, at), rng.choice([*_WORDS, *_WORDS, None]) if word else None
     other = other.encode() if other is not None else rng.choice(_WORD.findall(data[:2000]) or [b""])
-    if b"\0" in data and (step < 6 or not word):
+    if word and word[0].isdigit() and rng.random() < 0.5:
+        other = b"%d" % rng.choice([edge, int(word[0][:18]) + rng.choice([-4, -1, 1, 4, 1000])])
+    if b"\0" in data[max(at - 16, 0) : at + 16] and (step < 8 or not word):
         new = edge.to_bytes(4, "little")[: rng.choice([1, 2, 4, 4])]
         data = data[:at] + new + data[at + len(new) :]
     elif word and step in (0, 1, 2, 6, 7):

@@ -1,5 +1,6 @@
 """Zip and tar archives, unpacked into the cache. Only regular files come out, and only inside their folder."""
 
+import errno
 import lzma
 import os
 import shutil
@@ -9,7 +10,6 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from gzip import BadGzipFile
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -19,7 +19,7 @@ from lb_assets.formats import limits
 from lb_assets.formats.files import file_identity
 
 # What a damaged zip makes the library raise. An encrypted one gives a RuntimeError.
-ZIP_ERRORS = (zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, RuntimeError, UnicodeDecodeError)
+ZIP_ERRORS = (zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, RuntimeError, ValueError)
 _MANY_MEMBERS, _MAX_NAME_BYTES, _MAX_PATH_BYTES = 1000, 255, 2000
 
 
@@ -33,7 +33,9 @@ def unpack(archive: Path, cache: Path) -> Path:
         (staging := Path(scratch) / "files").mkdir()
         try:
             _extract(archive, staging)
-        except (tarfile.TarError, BadGzipFile, *ZIP_ERRORS) as error:
+        except (tarfile.TarError, OSError, *ZIP_ERRORS) as error:
+            if getattr(error, "errno", None) not in (None, errno.EINVAL):  # the disk's fault, not a seek to nowhere
+                raise
             raise InputError(f"{archive.name} is truncated, corrupt or encrypted: {error}.") from error
         with suppress(OSError):  # another run was first
             staging.rename(folder)

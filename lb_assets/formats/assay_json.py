@@ -1,5 +1,6 @@
 """`*.assay.json`: a declaration, beside a table, of what the table holds."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,7 @@ def read_declaration(path: Path) -> Declaration:
     if declaration.contrast and not declaration.options()["case"]:
         raise InputError(f'{path.name}: write the contrast as ["case class", "control class"].')
     for name in filter(None, (declaration.table, declaration.metadata)):
-        if Path(name).is_absolute() or ".." in Path(name).parts or not (path.parent / name).is_file():
+        is_file = os.path.isfile(path.parent / name)  # noqa: PTH113 (pathlib raises for a name that is too long)
+        if Path(name).is_absolute() or ".." in Path(name).parts or not is_file:
             raise InputError(f"{path.name} names {name!r}, which is not a file in its folder.")
     return declaration

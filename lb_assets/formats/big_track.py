@@ -1,5 +1,6 @@
 """bigWig and bigBed files, read block by block into arrays. pyBigWig would make a Python tuple of each interval."""
 
+import os
 import re
 import struct
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from lb_assets.errors import InputError
 from lb_assets.formats import limits
-from lb_assets.formats.genome import canonical_name
+from lb_assets.formats.genome import MAX_POSITION, canonical_name
 from lb_assets.formats.signal_kinds import BIGWIG_MAGIC
 
 Span = tuple[str, int, int]
@@ -71,8 +72,10 @@ class BigTrack:
                     _, starts, ends, values = zip(*own, strict=True)
                     joined = np.concatenate(values, dtype=np.float64)
                     joined[np.isinf(joined)] = np.nan
-                    bounds = (np.concatenate(edges, dtype=np.int64) for edges in (starts, ends))
-                    yield Intervals(self._names[number], next(bounds), next(bounds), joined)
+                    lows, highs = (np.concatenate(edges, dtype=np.int64) for edges in (starts, ends))
+                    if (highs < lows).any() or highs.max() > MAX_POSITION:
+                        raise ValueError("an interval is impossible")
+                    yield Intervals(self._names[number], lows, highs, joined)
 
     def _touching(self, spans: Sequence[Span]) -> NDArray[np.bool_]:
         blocks, numbers = self._blocks, {name: number for number, name in self._names.items()}
@@ -100,14 +103,15 @@ class BigTrack:
 
 def _nodes(file: IO[bytes], root: int, branch: np.dtype, leaf: np.dtype) -> Iterator[NDArray]:
     """The items of a tree's leaves, in order."""
-    pending, seen = [root], set()
+    pending, seen, room = [root], set(), file.seek(0, os.SEEK_END)
     while pending:
         if (offset := pending.pop()) in seen:
             raise ValueError("an index runs in a circle")
-        seen.add(offset)
-        file.seek(offset)
+        seen.add(file.seek(offset))
         is_leaf, count = _NODE.unpack(file.read(_NODE.size))
         item = leaf if is_leaf else branch
+        if (room := room - _NODE.size - count * item.itemsize) < 0:
+            raise ValueError("an index's nodes overlap")
         items = np.frombuffer(file.read(count * item.itemsize), item, count)
         if is_leaf:
             yield items
@@ -137,6 +141,8 @@ def _wiggle_section(block: bytes) -> Iterator[tuple[int, NDArray, NDArray, NDArr
 
 
 def _bed_records(block: bytes) -> Iterator[tuple[int, NDArray, NDArray, NDArray]]:
+    if not block.endswith(b"\0"):
+        raise ValueError("a record has no end")
     records = np.frombuffer(b"".join(_BED_RECORD.findall(block)), "<u4").reshape(-1, 3)
     for contig in np.unique(records[:, 0]).tolist():
         own = records[records[:, 0] == contig]

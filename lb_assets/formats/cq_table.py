@@ -117,8 +117,7 @@ def _target_places(header: list[str]) -> list[int]:
 
 def _grid(table: TextTable) -> CqTable:
     """Rows or columns of one name are replicates."""
-    for line, width in table.short_rows.items():
-        raise InputError(f"{table.name}, line {line}: {width} fields under a header of {len(table.columns)}.")
+    table.refuse_short_rows()
     names, rows = (
         [name.partition(REPEAT_MARK)[0] for name in table.columns],
         list(zip(table.lines, table.rows, strict=True)),

@@ -50,7 +50,7 @@ def read_numbers(
             return _gather(
                 _typed_blocks(path, table, id_columns, columns), len(id_columns), len(columns), table.lines[0]
             )
-        except (_NotClean, pl.exceptions.PolarsError):
+        except (_NotClean, pl.exceptions.PolarsError, pl.exceptions.PanicException):
             pass
     table = table if table.complete else read_text_table(path, part)
     return table_numbers(table.transposed() if transpose else table, id_columns, columns)
@@ -116,8 +116,7 @@ def _one_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def table_numbers(table: TextTable, id_columns: list[str], columns: list[str]) -> Numbers:
-    for line, width in table.short_rows.items():
-        raise InputError(f"{table.name}, line {line}: {width} fields under a header of {len(table.columns)}.")
+    table.refuse_short_rows()
     cells = pl.Series([cell for row in table.select(columns).rows for cell in row], dtype=pl.String)
 
     def refuse(faulty: pl.Series, why: str) -> InputError:

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 import statistics
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ HEAD_BYTES = 1 << 16
 WHOLE_NUMBER = r"[0-9]{1,12}(\.0+)?|[0-9](\.[0-9]{1,2})?e\+0[2-9]"
 _IS_WHOLE = re.compile(WHOLE_NUMBER).fullmatch
 _STRANDS = {"+", "-", "."}
-_SKIPPED_LINE = re.compile(r"\s*(#|track\b|browser\b|[\s,;]*$)")
+_SKIPPED_LINE = re.compile(r"\s*+(#|track\b|browser\b|[\s,;]*$)")
 _MAX_TITLE_LINES = 10
 _PLAIN_ROWS = [
     re.compile(rf"(?:(?:chr\w+|\d+|[XY]|MT)\t\d{{1,12}}\t\d{{1,12}}{rest}\r?\n)++", re.ASCII)
@@ -34,6 +35,12 @@ class FragmentLayout:
     mapq_column: int | None
     strand_column: int | None
     rows: list[list[str]]
+
+
+def head_lines(head: bytes) -> list[str]:
+    """Of a table's first bytes, which may end inside a character. Excel's Unicode text is UTF-16."""
+    encoding = "utf-16" if head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig"
+    return head.decode(encoding, errors="replace").splitlines()
 
 
 def plain_layout(head: bytes) -> FragmentLayout | None:

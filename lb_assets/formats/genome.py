@@ -55,7 +55,7 @@ def analysed_contigs(names: Iterable[str]) -> list[str]:
 
 def natural_order(text: str) -> list[str | int]:
     """A sort key that puts `chr2` before `chr10`."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))]
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d{1,18})", text))]
 
 
 def build_from_lengths(lengths: Mapping[str, int]) -> str | None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lb_assets.errors import InputError
 from lb_assets.formats.feature_table import table_numbers
-from lb_assets.formats.genome import canonical_name
+from lb_assets.formats.genome import MAX_POSITION, canonical_name
 from lb_assets.formats.marker_columns import DEPTH, METHYLATED, locus_starts
 from lb_assets.formats.table import REPEAT_MARK, TextTable, read_text_table
 
@@ -70,7 +70,8 @@ def read_loci(table: TextTable, columns: list[str]) -> pl.DataFrame:
     """`chrom`, `start` and `end`, from these three columns."""
     starts, ends = table_numbers(table, [], columns[1:]).values.T
     chroms = [canonical_name(name) for name in table.column(columns[0])]
-    is_region = (starts >= 0) & (ends >= starts) & (starts % 1 == 0) & (ends % 1 == 0) & (np.array(chroms) != "")
+    is_region = (starts >= 0) & (ends >= starts) & (ends <= MAX_POSITION) & (starts % 1 == 0) & (ends % 1 == 0)
+    is_region &= np.array(chroms) != ""
     for row in np.flatnonzero(~is_region)[:1]:
         cells = ", ".join(table.select(columns).rows[row])
         raise InputError(f"{table.name}, line {table.lines[row]}: {cells} is not a region.")

@@ -37,25 +37,14 @@ class SiteFile:
         self.tally["outside_cpgs"] += len(calls.start)
 
 
-def read_sites(path: Path, *, mark: str = METHYL, reference: Reference | None = None) -> pl.DataFrame:
-    """Covered CpGs in order: `chrom`, `start` (the C, from 0), `methylated`, `depth` and `level` (0 to 1).
-
-    In a file of levels alone (`site_layout(path).has_depth` is false), `methylated` and `depth` are null.
-    """
-    found = load_sites(path, reference)
-    if mark not in found.marks:
-        raise InputError(f"{path.name} holds no {mark} calls at CpGs.")
-    return pl.concat(_frame(contig, calls, found.layout) for contig, calls in found.marks[mark].items())
-
-
 def site_blocks(path: Path, *, mark: str = METHYL) -> Iterator[pl.DataFrame]:
-    """The rows of `read_sites` in flat memory, each block on one contig. A CpG's strands may fall in two: add them."""
+    """Blocks of `site_frame` in flat memory. A CpG's strands may fall in two: add them."""
     layout = site_layout(path)
     for found, contig, calls in call_blocks(path, layout, Counter()):
         if found == mark:
             calls = in_order([calls])
             _require_cpgs(path, calls)
-            yield _frame(contig, merge_strands(calls, Counter()), layout)
+            yield site_frame(contig, merge_strands(calls, Counter()), layout)
 
 
 def load_sites(path: Path, reference: Reference | None = None) -> SiteFile:
@@ -151,7 +140,8 @@ def _place_on(reference: Reference, path: Path, contig: str, calls: Calls) -> Ca
     return calls._replace(strand=forward.astype(np.int8) - reverse)
 
 
-def _frame(contig: str, calls: Calls, layout: SiteLayout) -> pl.DataFrame:
+def site_frame(contig: str, calls: Calls, layout: SiteLayout) -> pl.DataFrame:
+    """`chrom`, `start` (the C, from 0), `methylated`, `depth` and `level`. A file of levels alone has null counts."""
     frame = pl.DataFrame({"start": calls.start, "methylated": calls.methylated, "depth": calls.depth}).cast(pl.Int64)
     frame = frame.select(pl.lit(contig).alias("chrom"), pl.all(), level=pl.col("methylated") / pl.col("depth"))
     unknown = pl.lit(None, pl.Int64)

@@ -15,6 +15,7 @@ TIME = r"timepoint|visit|draw|cycle|time|day|week|month"
 DILUTION = r"dilution(factor)?"
 PLASMA_ML = r"(plasma|serum|source)(volume|vol)?ml"
 _HEADER_ROWS = 30
+_MOST = 1e30  # so that sums and products stay finite
 
 
 def column_key(name: str) -> str:
@@ -46,12 +47,9 @@ def number_cells(table: TextTable, columns: Mapping[str, str], *, blank: str = "
     needed = max((table.fields.get(name, 0) for name in names), default=0)
     cells = table.select(names)
     rows = [["" if blank and re.fullmatch(blank, cell, re.I) else cell for cell in row] for row in cells.rows]
-    cut_short = {line: width for line, width in table.short_rows.items() if width <= needed}
-    if cut_short:
-        line, width = next(iter(cut_short.items()))
-        raise InputError(f"{table.name}, line {line}: {width} fields under a header of {len(table.columns)}.")
+    table.refuse_short_rows(line for line, width in table.short_rows.items() if width <= needed)
     numbers = table_numbers(replace(cells, rows=rows, short_rows={}), [], names)
-    faults = numbers.values < 0 if numbers.sides is None else (numbers.values < 0) | (numbers.sides != 0)
+    faults = (numbers.values < 0) | (numbers.values > _MOST) | (numbers.sides is not None and numbers.sides != 0)
     for row, column in zip(*faults.nonzero(), strict=True):
         raise cell_error(table, row, names[column], "is not a number of 0 or more")
     values = dict(zip(names, numbers.values.T.tolist(), strict=True))
@@ -101,7 +99,7 @@ def sheet_number(cells: Mapping[str, str], pattern: str, sample: str) -> float |
     """A volume or a factor among a sample's cells of the sheet."""
     if not (column := find_columns(cells, {"number": pattern}).get("number")):
         return None
-    is_plain = re.fullmatch(r"(?![1-9]\d{0,2},\d{3}$)\d*[.,]?\d+([eE]\+?\d+)?", cells[column])
+    is_plain = re.fullmatch(r"(?![1-9]\d{0,2},\d{3}$)(\d*[.,])?\d+([eE]\+?\d+)?", cells[column])
     if not is_plain or not (number := float(cells[column].replace(",", "."))):
         raise InputError(f"The sheet's {column} of {sample} is {cells[column]!r}: write a plain number above 0.")
     return number

@@ -19,16 +19,11 @@ _IS_READ = (
 ).fill_null(False)
 
 
-def read_pat(path: Path) -> pl.DataFrame:
+def pat_blocks(path: Path) -> Iterator[pl.DataFrame]:
     """`chrom`, `first`, `pattern` and `count`. Letter i of a pattern is CpG `first + i`, which is no position.
 
     C is methylated, T is not, H is hydroxymethylated and a dot is unknown.
     """
-    return pl.concat(pat_blocks(path))
-
-
-def pat_blocks(path: Path) -> Iterator[pl.DataFrame]:
-    """The rows of `read_pat` in flat memory."""
     contigs: set[str] = set()
     for first_line, block in line_blocks(path):
         try:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lb_assets.formats.fragment_layout import WHOLE_NUMBER
 
-SKIPPED_LINE = r"^\s*(#|@[A-Z]{2}\s|track\b|browser\b|sep=|[\s,;\x22]*$)"
+SKIPPED_LINE = r"^\s*+(#|@[A-Z]{2}\s|track\b|browser\b|sep=|[\s,;\x22]*$)"
 PLUS, MINUS, UNSTRANDED = ("+", "1", "1.0", "+1", "plus"), ("-", "-1", "-1.0", "minus"), (".", "*", "", "0", "na")
 _SEPARATORS = ("\t", ",", ";", " ")
 # For each role, its headings in order of preference: in lower case, with letters and digits only.

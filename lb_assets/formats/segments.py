@@ -41,7 +41,7 @@ def read_segments(path: Path, part: str | None = None) -> pl.DataFrame:
     # DNAcopy and older TCGA files number the human sex chromosomes.
     numbered = {"chr23": "chrX", "chr24": "chrY"} if {"chrX", "chr25"}.isdisjoint(frame["chrom"]) else {}
     bins = pl.col("bins").round() if "bins" in roles else pl.lit(None)
-    return frame.with_columns(pl.col("chrom").replace(numbered), bins=bins.cast(pl.Int64))
+    return frame.with_columns(pl.col("chrom").replace(numbered), bins=bins.cast(pl.Int64, strict=False))
 
 
 def segment_samples(path: Path) -> list[str]:

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from lb_assets.formats.bin_columns import copy_number_kind
-from lb_assets.formats.fragment_layout import HEAD_BYTES, FragmentLayout, is_number, signal_column
+from lb_assets.formats.fragment_layout import HEAD_BYTES, FragmentLayout, head_lines, is_number, signal_column
 from lb_assets.formats.kinds import FileKind
 from lb_assets.formats.marker_columns import marker_kind
 
@@ -27,7 +27,7 @@ def wiggle_kind(head: bytes, file_name: str) -> FileKind | None:
     """HMMcopy's counters write whole chromosomes in large, even bins. Any other WIG is a track."""
     if not (start := WIGGLE_START.match(head)):
         return None
-    fields = dict(re.findall(rb"(\w+)=(\S+)", start["step"]))
+    fields = dict(re.findall(rb"\b(\w+)=(\S+)", start["step"]))
     step = fields.get(b"step", b"")
     if not (is_number(step) and float(step) >= MIN_COUNT_BIN and fields.get(b"start") == b"1"):
         return "track"
@@ -42,8 +42,7 @@ def wiggle_kind(head: bytes, file_name: str) -> FileKind | None:
 
 def table_kind(head: bytes, file_name: str) -> FileKind | None:
     """Copy-number tables, methylation counts by region and atlases are known by their header."""
-    text = head.decode("utf-16" if head.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", errors="replace")
-    for line in text.splitlines()[:_HEADER_LINES]:
+    for line in head_lines(head)[:_HEADER_LINES]:
         header = [name for cell in re.split(r"[\t,;|]", line) if (name := cell.strip(' "'))]
         if kind := copy_number_kind(header, file_name) or marker_kind(header, file_name):
             return kind
@@ -75,6 +74,6 @@ def is_methylation(intervals: Sequence[tuple[float, float, float]], file_name: s
 
 def wiggle_is_methylation(head: bytes, file_name: str) -> bool:
     """Levels at single cytosines can only be written as variableStep."""
-    pairs = re.findall(rb"^(\d+)[ \t]+(\d+\.?\d*)\r?$", head, re.MULTILINE)
-    span = int(found[1]) if (found := re.search(rb"span=(\d+)", head)) else 1
+    pairs = re.findall(rb"^(\d{1,12})[ \t]+(\d+(?:\.\d*)?)\r?$", head, re.MULTILINE)
+    span = int(found[1]) if (found := re.search(rb"span=(\d{1,12})", head)) else 1
     return is_methylation([(int(start), int(start) + span, float(level)) for start, level in pairs], file_name)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +18,7 @@ MISSING = frozenset(
     {"", "na", "n/a", "#n/a", "nan", "null", "missing", "unknown", "-", "--", "."}
     | {"not available", "not applicable", "not reported", "not collected", "#div/0!", "#value!", "#num!"}
 )
-NUMBER = re.compile(r"[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?|-?inf", re.IGNORECASE)
+NUMBER = re.compile(r"[-+]?(\d[\d,]*(?:\.\d*)?|\.\d+)([eE][-+]?\d+)?|-?inf", re.IGNORECASE)
 SUMMARY = re.compile(r"(grand )?total|sum|mean|average|median", re.IGNORECASE)
 DETECTION_P = re.compile(r".*detection[\W_]*p[\W_]*(val(ue)?s?)?[\W_]*\d*", re.IGNORECASE)  # after each array's beta
 REPEAT_MARK = "\t"  # between a repeated column name and its position; no name has a tab of its own
@@ -50,6 +51,12 @@ class TextTable:
         position = {name: index for index, name in enumerate(self.columns)}
         indices = [position[name] for name in names]
         return replace(self, columns=names, rows=[[row[index] for index in indices] for row in self.rows])
+
+    def refuse_short_rows(self, lines: Iterable[int] | None = None) -> None:
+        """Any, or these."""
+        for line in self.short_rows if lines is None else lines:
+            fields = f"{self.short_rows[line]} fields under a header of {len(self.columns)}"
+            raise InputError(f"{self.name}, line {line}: {fields}.")
 
     def transposed(self) -> "TextTable":
         header, *rows = map(list, zip(self.columns, *self.rows, strict=True))
@@ -91,7 +98,9 @@ def read_text_table(
         body = [(line, row[: len(header)]) for line, row in body]
     while cells.complete and body and SUMMARY.fullmatch(body[-1][1][0]):
         body.pop()
-    if body and all(len(row) == len(header) + 1 for _, row in body) and any(row[-1] for _, row in body):
+    if not body:
+        raise InputError(f"{name} has no rows under a header.")
+    if all(len(row) == len(header) + 1 for _, row in body) and any(row[-1] for _, row in body):
         header = ["", *header]  # R leaves the row names without a heading
     widths = {line: len(row) for line, row in body}
     for line, row in body:
@@ -113,7 +122,7 @@ def read_text_table(
         list(widths),
         {line: width for line, width in widths.items() if width <= kept[-1]},
         dict(zip(columns, kept, strict=True)),
-        max(widths.values(), default=0),
+        max(widths.values()),
         cells.separator,
         cells.complete,
     )

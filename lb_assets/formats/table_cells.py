@@ -78,7 +78,7 @@ def read_cells(path: Path, part: str | None, *, first_rows: bool, separator: str
         return Cells([[] for _ in range(preamble.count(b"\n"))] + list(rows), separator, complete)
     except RecursionError as error:
         raise limits.NESTING.error(path.name) from error
-    except (csv.Error, json.JSONDecodeError) as error:
+    except (csv.Error, ValueError) as error:
         raise InputError(f"{path.name} cannot be read as a table: {error}.") from error
 
 
@@ -160,6 +160,8 @@ def _json_rows(text: str, name: str) -> list[list[str]]:
     is_lines = len(lines) > 1 and all(line.startswith("{") and line.rstrip().endswith("}") for line in lines)
     data = [json.loads(line) for line in lines] if is_lines else json.loads(text)
     limits.check_nesting(data, name)
+    if re.search(r"\\u[dD]", text):
+        json.dumps(data, ensure_ascii=False).encode()  # refuses half of a surrogate pair, which is no text
     if isinstance(data, dict):
         nested = [value for value in data.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
         if len(nested) == 1:

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
+
+from lb_assets.formats.fragment_layout import head_lines
 
 VCF_START = re.compile(rb'(\xef\xbb\xbf)?[\s"]*(##fileformat=VCF|#CHROM\s+POS\s+ID\s+REF\s+ALT\s+QUAL\s+FILTER)', re.I)
 SCORES = ("cadd", "revel", "alphamissense", "sift", "polyphen")
@@ -86,9 +89,9 @@ def is_variant_header(header: Sequence[str]) -> bool:
 def holds_variants(head: bytes) -> bool:
     if VCF_START.match(head):
         return True
-    text = head.decode("utf-16" if head.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", errors="replace")
-    lines = (line for line in text.splitlines()[:_HEADER_LINES] if re.search("(?i)ref|gene|var|mut|locus|hgvs", line))
-    return any(is_variant_header(re.split(r"[\t,;|]", line)[:300]) for line, _ in zip(lines, range(12), strict=False))
+    lines = head_lines(head)[:_HEADER_LINES]
+    telling = (line for line in lines if re.search("(?i)ref|gene|var|mut|locus|hgvs", line))
+    return any(is_variant_header(re.split(r"[\t,;|]", line)[:300]) for line in islice(telling, 12))
 
 
 def _squashed(name: str) -> str:

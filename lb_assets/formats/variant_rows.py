@@ -10,6 +10,7 @@ import polars as pl
 from lb_assets.formats.variant_columns import SCORES
 
 UNKNOWN_ANCHOR = "N"  # the base before an indel, in a table that leaves it out
+MAX_COUNT = 10**12
 BASES = re.compile("[ACGTN]+")
 NOT_A_SMALL_VARIANT = "not a substitution or a small indel"
 _EVIDENCE = {"alt_count": pl.Int64, "ref_count": pl.Int64, "depth": pl.Int64, "vaf": pl.Float64}
@@ -63,11 +64,16 @@ def variant_frame(rows: list[dict[str, Any]]) -> pl.DataFrame:
 
 def trim_alleles(pos: int, ref: str, alt: str) -> tuple[int, str, str]:
     """Without the bases that both alleles share, but for one before an indel."""
-    while min(len(ref), len(alt)) > 1 and ref[-1] == alt[-1]:
-        ref, alt = ref[:-1], alt[:-1]
-    while min(len(ref), len(alt)) > 1 and ref[0] == alt[0]:
-        pos, ref, alt = pos + 1, ref[1:], alt[1:]
-    return pos, ref, alt
+    tail = shared_length(ref[:0:-1], alt[:0:-1])
+    ref, alt = ref[: len(ref) - tail], alt[: len(alt) - tail]
+    head = shared_length(ref[:-1], alt[:-1])
+    return pos + head, ref[head:], alt[head:]
+
+
+def shared_length(one: str, other: str) -> int:
+    """The length of their common start."""
+    shorter = min(len(one), len(other))
+    return next((index for index in range(shorter) if one[index] != other[index]), shorter)
 
 
 def annotation_values(cells: dict[str, str]) -> dict[str, Any]:

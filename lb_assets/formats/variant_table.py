@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lb_assets.errors import InputError
-from lb_assets.formats.genome import canonical_name
+from lb_assets.formats.genome import MAX_POSITION, canonical_name
 from lb_assets.formats.table import MISSING, TextTable, read_text_table
 from lb_assets.formats.table_cells import table_format, table_parts
 from lb_assets.formats.variant_columns import annotation_roles, is_variant_header, variant_roles
@@ -133,7 +133,7 @@ def _allele(cells: dict[str, str], *, has_gene: bool) -> dict[str, Any] | None:
     else:
         raise ValueError("the variant has neither a position and alleles, nor a gene")
     digits = re.sub(r"[, \u00a0\u202f](?=\d{3})|\.0$", "", position)
-    if not digits.isdecimal() or not _is_given(chrom):
+    if not (digits.isdecimal() and float(digits) <= MAX_POSITION and _is_given(chrom)):
         raise ValueError(f"{chrom}:{position} is not an exact position")
     pos, (ref, alt) = int(digits), ("" if bases in _NO_BASES else bases for bases in (ref.upper(), alt.upper()))
     if "," in alt:

@@ -4,7 +4,7 @@ import re
 
 from lb_assets.errors import InputError
 from lb_assets.formats.table import MISSING, TextTable
-from lb_assets.formats.variant_rows import Counts
+from lb_assets.formats.variant_rows import MAX_COUNT, Counts
 
 NOT_FOUND = frozenset({"nd", "n.d.", "not detected", "none"})
 _NO_NUMBER = MISSING | NOT_FOUND
@@ -48,13 +48,14 @@ def restated_fraction(table: TextTable, roles: dict[str, str], prefix: str) -> s
 
 def _number(cell: str) -> float | None:
     text = cell.removesuffix("%").strip().replace(",", ".")
-    return float(text) if re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) else None
+    return float(text) if re.fullmatch(r"(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", text) else None
 
 
 def _numbers(table: TextTable, name: str, cells: list[str], what: str) -> list[float | None]:
     numbers = [_number(cell) for cell in cells]
     for line, cell, number in zip(table.lines, cells, numbers, strict=True):
-        is_whole = number is not None and number % 1 == 0 and not cell.endswith(".000")  # 2.000 may be two thousand
+        # 2.000 may be two thousand.
+        is_whole = number is not None and number % 1 == 0 and number <= MAX_COUNT and not cell.endswith(".000")
         is_wrong = cell.casefold() not in _NO_NUMBER if number is None else what == "count" and not is_whole
         if is_wrong:
             raise InputError(f"{table.name}, line {line:,}: {cell!r} in column {name!r} is not a {what}.")

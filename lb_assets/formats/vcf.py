@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from lb_assets.errors import InputError
 from lb_assets.formats import limits
-from lb_assets.formats.genome import canonical_name
+from lb_assets.formats.genome import MAX_POSITION, canonical_name
 from lb_assets.formats.text_blocks import count_lines
 from lb_assets.formats.variant_columns import annotation_roles
 from lb_assets.formats.variant_rows import (
@@ -54,7 +54,7 @@ def _record_rows(cells: list[str], header: VcfHeader, skipped: Counter[str]) -> 
     expected = 9 + len(header.columns) if header.columns else 8
     if len(cells) < expected or (header.columns and len(cells) > expected):
         raise ValueError(f"{len(cells)} fields where the header has {expected}")
-    if not cells[1].isdecimal():
+    if not cells[1].isdecimal() or float(cells[1]) > MAX_POSITION:
         raise ValueError(f"{cells[1]!r} is not a position")
     ref, alts = cells[3].upper(), re.split("[,/]", cells[4].upper())  # VarScan2 writes A/T
     if all(alt in _NO_ALLELE for alt in alts):

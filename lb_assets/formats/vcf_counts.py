@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from lb_assets.formats.variant_rows import Counts
+from lb_assets.formats.variant_rows import MAX_COUNT, Counts
 
 Fields = Mapping[str, str]
 FORMAT_FRACTIONS = ("AF", "FA", "VAF", "VF", "FREQ")
@@ -16,7 +16,8 @@ def allele_counts(fields: Fields, ref: str, alts: list[str], fractions: tuple[st
         depth = sum(known)
     elif depth is None and (depth := _integers(fields, "DP")[0]) is not None and known:
         used += ",DP"
-    if any(count < 0 for count in known) or (depth is not None and max(known, default=0) > depth):
+    most = MAX_COUNT if depth is None else depth
+    if not 0 <= min(known, default=0) <= max(known, default=0) <= most <= MAX_COUNT:
         raise ValueError(f"the counts in {used} do not fit a depth of {depth}")
     key = next((key for key in fractions if key in fields), "")
     stated = [_fraction(text) for text in fields[key].split(",")] if key else []

@@ -60,7 +60,7 @@ def read_vcf_header(path: Path) -> VcfHeader:
     limits.SAMPLES.check(len(columns), path.name)
     if len(set(columns)) < len(columns):
         raise InputError(f"{path.name} has two sample columns of one name: {listing(columns)}.")
-    contigs = re.findall(r"^##contig=<ID=([^,>]+).*?length=(\d+)", text, re.MULTILINE)
+    contigs = re.findall(r"^##contig=<ID=([^,>\n]++).*?length=(\d{1,18})", text, re.MULTILINE)
     build = build_from_lengths({canonical_name(name): int(length) for name, length in contigs})
     if not contigs:
         build = named_build(" ".join(re.findall("^##reference=.*", text, re.MULTILINE)))

@@ -86,7 +86,7 @@ def _intervals(path: Path, rows: pl.DataFrame, sections: pl.DataFrame) -> pl.Dat
     readable = (pl.col("value").is_finite() | pl.col("cell").is_in(NO_VALUE)).fill_null(False)
     refuse_lines(
         path,
-        rows.filter(~(readable & _is_position("position"))),
+        rows.filter(~(readable & _is_position("position")) | (pl.col("position") + pl.col("span") - 1 > MAX_POSITION)),
         "is not a number under fixedStep, or a position and a number under variableStep",
     )
     start = pl.col("position").cast(pl.Int64) - 1

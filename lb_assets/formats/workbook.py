@@ -36,7 +36,7 @@ def _opened(path: Path, fault: str) -> Iterator[Any]:
     try:
         _check_size(path, file_identity(path))
         book = fastexcel.read_excel(path.read_bytes())
-    except (fastexcel.FastExcelError, *ZIP_ERRORS) as error:
+    except (fastexcel.FastExcelError, OSError, *ZIP_ERRORS) as error:
         raise InputError(f"{path.name} cannot be read as a workbook.") from error
     try:
         yield book

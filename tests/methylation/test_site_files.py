@@ -1,13 +1,14 @@
 import gzip
 
 import numpy as np
+import polars as pl
 import pytest
 
 from lb_assets.errors import InputError
 from lb_assets.formats import text_blocks
 from lb_assets.formats.methylation_rows import site_layout
-from lb_assets.formats.methylation_sites import load_sites, read_sites, site_blocks
-from lb_assets.formats.pat import read_pat
+from lb_assets.formats.methylation_sites import load_sites, site_blocks, site_frame
+from lb_assets.formats.pat import pat_blocks
 from lb_assets.formats.pat_sites import load_pat_sites
 from lb_assets.formats.recognise import recognise
 from lb_assets.formats.reference import Reference
@@ -21,6 +22,11 @@ PAT = "chr1\t1\tCCT\t3\nchr1\t2\tT.C\t1\nchr2\t5\tC\t2\n"
 def write(folder, text, name="x.txt"):
     (folder / name).write_bytes(text.encode())
     return folder / name
+
+
+def read_sites(path, mark="5mC", reference=None):
+    found = load_sites(path, reference)
+    return pl.concat(site_frame(contig, calls, found.layout) for contig, calls in found.marks[mark].items())
 
 
 def counts(frame):
@@ -167,7 +173,7 @@ def test_blocks_add_up_to_the_whole_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize("text", [PAT, "chr,index,pattern,count\r\n" + PAT.replace("\t", ",").replace("chr", "")])
 def test_pat_reads_are_weighted_by_their_count(tmp_path, text):
     path = write(tmp_path, text)
-    assert (recognise(path).kind, read_pat(path).row(1)) == ("pat", ("chr1", 2, "T.C", 1))
+    assert (recognise(path).kind, next(pat_blocks(path)).row(1)) == ("pat", ("chr1", 2, "T.C", 1))
     calls = load_pat_sites(path).marks["5mC"]["chr1"]
     assert [column.tolist() for column in calls[:3]] == [[1, 2, 3, 4], [3, 3, 0, 1], [3, 4, 3, 1]]
 
@@ -178,7 +184,7 @@ def test_a_reference_places_the_cpgs_of_a_pat_file(tmp_path):
     with pytest.raises(InputError, match="numbered for another genome"):
         load_pat_sites(write(tmp_path, PAT), genome(tmp_path, chr1="CGACGCGTTCGCG", chr2="TTCGA"))
     with pytest.raises(InputError, match="line 4"):
-        read_pat(write(tmp_path, PAT + "chr2\t6\tCAT\t1\n"))
+        list(pat_blocks(write(tmp_path, PAT + "chr2\t6\tCAT\t1\n")))
 
 
 def from_columns(methylated, *others):

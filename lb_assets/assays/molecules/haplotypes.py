@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from lb_assets.formats.allele_kernel import BASES
 from lb_assets.formats.twobit import PackedContig
-from lb_assets.formats.variant_rows import UNKNOWN_ANCHOR
+from lb_assets.formats.variant_rows import UNKNOWN_ANCHOR, shared_length
 
 MAX_ALLELE = 50  # aligners clip a read at a longer change, so that only the reference allele would be seen
 _REPEAT_REACH = 100
@@ -40,9 +40,9 @@ def find_haplotypes(pos: int, ref: str, alt: str, contig_length: int, contig: Pa
         raise Uncountable("it lies beyond the end of its contig")
     if contig and (known := _letters(contig, start, start + len(ref))) != ref:
         raise Uncountable(f"the reference has {known}, not {ref}")
-    shared = _shared(ref[::-1], alt[::-1])
+    shared = shared_length(ref[::-1], alt[::-1])
     ref, alt = ref[: len(ref) - shared], alt[: len(alt) - shared]
-    shared = _shared(ref, alt)
+    shared = shared_length(ref, alt)
     start, ref, alt = start + shared, ref[shared:], alt[shared:]
     if max(len(ref), len(alt)) > MAX_ALLELE:
         raise Uncountable(f"it is longer than {MAX_ALLELE} bases")
@@ -50,16 +50,10 @@ def find_haplotypes(pos: int, ref: str, alt: str, contig_length: int, contig: Pa
         return Haplotypes(start, ref, alt)
     unit, end = ref or alt, start + len(ref)
     before, after = _letters(contig, max(start - _REPEAT_REACH, 0), start), _letters(contig, end, end + _REPEAT_REACH)
-    left = before[len(before) - _shared(before[::-1], (before + unit)[::-1]) :]
-    right = after[: _shared(after, unit + after)]
+    left = before[len(before) - shared_length(before[::-1], (before + unit)[::-1]) :]
+    right = after[: shared_length(after, unit + after)]
     return Haplotypes(start - len(left), left + ref + right, left + alt + right, len(left) + len(right))
 
 
 def _letters(contig: PackedContig, start: int, end: int) -> str:
     return contig.letters(start, end).tobytes().decode()
-
-
-def _shared(one: str, other: str) -> int:
-    """The length of their common start."""
-    shorter = min(len(one), len(other))
-    return next((index for index in range(shorter) if one[index] != other[index]), shorter)

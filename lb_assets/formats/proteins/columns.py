@@ -81,9 +81,10 @@ def read_columns(
     if not table.complete and (columns := _scanned(path, table, wanted)):
         return columns
     table = table if table.complete else read_text_table(path, part, may_repeat=True)
-    for line, width in table.short_rows.items():
-        if not ragged or (line == table.lines[-1] and not _tail(path).endswith((b"\n", b"\r", b"\0"))):
-            raise InputError(f"{table.name}, line {line}: {width} fields under a header of {len(table.columns)}.")
+    if not ragged:
+        table.refuse_short_rows()
+    elif table.lines[-1] in table.short_rows and not _tail(path).endswith((b"\n", b"\r", b"\0")):
+        table.refuse_short_rows(table.lines[-1:])
     table = table.select([name for name in table.columns if wanted(column_key(name))])
     return from_rows(table.name, table.columns, table.rows, table.lines)
 
@@ -110,7 +111,7 @@ def _scanned(path: Path, head: TextTable, wanted: Callable[[str], bool]) -> Colu
         else:
             return None
         frame = chosen.select(pl.all().str.strip_chars().fill_null("")).collect(engine="streaming")
-    except (pl.exceptions.PolarsError, OSError):
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         return None
     filled = frame.select(pl.any_horizontal(pl.all() != "")).to_series()
     return Columns(head.name, frame.filter(filled), (filled.arg_true() + head.lines[0]).to_numpy())  # type: ignore[arg-type]
