@@ -24,9 +24,9 @@ _SPELLINGS = {
 
 def column_roles(header: Sequence[str]) -> dict[str, str]:
     """The column of each role that exactly one column has."""
-    roles = {}
+    roles, keys = {}, [(name, re.sub(r"[\W_]", "", name.casefold())) for name in header]
     for role, pattern in _SPELLINGS.items():
-        named = [name for name in header if re.fullmatch(pattern, re.sub(r"[\W_]", "", name.casefold()))]
+        named = [name for name, key in keys if re.fullmatch(pattern, key)]
         if len(named) == 1:
             roles[role] = named[0]
     return roles

@@ -14,7 +14,7 @@ PATIENT = r"(patient|subject|donor|participant)(id|no|number|code)?"
 TIME = r"timepoint|visit|draw|cycle|time|day|week|month"
 DILUTION = r"dilution(factor)?"
 PLASMA_ML = r"(plasma|serum|source)(volume|vol)?ml"
-_HEADER_ROWS = 30
+_HEADER_ROWS, _HEADER_CELLS = 30, 1000
 _MOST = 1e30  # so that sums and products stay finite
 
 
@@ -31,7 +31,8 @@ def find_columns(header: Iterable[str], patterns: Mapping[str, str]) -> dict[str
 
 
 def header_line(rows: list[list[str]], is_header: Callable[[list[str]], object]) -> int | None:
-    return next((line for line, row in enumerate(rows[:_HEADER_ROWS], 1) if is_header(row)), None)
+    starts = (row[:_HEADER_CELLS] for row in rows[:_HEADER_ROWS])
+    return next((line for line, row in enumerate(starts, 1) if is_header(row)), None)
 
 
 def text_cells(table: TextTable, column: str | None) -> list[str]:
