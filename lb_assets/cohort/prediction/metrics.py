@@ -8,8 +8,6 @@ from lb_assets.cohort.prediction.arrays import Flags, Floats
 
 SPECIFICITIES = (95, 98, 99)
 Z_95 = 1.959964
-# Of two people in different folds, each helps to score the other. Without a signal, that doubles an AUC's variance.
-_ACROSS_FOLDS = 2**0.5
 
 
 def placements(scores: Floats, is_case: Flags) -> Floats:
@@ -35,7 +33,7 @@ def auc_interval(
     if error < 1e-12:
         reach = _score_reach(max(area, 1 - area), int(is_case.sum()), int((~is_case).sum()))
         return area, max(area - reach, 0), min(area + reach, 1)
-    error *= _ACROSS_FOLDS if cross_validated else 1
+    error *= _across_folds(area) if cross_validated else 1
     low, high = special.expit(special.logit(area) + np.array([-1, 1]) * Z_95 * error / (area * (1 - area)))
     return area, float(low), float(high)
 
@@ -46,7 +44,7 @@ def auc_difference(
     """First less second on the same people, its interval, and DeLong's p."""
     shares = placements(first, is_case) - placements(second, is_case)
     difference, error = float(shares[is_case].mean()), _standard_error(shares, is_case, people)
-    error *= _ACROSS_FOLDS if cross_validated else 1
+    error *= max(_across_folds(auc(scores, is_case)) for scores in (first, second)) if cross_validated else 1
     p = float(2 * special.ndtr(-abs(difference) / max(error, 1e-12)))
     return difference, difference - Z_95 * error, difference + Z_95 * error, p
 
@@ -70,6 +68,11 @@ def _standard_error(shares: Floats, is_case: Flags, people: NDArray) -> float:
     size = np.where(is_case, is_case.sum(), (~is_case).sum())
     terms = (shares - shares[is_case].mean()) / np.sqrt(size * np.maximum(size - 1, 1))
     return float(np.linalg.norm(np.bincount(np.unique(people, return_inverse=True)[1], terms)))
+
+
+def _across_folds(area: float) -> float:
+    """Two people in different folds help to score each other. At chance that doubles the variance; a signal ends it."""
+    return float(np.sqrt(1 + 4 * area * (1 - area)))
 
 
 def _score_reach(area: float, cases: int, controls: int) -> float:
