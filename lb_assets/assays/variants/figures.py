@@ -46,9 +46,9 @@ def _oncoprint(found: pl.DataFrame, samples: list[str]) -> Drawing:
     axes.barh(range(len(genes)), len(order), 0.84, -0.5, color="0.94")
     handles = {}
     for origin, colour in COLOURS.items():
-        if len(own := table.filter(origin=origin)):
-            rows, lefts = [genes.index(g) for g in own["gene"]], [column[s] - 0.43 for s in own["sample_id"]]
-            handles[ORIGIN_TITLES[origin]] = axes.barh(rows, 0.86, 0.84, lefts, color=colour)
+        for (gene,), own in table.filter(origin=origin).partition_by("gene", as_dict=True).items():
+            spans, row = [(column[sample] - 0.43, 0.86) for sample in own["sample_id"]], genes.index(gene)
+            handles[ORIGIN_TITLES[origin]] = axes.broken_barh(spans, (row - 0.42, 0.84), color=colour, linewidth=0)
     add_legend(axes, handles)
     axes.set_yticks(range(len(genes)), [f"{short(g, 14)} ({n / len(order):.0%})" for g, n in counts.rows()], fontsize=8)
     named = order if len(order) <= _MAX_NAMED else []
@@ -80,7 +80,8 @@ def _fractions(found: pl.DataFrame) -> Drawing:
             np.log10(np.min(paired["wbc_vaf"].filter(paired["wbc_vaf"] > 0).to_numpy(), initial=floor))
         )
         axes.plot([floor, 1], [floor, 1], color="0.7", linewidth=0.8, linestyle="--")
-        axes.scatter(paired["vaf"], paired["wbc_vaf"], 14, colours, alpha=0.8, linewidths=0, clip_on=False)
+        dots = axes.scatter(paired["vaf"], paired["wbc_vaf"], 14, colours, alpha=0.8, linewidths=0, clip_on=False)
+        dots.set_in_layout(False)  # or the layout measures each one
         axes.set_yscale("symlog", linthresh=least, linscale=0.5)
         axes.set(xscale="log", ylim=(-least / 2, 1), xlabel="Allele fraction in plasma", ylabel="In white cells")
         _as_percent(axes.yaxis)
