@@ -159,7 +159,7 @@ def limits_section(results: Results) -> Iterator[Block]:
         if not results.state.design.patient:
             limits.append("Each sample was taken as a different person. If that is not so, pass --patient.")
     if skipped := [in_sentence(audit.title) for audit in results.audits if audit.flagged is None]:
-        limits.append(f"Not assessed: {listing(skipped, len(skipped))}.")
+        limits.append(f"Not assessed: {'; '.join(skipped)}.")
     yield Bullets(limits)
 
 
@@ -168,7 +168,7 @@ def _failed_checks(results: Results) -> Iterator[str]:
         for check in spec.checks:
             measure, measured = spec.measure(check.measure), results.assays[spec.name].measures
             failing = {sample: own[measure.name] for sample, own in measured.items() if check.passes(own) is False}
-            if named := [f"{measure.show(value)} in {sample}" for sample, value in failing.items()]:
+            if named := [f"{measure.show(value)} in “{sample}”" for sample, value in failing.items()]:
                 yield (
                     f"{measure.title} should be {spec.expectation(check)}, but is "
                     f"{listing(named, _SAMPLES_NAMED)}. For such a sample: {check.meaning}"
