@@ -140,4 +140,4 @@ REPORT = Stage(
     is_premature=_awaits_follow_ups,
     then=lambda dataset: publish(dataset, STAGES, is_final=not _awaits_follow_ups(dataset)),
 )
-STAGES = [*REPORT.ancestors(), REPORT]
+STAGES: list[Stage] = [*REPORT.ancestors(), REPORT]
