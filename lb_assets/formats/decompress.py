@@ -10,7 +10,7 @@ from lb_assets.errors import InputError
 from lb_assets.formats import limits
 
 _BEST_RATIO = 1032  # of deflate
-_STEP_BYTES, _STORED_BYTES_TO_JUDGE = 1 << 16, 1 << 15
+_STEP_BYTES, _STORED_BYTES_TO_JUDGE = 1 << 20, 1 << 15
 
 
 def is_gzip(path: Path) -> bool:
@@ -22,9 +22,8 @@ def open_decompressed(path: Path) -> io.BufferedReader:
     if not is_gzip(path):
         return path.open("rb")
     if path.stat().st_size * _BEST_RATIO > limits.EXPANDED_BYTES.most:
-        with _Inflating(path) as ahead:
-            ahead.skip_overblown_start()
-    return io.BufferedReader(_Inflating(path))
+        _look_ahead(path, _STORED_BYTES_TO_JUDGE)
+    return io.BufferedReader(_Inflating(path, looks_ahead=True))
 
 
 def read_head(path: Path, size: int) -> bytes:
@@ -37,32 +36,36 @@ def read_whole(path: Path, limit: limits.Limit) -> bytes:
     return data
 
 
+def _look_ahead(path: Path, stored: int) -> None:
+    """Inflate so many stored bytes, and on while out of proportion: a bomb is then refused before it is parsed."""
+    with _Inflating(path, looks_ahead=False) as ahead:
+        while ahead.read(_STEP_BYTES) and (ahead.stored.tell() <= stored or ahead.is_overblown):
+            pass
+
+
 class _Inflating(io.RawIOBase):
-    def __init__(self, path: Path) -> None:
-        self._name, self._stored, self._inflated = path.name, path.open("rb"), 0
-        self._gzip = gzip.GzipFile(fileobj=self._stored)
+    def __init__(self, path: Path, *, looks_ahead: bool) -> None:
+        self.stored, self.is_overblown = path.open("rb"), False
+        self._path, self._looks_ahead, self._inflated = path, looks_ahead, 0
+        self._gzip = gzip.GzipFile(fileobj=self.stored)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         try:
-            size = self._gzip.readinto1(memoryview(buffer)[: 16 * _STEP_BYTES])
+            size = self._gzip.readinto1(memoryview(buffer)[:_STEP_BYTES])
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(f"{self._name} is truncated or corrupt: it cannot be decompressed.") from error
+            raise InputError(f"{self._path.name} is truncated or corrupt: it cannot be decompressed.") from error
         self._inflated += size
-        if self._inflated > limits.EXPANDED_BYTES.most:
-            limits.check_expansion(self._inflated, self._stored.tell(), self._name)
+        self.is_overblown = limits.is_overblown(self._inflated, self.stored.tell())
+        if self.is_overblown:
+            limits.EXPANDED_BYTES.check(self._inflated, self._path.name)
+            if self._looks_ahead:
+                self._looks_ahead = False
+                _look_ahead(self._path, self.stored.tell())
         return size
 
-    def skip_overblown_start(self) -> None:
-        """So that a bomb is refused at the speed of inflating, before anything is parsed."""
-        while self.read(_STEP_BYTES):
-            if (stored := self._stored.tell()) > _STORED_BYTES_TO_JUDGE and not limits.is_overblown(
-                self._inflated, stored
-            ):
-                return
-
     def close(self) -> None:
-        self._stored.close()
+        self.stored.close()
         super().close()

@@ -18,7 +18,7 @@ from lb_assets.formats.text_fields import FieldBlock, field_blocks
 
 METHYL, HYDROXYMETHYL, NON_CPG = "5mC", "5hmC", "non-CpG"
 LEVEL_STEPS = 10_000  # a level without a depth is held as so many parts of this
-_MAX_DEPTH = 10**8
+MAX_DEPTH = 10**8
 _MARKS = (METHYL, HYDROXYMETHYL, NON_CPG)
 _NAMES_5HMC = re.compile(r"^(?!.*5mc).*5hmc", re.IGNORECASE)
 _IS_CPG = re.compile(r"Cp?G[ACGTN]?", re.IGNORECASE).fullmatch
@@ -118,7 +118,7 @@ def _counts(block: FieldBlock, layout: SiteLayout) -> tuple[np.ndarray, np.ndarr
         steps = np.where(np.isnan(share), 0, LEVEL_STEPS).astype(np.int32)
         return np.rint(np.nan_to_num(share) * LEVEL_STEPS).astype(np.int32), steps
     methylated, unmethylated, depth = (
-        _whole(block, columns[name], 0, _MAX_DEPTH, f"has no whole number as its {name} count")
+        _whole(block, columns[name], 0, MAX_DEPTH, f"has no whole number as its {name} count")
         if name in columns
         else None
         for name in ("methylated", "unmethylated", "depth")

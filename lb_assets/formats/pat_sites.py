@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from lb_assets.errors import InputError
 from lb_assets.formats.genome import MITOCHONDRION, analysed_contigs, natural_order
 from lb_assets.formats.methylation_layout import SiteLayout
-from lb_assets.formats.methylation_rows import HYDROXYMETHYL, METHYL, Calls
+from lb_assets.formats.methylation_rows import HYDROXYMETHYL, MAX_DEPTH, METHYL, Calls
 from lb_assets.formats.methylation_sites import SiteFile, in_order, merge_strands
 from lb_assets.formats.pat import pat_blocks
 from lb_assets.formats.reference import Reference
@@ -23,7 +24,7 @@ def load_pat_sites(path: Path, reference: Reference | None = None) -> SiteFile:
     for block in pat_blocks(path):
         found.tally.update(rows=len(block), without_reads=int((block["count"] == 0).sum()))
         for (contig,), reads in block.filter(pl.col("count") > 0).partition_by("chrom", as_dict=True).items():
-            for mark, calls in _count(reads).items():
+            for mark, calls in _count(reads, path).items():
                 parts[mark][contig].append(calls)
     for mark, contigs in parts.items():
         if mark == METHYL or any(calls.methylated.any() for own in contigs.values() for calls in own):
@@ -33,7 +34,7 @@ def load_pat_sites(path: Path, reference: Reference | None = None) -> SiteFile:
     return found
 
 
-def _count(reads: pl.DataFrame) -> dict[str, Calls]:
+def _count(reads: pl.DataFrame, path: Path) -> dict[str, Calls]:
     lengths = reads["pattern"].str.len_bytes().to_numpy().astype(np.int64)
     letters = np.frombuffer(reads["pattern"].str.join("").item().encode(), np.uint8)
     numbers = np.repeat(reads["first"].to_numpy() - (np.cumsum(lengths) - lengths), lengths) + np.arange(len(letters))
@@ -42,7 +43,9 @@ def _count(reads: pl.DataFrame) -> dict[str, Calls]:
     weights = np.repeat(reads["count"].to_numpy(), lengths)[called]
 
     def summed(counted: np.ndarray) -> np.ndarray:
-        return np.bincount(site_of, counted, len(sites)).astype(np.int32)
+        if (sums := np.bincount(site_of, counted, len(sites))).max(initial=0) > MAX_DEPTH:
+            raise InputError(f"{path.name} is corrupt: it counts over {MAX_DEPTH:,} reads at one CpG.")
+        return sums.astype(np.int32)
 
     start, depth, strand = sites.astype(np.int32), summed(weights), np.ones(len(sites), np.int8)
     return {
