@@ -142,6 +142,11 @@ def test_a_bad_output_fails_its_sample_alone(made, tmp_path, spoil, reason):
     assert not state.matrices
 
 
+def test_a_link_into_a_cleaned_work_folder_is_reported(made, tmp_path):
+    (lay_out(made, tmp_path, {"A": "A"}) / "B").symlink_to(tmp_path / "work/B")
+    assert survey(tmp_path).warnings == ["Not read, since what they link to is gone: B."]
+
+
 def test_a_sound_output_stands_in_for_a_damaged_one(made, tmp_path):
     (lay_out(made, tmp_path, {"fragments/A": "A", "cnv/A": "A-cnv"}) / "fragments/A/lb-output.json").unlink()
     state = survey(tmp_path)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from lb_assets import wording
 from lb_assets.assays.records import Export
 from lb_assets.errors import InputError
 from lb_assets.formats.archive import unpack
@@ -10,7 +11,6 @@ from lb_assets.formats.kinds import FileKind
 from lb_assets.formats.recognise import Recognition, recognise
 from lb_assets.formats.table import TextTable, read_text_table
 from lb_assets.formats.table_cells import Cells, read_cells
-from lb_assets.wording import counted
 from lb_assets.workspace.home import cache_folder
 from lb_assets.workspace.listing import list_folder
 from lb_assets.workspace.locks import using_cache
@@ -88,13 +88,12 @@ class Inventory:
         listing = list_folder(folder)
         self.ignored |= {prefix + name: reason for name, reason in listing.skipped.items()}
         names = [*listing.files, *listing.broken_links]
+        if gone := [name for name in listing.broken_links if not file_patterns(name, self._options.exclude or [])]:
+            self.faults.append(f"Not read, since what they link to is gone: {wording.listing(gone, 4)}.")
         outputs = {output.data: output for output in find_output_folders(folder, names, listing.skipped)}
-        self.ignored |= {
-            f"{prefix}{Path(name).with_name('*')}": f"{counted(len(output.others), 'other file')} of this output; "
-            "a run measures the sample again"
-            for name, output in outputs.items()
-            if output.others
-        }
+        for output in (output for output in outputs.values() if output.others):
+            others = f"{wording.counted(len(output.others), 'other file')} of this output"
+            self.ignored[f"{prefix}{Path(output.data).with_name('*')}"] = f"{others}; a run measures the sample again"
         tables = {other for output in outputs.values() for other in output.others}
         for own_name in sorted({*names, *outputs} - tables, key=natural_order):
             name, path = prefix + own_name, folder / own_name
