@@ -91,9 +91,9 @@ class Inventory:
         if gone := [name for name in listing.broken_links if not file_patterns(name, self._options.exclude or [])]:
             self.faults.append(f"Not read, since what they link to is gone: {wording.listing(gone, 4)}.")
         outputs = {output.data: output for output in find_output_folders(folder, names, listing.skipped)}
-        for output in (output for output in outputs.values() if output.others):
-            others = f"{wording.counted(len(output.others), 'other file')} of this output"
-            self.ignored[f"{prefix}{Path(output.data).with_name('*')}"] = f"{others}; a run measures the sample again"
+        for own in (own for own in outputs.values() if own.others):
+            others = f"{wording.counted(len(own.others), 'other file')} of this output"
+            self.ignored[f"{prefix}{Path(own.data).with_name('*')}"] = f"{others}; a run measures the sample again"
         tables = {other for output in outputs.values() for other in output.others}
         for own_name in sorted({*names, *outputs} - tables, key=natural_order):
             name, path = prefix + own_name, folder / own_name
