@@ -16,7 +16,7 @@ _FIELDS = {
 }
 _CELLS = re.compile(r"\bctcs?\b|(circulating )?tumou?r cells?")
 _FILLER = re.compile(r"\b(counts?|number|no|n|of|total|raw|at|in|blood|enumeration|cellsearch)\b")
-_BASIS = re.compile(r"(?:per|/|in)?[ _]*(\d+(?:[.,_]\d+)?)?[ _]*ml(?![a-z])")
+_BASIS = re.compile(r"(?:per|/|in)?[ _]{0,3}(\d{1,9}(?:[.,_]\d{1,9})?)?[ _]{0,3}ml(?![a-z])")
 _FIRST_DRAW = r"baseline|screening|bl|pre( ?treatment)?"
 _DRAW = re.compile(
     rf"{_FIRST_DRAW}|post( ?treatment)?|progression|eot|follow ?up( ?\d+)?"

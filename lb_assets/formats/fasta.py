@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,8 @@ def read_fasta(path: Path) -> Iterator[tuple[str, bytearray]]:
             first, *parts = _TITLE.split(block)
             letters += first.translate(None, _BLANKS)
             limits.FASTA_BASES.check(len(letters), path.name)
-            limits.HEADER_ENTRIES.check(contigs := contigs + len(parts) // 2, path.name)
+            if contigs <= limits.HEADER_ENTRIES.most // 50 < (contigs := contigs + len(parts) // 2):
+                _count_contigs(path)  # which is far quicker than packing them
             for title, bases in zip(parts[::2], parts[1::2], strict=True):
                 limits.LINE_BYTES.check(len(title), path.name)
                 if name is not None:
@@ -40,6 +42,12 @@ def read_fasta(path: Path) -> Iterator[tuple[str, bytearray]]:
                 letters = bytearray(bases.translate(None, _BLANKS))
     if name is not None:
         yield name, letters
+
+
+def _count_contigs(path: Path) -> None:
+    with open_decompressed(path) as stream:
+        for contigs in accumulate(block.count(b">") for block in iter(lambda: stream.read(_BLOCK_BYTES), b"")):
+            limits.HEADER_ENTRIES.check(contigs, path.name)
 
 
 def fasta_to_twobit(fasta: Path, twobit: Path) -> None:

@@ -5,8 +5,8 @@ import re
 from lb_assets.formats.kinds import FileKind
 
 LOCUS = re.compile(r"(chr|chrom|chromosome|seqnames)\t(chrom)?start\t((chrom)?end|stop)", re.IGNORECASE)
-METHYLATED = re.compile(r"(.+?)[._ -]+(meth|methylated)", re.IGNORECASE)
-DEPTH = re.compile(r"(.+?)[._ -]+(depth|total|cov|coverage)", re.IGNORECASE)
+METHYLATED = re.compile(r"(.+?)(?<![._ -])[._ -]++(meth|methylated)", re.IGNORECASE)
+DEPTH = re.compile(r"(.+?)(?<![._ -])[._ -]++(depth|total|cov|coverage)", re.IGNORECASE)
 UXM_COLUMNS = ("chr", "start", "end", "startcpg", "endcpg", "target", "name", "direction")
 _NAMES_ATLAS = re.compile(r"atlas|(?<![a-z])(ref|references?)(?![a-z])", re.IGNORECASE)
 _NAMES_SAMPLES = re.compile(r"sample|deconv|output|result", re.IGNORECASE)

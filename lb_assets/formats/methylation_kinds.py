@@ -7,7 +7,7 @@ from lb_assets.formats.kinds import FileKind
 from lb_assets.formats.methylation_layout import find_site_layout
 from lb_assets.formats.signal_kinds import layout_is_methylation
 
-_PAT_ROW = re.compile(rb'[^\s,;]+[\s,;"]+\d+[\s,;"]+[CTH.]+[\s,;"]+\d+([\s,;"]*$|[\s,;"]+[\d.]+)')
+_PAT_ROW = re.compile(rb'"?[^\s,;"]+[\s,;"]+\d+[\s,;"]+[CTH.]+[\s,;"]+\d+([\s,;"]*$|[\s,;"]+[\d.]+)')
 _PATTERN = re.compile(rb"[CT]{2}|[CT]\.+[CT]")
 _NAMES_NON_CPG = re.compile(r"(^|[._-])(CH[GH]|Non_CpG)([._-]|$)")
 _NAMES_NO_LEVELS = re.compile(r"\.(counts|logit)\.")  # MethylDackel's other bedGraphs

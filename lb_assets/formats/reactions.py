@@ -62,7 +62,7 @@ def mark_repeats(reactions: list[Reaction], table: str) -> None:
 
     def is_merged(reaction: Reaction) -> bool:
         prefix = "M" if reaction.layout in BIO_RAD else "HW"
-        return bool(re.fullmatch(rf"{prefix} ?\d+|.+,.+", reaction.well))
+        return bool(re.fullmatch(rf"{prefix} ?\d+|.[^,]*,.+", reaction.well))
 
     singles = [reaction for reaction in reactions if not is_merged(reaction)]
     names = {(r.plate, r.target, r.name if r.name != r.well else "") for r in singles}

@@ -126,6 +126,10 @@ def grid(corner: bytes, column: bytes, row: bytes, cell: bytes) -> Callable[[int
     return lambda most: corner + numbered(column, most) + numbered(row + cell * (most + 1), 3)
 
 
+def full(most: int) -> bytes:
+    return b"sample_id" + numbered(b",c%d", 98) + numbered(b"\nS%d" + b",a" * 99, most // 100)
+
+
 def ragged(most: int) -> bytes:
     return numbered(b"c%d,", 999) + (b"\n" + b"a," * 1000) * 50 + b"\na,b" * (most // 1000)
 
@@ -191,7 +195,7 @@ CASES = [
     Oversized("ROWS", "sequence.rds", lambda most: r_sequence(400 * most), "cnv S.wig --normals {}"),
     Oversized("COLUMNS", "wide.tsv", lambda most: (b"id" + numbered(b"\tc%d", most) + b"\n") * 2),
     Oversized("SHEET_COLUMNS", "samples.csv", grid(b"sample_id", b",c%d", b"\nS%d", b",a")),
-    Oversized("CELLS", "cells.csv", lambda most: b"sample_id" + b",a" * 99 + (b"\nS" + b",a" * 99) * (most // 100 + 1)),
+    Oversized("CELLS", "cells.csv", full),
     Oversized("CELLS", "ragged.csv", ragged),
     Oversized("CELLS", "keys.json", lambda most: b"[" + numbered(b'{"k%d":1},', int(most**0.5) + 1) + b"{}]"),
     Oversized("CELLS", "stray.xlsx", lambda most: workbook(most // 1000 + 1, 1000)),

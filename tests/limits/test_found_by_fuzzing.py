@@ -13,6 +13,7 @@ from lb_assets.errors import InputError
 from lb_assets.formats.archive import unpack
 from lb_assets.formats.assay_json import read_declaration
 from lb_assets.formats.bigwig_writer import write_bigwig
+from lb_assets.formats.cell_counts import count_columns
 from lb_assets.formats.fragment_store import MAGIC, DamagedStore, FragmentStore
 from lb_assets.formats.genome import natural_order
 from lb_assets.formats.marker_counts import read_marker_counts
@@ -63,6 +64,10 @@ def test_thousands_of_digits_are_a_name_and_no_position(tmp_path):
     (tmp_path / "a.wig").write_text(f"variableStep chrom=chr1 span={digits}\n{digits} 1\n")
     assert recognise(tmp_path / "a.wig").kind == "track"
     assert sorted([f"chr{digits}", "chr2"], key=natural_order)[0] == "chr2"
+
+
+def test_a_heading_of_thousands_of_digits_is_searched_in_linear_time():
+    assert count_columns(["sample_id", "1" * 100_000, "CTC per 7.5 mL"]) == {"CTC per 7.5 mL": ("", 7.5)}
 
 
 def test_a_parquet_file_that_makes_polars_panic(tmp_path, monkeypatch):
