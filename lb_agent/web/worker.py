@@ -3,6 +3,7 @@
 The server computes nothing itself, so it stays quick, and to cancel is to end a process.
 """
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -93,6 +94,7 @@ def run_turn(order: TurnOrder, emit: Emit) -> None:
 
 
 def main(kind: str) -> None:
+    gc.set_threshold(100_000)  # as in `lb` itself
     channel = os.fdopen(os.dup(1), "w", buffering=1, encoding="utf-8")
     os.dup2(2, 1)  # what a library prints goes to the log
 
@@ -117,3 +119,4 @@ def main(kind: str) -> None:
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt):
         main(sys.argv[1])
+    gc.freeze()

@@ -48,7 +48,7 @@ def open_instance(**overrides: object) -> dg.DagsterInstance:
     """Under a lock, since processes that create the tables at once all fail. `overrides` replace settings."""
     home = dagster_home()
     with file_lock(home / "setup.lock"):
-        if not (home / "dagster.yaml").exists() or "graph.event_log" in (home / "dagster.yaml").read_text():
+        if not (home / "dagster.yaml").exists():
             write_text(home / "dagster.yaml", _SETTINGS)
         instance = dg.DagsterInstance.local_temp(str(home), overrides)
         _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage

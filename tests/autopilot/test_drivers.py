@@ -8,7 +8,10 @@ from cohorts import lb, write_table_cohort
 from lb_agent import execute_assistant_task, run_autopilot, scan_project_profile
 from lb_agent.definitions import defs
 from lb_agent.drivers import sensors
+from lb_agent.drivers.history import fail_orphans, read_snapshots
+from lb_agent.drivers.runs import JOB_TAG
 from lb_assets.graph.instance import open_instance
+from lb_assets.graph.liveness import SILENT_SECONDS
 
 
 @pytest.fixture
@@ -76,3 +79,26 @@ def test_the_sweep_requests_only_what_is_needed(tmp_path, instance):
     ticks = [defs.resolve_schedule_def(sweep.name).evaluate_tick(context) for sweep in sensors.SWEEPS]
     datasets = [[request.partition_key.split("--")[0] for request in result.run_requests] for result in ticks]
     assert datasets == [[new.dataset.id], [begun.dataset.id], []]
+
+
+@dg.job
+def idle():
+    pass
+
+
+def test_a_run_that_was_killed_before_its_first_event_does_not_block_its_dataset(instance, monkeypatch):
+    def unstarted(dataset_id, **tags):
+        instance.create_run_for_job(idle, tags={"dagster/partition": dataset_id} | tags)
+
+    def busy():
+        return [name for name, snapshot in read_snapshots(instance, ["page", "shell"]).items() if snapshot.busy]
+
+    unstarted("page", **{JOB_TAG: "1"})
+    unstarted("shell")
+    now = time.time()
+    fail_orphans(instance, before=now - 60)
+    assert busy() == ["page", "shell"]
+    fail_orphans(instance, before=now + 1)  # a later lb ui knows that its own runs are dead, but not a command's
+    assert busy() == ["shell"]
+    monkeypatch.setattr(time, "time", lambda: now + SILENT_SECONDS + 1)
+    assert busy() == []

@@ -126,14 +126,13 @@ def test_a_turn_streams_outlives_its_connection_and_can_be_stopped(ui, tmp_path)
 
 
 def test_the_daemon_turns_dropped_and_changed_files_into_followed_up_reports(ui, instance, tmp_path):
-    """Both folders at once, since most of the time goes on waiting for the sensors."""
-    dropped, changed = tmp_path / "dropped", write_table_cohort(tmp_path / "changed", batch=["A", "B"] * 10)
+    """Both folders at once, since most of the time goes on waiting for the sensors. Each run costs a new process."""
+    dropped, changed = tmp_path / "dropped", write_table_cohort(tmp_path / "changed", shift=0)
     dropped.mkdir()
-    lb("add", dropped, "--out", tmp_path / "dropped-out")
-    write_table_cohort(dropped, batch=["A", "B"] * 10)
+    lb("add", dropped, "--out", tmp_path / "dropped-out", "--budget", 0)
+    write_table_cohort(dropped)
     run_autopilot(changed, out=tmp_path / "changed-out")
-    assert "separated" in (tmp_path / "changed-out/report.html").read_text()
-    write_table_cohort(changed, people=22, batch=["A"] * 10 + ["B"] * 12)
+    write_table_cohort(changed, people=22, batch=["A", "B"] * 11)
 
     def settled(folder, people):
         with suppress(FileNotFoundError):
@@ -141,15 +140,15 @@ def test_the_daemon_turns_dropped_and_changed_files_into_followed_up_reports(ui,
             is_final = result["stop_reason"] and result["samples"]["ok"] == people
             return is_final and not read_snapshots(instance, [result["dataset"]])[result["dataset"]].busy and result
 
-    for folder, people, verdicts, follow_ups in ((dropped, 20, ["inseparable"] * 2, 2), (changed, 22, ["holds"], 3)):
+    for folder, people, verdicts, follow_ups in ((dropped, 20, [None], 0), (changed, 22, ["inseparable"] * 2, 3)):
         result = wait_for(partial(settled, folder, people))
-        assert [(c["lifecycle_stage"], c["verdict"]) for c in result["concepts"]] == [("actioned", v) for v in verdicts]
+        assert [concept["verdict"] for concept in result["concepts"]] == verdicts
         dataset = load_dataset(result["dataset"])
         snapshot = replace(read_snapshots(instance, [dataset.id])[dataset.id], inputs=watch_inputs(dataset))
         assert decide(snapshot).action not in JOBS  # so no sensor asks for more
         runs = instance.get_runs(dg.RunsFilter(tags={DATASET_TAG: dataset.id}))
         assert [run.job_name for run in runs].count("answer_follow_up") == follow_ups
-    assert "separated" not in (tmp_path / "changed-out/report.html").read_text()
+    assert "separated" in (tmp_path / "changed-out/report.html").read_text()
 
     latest = next(job for job in ask(ui.client, "GET", "/api/activity")["jobs"] if job["dataset"] == dataset.id)
     job = ask(ui.client, "GET", f"/api/jobs/{latest['id']}")

@@ -68,7 +68,8 @@ def test_no_generated_request_gets_a_5xx(client, analysed, analysed_once, sealed
     operations = [found.ok() for found in schemathesis.openapi.from_dict(client.app.openapi()).get_all_operations()]
 
     def exercise(operation):
-        session = new_session(client, analysed_once / "study", out=str(tmp_path / "out"))
+        changes_it = operation.method != "get" and "{session_id}" in operation.path
+        session = new_session(client, analysed_once / "study", out=str(tmp_path / "out")) if changes_it else analysed
 
         # Half of the requests name what exists, so that they get past the first 404.
         @settings(max_examples=EXAMPLES, phases=[Phase.generate])
