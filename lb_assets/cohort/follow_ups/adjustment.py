@@ -62,7 +62,7 @@ def adjust(score: NDArray[np.float64], units: Units, variables: list[Variable]) 
     others = np.column_stack([np.ones(len(others)), others])
     coefficients, _, rank, _ = np.linalg.lstsq(others, both, rcond=1e-10)
     group, outcome = (both - others @ coefficients).T
-    overlap, freedom = group @ group, len(group) - len(np.unique(strata[rows])) - rank
+    overlap, freedom = group @ group, len(group) - len(np.unique(strata[rows])) - int(rank)
     if overlap < MIN_OVERLAP - 1e-9 or freedom < 2:
         return Adjusted()
     effect = group @ outcome / overlap
