@@ -1,12 +1,9 @@
 """Dagster's daemon, as a child of `lb ui`: the sensors, the schedules and the run queue."""
 
 import json
-import os
 import sys
 from importlib.metadata import entry_points
 from pathlib import Path
-
-import psutil
 
 from lb_agent.drivers.history import fail_orphans
 from lb_agent.drivers.processes import end_with_parent
@@ -23,13 +20,14 @@ def write_workspace() -> Path:
     return path
 
 
-def run_daemon() -> None:
+def run_daemon(started: float) -> None:
+    """`started` is when this `lb ui` became the only one."""
     end_with_parent()
     with open_instance() as instance:
-        fail_orphans(instance, before=psutil.Process(os.getppid()).create_time())
+        fail_orphans(instance, before=started)
     sys.argv = ["dagster-daemon", "run", "--log-level", "warning", "--workspace", str(write_workspace())]
     entry_points(group="console_scripts")["dagster-daemon"].load()()
 
 
 if __name__ == "__main__":
-    run_daemon()
+    run_daemon(float(sys.argv[1]))

@@ -34,6 +34,7 @@ def serve(port: int, on_ready: Callable[[str, Path], object]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
     with _private_home(), listen(port) as listener, log_path().open("a") as log:
+        started = time.time()
         log.truncate(0)
         logging.basicConfig(stream=log, level=logging.WARNING, format="%(asctime)s %(name)s %(message)s")
         logging.captureWarnings(True)
@@ -51,7 +52,7 @@ def serve(port: int, on_ready: Callable[[str, Path], object]) -> None:
             on_ready(f"http://{HOST}:{listener.getsockname()[1]}/?token={token}", log_path())
             import_module("polars")
             app.state.server.jobs.log()  # both ahead of the first request that needs them
-            daemon = start_module("lb_agent.drivers.ui", cwd=lb_home(), stdout=log, stderr=log)  # the page comes first
+            daemon = start_module("lb_agent.drivers.ui", str(started), cwd=lb_home(), stdout=log, stderr=log)
             while not stop.wait(0.3):
                 if daemon.poll() is not None or not serving.is_alive():
                     raise RunFailed(f"A part of lb ui stopped by itself. Its messages are in {log_path()}.")
