@@ -115,10 +115,13 @@ def turn(target: str, seconds: float) -> None:
         import fuzz_targets  # noqa: F401
 
     tally, begun = Counter(), []
+    # libFuzzer sees no branch of a kernel, and so would drop the seeds that differ only there.
+    seeds = [path.read_bytes() for path in sorted((WORK / target / "corpus").glob("*-*"))]
 
     def mutate(data: bytes, most: int, seed: int) -> bytes:
         rng = random.Random(seed)
         begun[:] = begun or [time.process_time()]
+        data = rng.choice(seeds) if rng.random() < 0.2 else data
         case = fuzz_cases.Case.decode(data)._replace(damage=seed * (rng.random() < 0.05))
         if rng.random() < 0.3:
             case = case._replace(content=atheris.Mutate(case.content, len(case.content) + 64))
