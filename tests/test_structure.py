@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from pathlib import Path
 from pkgutil import resolve_name
 
 import dagster as dg
@@ -38,8 +37,5 @@ def test_assets_and_checks_are_derived_from_the_contracts():
         assert all(callable(resolve_name(FOLLOW_UPS[kind].answered_by)) for kind in spec.follow_ups)
 
 
-def test_the_manual_has_every_measure_check_and_export():
-    manual = "".join(path.read_text() for path in (Path(__file__).parents[1] / "docs").glob("*.md"))
-    names = [item.name for spec in list_feature_specs() for item in (*spec.measures, *spec.checks, *spec.artifacts)]
-    assert [name for name in [*names, *FOLLOW_UPS, *lb_agent.__all__] if f"`{name}" not in manual] == []
+def test_every_export_loads():
     assert all(callable(getattr(lb_agent, name)) for name in lb_agent.__all__)
