@@ -13,7 +13,8 @@ from lb_assets.formats.text_blocks import canonical_contigs, data_lines, line_bl
 _ROW = r'^"?(?<chrom>[^\s,;"]+)[\s,;"]+(?<first>\d+)[\s,;"]+(?<pattern>[CTH.]+)[\s,;"]+(?<count>\d+)(?:[\s,;"]|$)'
 _SCHEMA = {"chrom": pl.String, "first": pl.Int64, "pattern": pl.String, "count": pl.Int64}
 _IS_READ = (
-    pl.col("first").is_between(1, MAX_POSITION)
+    pl.col("chrom").is_not_null()
+    & pl.col("first").is_between(1, MAX_POSITION)
     & pl.col("count").is_between(0, MAX_POSITION)
     & pl.col("pattern").str.contains(r"^[CTH.]+$")
 ).fill_null(False)

@@ -44,6 +44,7 @@ REFUSED = {
     "name.assay.json": (read_declaration, b'{"table": "%s", "value_kind": "beta"}' % (HUGE * 9), "is not a file"),
     "end.tsv": (read_marker_counts, b"chr,start,end,a_meth,a_depth\n1,5,1e300,1,2", "is not a region"),
     "span.wig": (read_wiggle, WIG.replace(b"start=1", b"start=2147483000") + b"1\n", "line 2"),
+    "no contig.pat": (load_pat_sites, b"chr1\t5\tCT\t2\n\t6\tCT\t2\n", "line 2"),
     "depth.pat": (load_pat_sites, b"chr1\t5\tCT\t2147483647\n" * 2, "reads at one CpG"),
     "no name.zip": (unpacked, zipped({"a": b"1"}).replace(b"a", b"\0"), "points outside"),
     "long name.zip": (unpacked, zipped({"a" * 300: b"1"}), "cannot be a file's name"),

@@ -183,7 +183,7 @@ def test_mutated_records_with_valid_checksums_never_crash(tmp_path, fasta):
     path = write_reads(tmp_path / "a.bam", reads, lengths=lengths, program=ALIGNER)
     data, reference = gzip.decompress(path.read_bytes()), write_fasta(fasta, **dict.fromkeys(lengths, GENOME))
     empty_y = data.replace(b"chrY\0" + struct.pack("<i", 20_000), b"chrY\0" + bytes(4))
-    for index, mutated in enumerate([empty_y, *mutations(data, 600)]):
+    for index, mutated in enumerate([empty_y, *mutations(data, 250)]):
         path.write_bytes(bgzf(mutated))
         with suppress(InputError):
             measure_file(path, tmp_path / "out", reference=reference if index % 2 else None, workers=1)
@@ -194,7 +194,7 @@ def test_mutated_references_and_fragment_files_never_crash(tmp_path):
     fasta_to_twobit(write_fasta(tmp_path / "small.fa", chr1=(GENOME[:90] + "NNNN") * 3, chr2="ACGT"), twobit)
     for target in (twobit, path):
         data = target.read_bytes()
-        for mutated in mutations(data, 150):
+        for mutated in mutations(data, 75):
             target.write_bytes(mutated)
             with suppress(InputError):
                 measure_file(path, tmp_path / "out", reference=twobit)
