@@ -74,23 +74,24 @@ def read_text_table(
     *,
     first_rows: bool = False,
     may_repeat: bool = False,
-    header_line: int = 1,
+    header_line: int | None = None,
     may_overrun: bool = False,
     cells: Cells | None = None,
 ) -> TextTable:
     """One table of a file. Titles, footnotes, closing totals, empty rows and empty columns are dropped.
 
-    Lines before `header_line` are passed over. With `may_overrun`, so are the cells past the end of the header.
+    Without `header_line`, the header is the first full row. With `may_overrun`, cells past its end are passed over.
     `cells` spare the reading, for a caller that has them.
     """
     name, cells = table_name(path.name, part), cells or read_cells(path, part, first_rows=first_rows)
     rows = [(line, [cell.strip() for cell in row]) for line, row in enumerate(cells.rows, 1)]
-    rows = [(line, row) for line, row in rows[header_line - 1 :] if any(row)]
+    rows = [(line, row) for line, row in rows[(header_line or 1) - 1 :] if any(row)]
     if len(rows) < 2:
         raise InputError(f"{name} has no rows under a header.")
     filled = [sum(map(bool, row)) for _, row in rows[:_LINES_TO_JUDGE]]
     usual = sorted(filled)[len(filled) * 3 // 4]
-    first = next(index for index, count in enumerate(filled) if count >= min(usual, max(2, 0.6 * usual)))
+    full = 0 if header_line else min(usual, max(2, 0.6 * usual))
+    first = next(index for index, count in enumerate(filled) if count >= full)
     header = rows[first][1]
     body = [(line, row) for line, row in rows[first + 1 :] if row != header and not _is_remark(row, usual)]
     limits.check_table(len(body), len(header), name)

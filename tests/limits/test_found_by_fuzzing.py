@@ -17,10 +17,12 @@ from lb_assets.formats.cell_counts import count_columns
 from lb_assets.formats.fragment_store import MAGIC, DamagedStore, FragmentStore
 from lb_assets.formats.genome import natural_order
 from lb_assets.formats.marker_counts import read_marker_counts
+from lb_assets.formats.particles.layouts import read_videos
 from lb_assets.formats.pat_sites import load_pat_sites
 from lb_assets.formats.recognise import recognise
 from lb_assets.formats.scan import scan_to_store
 from lb_assets.formats.table import read_text_table
+from lb_assets.formats.table_cells import read_heads
 from lb_assets.formats.tracks import open_track
 from lb_assets.formats.variants import read_variant_file
 from lb_assets.formats.wiggle import read_wiggle
@@ -44,6 +46,7 @@ REFUSED = {
     "name.assay.json": (read_declaration, b'{"table": "%s", "value_kind": "beta"}' % (HUGE * 9), "is not a file"),
     "end.tsv": (read_marker_counts, b"chr,start,end,a_meth,a_depth\n1,5,1e300,1,2", "is not a region"),
     "span.wig": (read_wiggle, WIG.replace(b"start=1", b"start=2147483000") + b"1\n", "line 2"),
+    "sizes.csv": (lambda path: read_videos(path, read_heads(path)), b"size nm\n1,2,3\n4,5,6\n", "header of 1"),
     "no contig.pat": (load_pat_sites, b"chr1\t5\tCT\t2\n\t6\tCT\t2\n", "line 2"),
     "depth.pat": (load_pat_sites, b"chr1\t5\tCT\t2147483647\n" * 2, "reads at one CpG"),
     "no name.zip": (unpacked, zipped({"a": b"1"}).replace(b"a", b"\0"), "points outside"),

@@ -45,9 +45,7 @@ def read_videos(path: Path, sheets: dict[str | None, list[list[str]]]) -> list[V
     videos = []
     for part, rows in sheets.items():
         if (layout := sizes_layout(rows)) == TIDY:
-            table = read_text_table(
-                path, part, may_repeat=True, header_line=named.header_line(rows, _is_tidy_header) or 1
-            )
+            table = read_text_table(path, part, may_repeat=True, header_line=named.header_line(rows, _is_tidy_header))
             videos += _tidy(table, part or path.stem)
         elif layout:
             cells = [[cell.strip() for cell in row] or [""] for row in read_cells(path, part, first_rows=False).rows]
