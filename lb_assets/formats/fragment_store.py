@@ -29,6 +29,7 @@ from lb_assets.formats.fragments import (
 )
 from lb_assets.formats.genome import MAX_POSITION
 from lb_assets.formats.native import kernel
+from lb_assets.stored import Stored
 
 __all__ = ["READ_COUNT_BIN", "DamagedStore", "FragmentStore", "Fragments", "StoreIndex"]
 
@@ -58,7 +59,7 @@ class StoreChunk(StoreBlock):
     last_end: int
 
 
-class StoreIndex(BaseModel):
+class StoreIndex(Stored):
     format_version: int = 2
     sources: list[SourceAccount]
     duplicates: DuplicateHandling
