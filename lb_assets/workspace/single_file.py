@@ -56,6 +56,8 @@ def staged(out: Path, command: str, source: DataFile, settings: AssaySettings) -
     """
     if is_result_folder(out):
         raise InputError(f"{out} holds the results of a cohort. Choose another --out.")
+    if (out / SUMMARY_FILE).exists() and not any((out / name).exists() for name in (RECORD_FILE, STORE_FILE)):
+        raise InputError(f"{out} already holds {SUMMARY_FILE}, which would be overwritten. Choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
     earlier = None
     with suppress(FileNotFoundError, ValidationError):  # a damaged output may be made again

@@ -9,6 +9,7 @@ from assay_stages import measured
 from cohorts import write_fragments, write_pairs, write_sheet
 
 from lb_agent import measure_copy_number, measure_file, scan_project_profile
+from lb_assets.errors import InputError
 from lb_assets.formats.scan import scan_to_store
 from lb_assets.simulate.bam import write_bam
 from lb_assets.simulate.fragments import draw_fragments, resequence
@@ -91,11 +92,47 @@ def test_a_sheet_finds_renamed_and_linked_folders(made, tmp_path, ids, columns):
     assert folders(survey(tmp_path)) == dict(zip(ids, (["P1"], ["P2"]), strict=True))
 
 
-def test_swapped_and_repeated_folders_are_reported(made, tmp_path):
-    write_sheet(lay_out(made, tmp_path, {"A": "B", "B": "A", "C3": "A"}), ["A", "B", "C3"], age=[50, 60, 70])
-    warnings = " ".join(survey(tmp_path).warnings)
-    assert "A was read as A, but was made from B.bam. Check for a swap." in warnings
-    assert "B and C3 were both made from A.sorted.bam" in warnings
+def test_a_folder_that_was_made_from_another_sample_of_the_sheet_needs_a_file_column(made, tmp_path):
+    write_sheet(lay_out(made, tmp_path, {"A": "B"}), ["A", "B"], age=[50, 60])
+    assert "A goes by A, but was made from B.bam" in (state := survey(tmp_path)).samples[0].reason
+    assert not state.usable
+    write_sheet(lay_out(made, tmp_path, {"B": "A"}), ["A", "B"], bam=["B.bam", "A.sorted.bam"])
+    assert folders(survey(tmp_path)) == {"A": ["A"], "B": ["B"]}
+    write_sheet(tmp_path, ["A", "B"], bam=["A.sorted.bam", "B.bam"])
+    assert folders(survey(tmp_path)) == {"A": ["B"], "B": ["A"]}
+
+
+def test_of_two_outputs_of_one_file_the_one_under_its_name_is_read(made, tmp_path):
+    state = survey(lay_out(made, tmp_path, {"A": "B", "B": "B"}))
+    assert folders(state) == {"B": ["B"]}
+    assert "B and A were both made from B.bam" in state.warnings[0]
+
+
+def test_an_enrichment_is_kept_whichever_output_states_it(made, tmp_path):
+    lay_out(made, tmp_path, {"fragments/A": "A", "cnv/A": "A-cnv"})
+    edit_record(tmp_path / "fragments/A", options={"enrichment": "cfmedip"})
+    assert survey(tmp_path).usable[0].enrichment == "cfmedip"
+
+
+@pytest.mark.parametrize("samples", [["A", "B"], ["", ""]], ids=["named", "unnamed"])
+def test_outputs_of_two_people_are_not_lanes_for_the_names_of_their_folders(made, tmp_path, samples):
+    lay_out(made, tmp_path, {"A": "A", "A-cnv": "B"})
+    for folder, sample in zip(("A", "A-cnv"), samples, strict=True):
+        edit_record(tmp_path / folder, samples=[sample] * bool(sample), read_groups=[[folder, ""]])
+    assert [sample.status for sample in survey(tmp_path).samples] == ["failed"]
+
+
+def test_a_word_of_the_commands_stays_if_it_is_part_of_the_samples_name(tmp_path):
+    for first, (name, folder) in enumerate({"LB-01": "LB-01", "P1_LB": "P1_LB-cnv", "P1": "P1"}.items()):
+        measure_file(write_pairs(tmp_path / f"{name}.bam", first=1000 + first), tmp_path / "in" / folder)
+    assert folders(survey(tmp_path / "in")) == {"LB-01": ["LB-01"], "P1": ["P1"], "P1_LB": ["P1_LB-cnv"]}
+
+
+def test_another_programs_summary_is_not_overwritten(made, tmp_path):
+    (tmp_path / "summary.json").write_text("mine")
+    with pytest.raises(InputError, match="would be overwritten"):
+        measure_file(made / "B.bam", tmp_path)
+    assert (tmp_path / "summary.json").read_text() == "mine"
 
 
 def test_the_reads_come_before_their_output_unless_they_are_left_out(made, tmp_path):

@@ -28,6 +28,8 @@ def test_read_counts_without_gc_block_the_plan(tmp_path, shared_data):
     state = survey(tmp_path / "outputs")
     assert [(sample.sample_id, sample.kinds) for sample in state.samples] == [("P1", {"read_counts"})]
     assert (state.blockers, state.resources) == ([], {"gc": gc})
+    (tmp_path / "outputs/samples.csv").write_text("sample_id,age\nP1,50\nMBC_315,60\n")
+    assert "MBC_315 is another sample" in survey(tmp_path / "outputs").samples[-1].reason
 
 
 @pytest.mark.parametrize(

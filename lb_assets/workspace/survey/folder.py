@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from lb_assets.assays.registry import FEATURE_BOOK
@@ -27,7 +28,7 @@ from lb_assets.workspace.survey.injections import set_aside_injections
 from lb_assets.workspace.survey.inventory import Inventory
 from lb_assets.workspace.survey.matrices import add_matrices
 from lb_assets.workspace.survey.orientation import SHEET_NAME
-from lb_assets.workspace.survey.outputs import compare_options, drop_repeated_outputs
+from lb_assets.workspace.survey.outputs import compare_options, drop_repeated_outputs, with_source_checked
 from lb_assets.workspace.survey.prospects import foresee_gaps
 from lb_assets.workspace.survey.read_names import sheet_names
 from lb_assets.workspace.survey.reads import add_read_samples, check_builds, find_reference, read_files, samples_by_name
@@ -121,11 +122,17 @@ def _find_samples(state: DataState, inventory: Inventory, options: Options) -> N
 
     from_sheet = sample_ids([match for _, match in sheets])
     unlisted = optional - from_sheet.keys()
-    reads = [file for file in reads if file.path not in unlisted]
-    holdings = [holding for holding in holdings if holding.key not in unlisted]
     named = {path for _, match in sheets if match.named_files for path in match.id_of}
+    listed = {name for _, match in sheets for name in match.table.column(match.id_column)}
+    by_name = {path: sample for path, sample in from_sheet.items() if path not in named}
+    reads = [with_source_checked(file, by_name.get(file.path), listed) for file in reads if file.path not in unlisted]
+    holdings = [
+        replace(holding, file=with_source_checked(holding.file, by_name.get(holding.key), listed))
+        for holding in holdings
+        if holding.key not in unlisted
+    ]
     of_reads = {file.path: from_sheet[file.path] for file in reads if file.path in from_sheet}
-    sample_of = add_read_samples(state, inventory, reads, of_reads, named)
+    sample_of = add_read_samples(state, inventory, reads, of_reads, named, listed)
     sample_of |= add_sample_files(state, inventory, holdings, from_sheet, samples_by_name(reads, sample_of))
     sample_of |= add_matrices(state, inventory, tables, from_sheet)
     if FEATURE_ID in sample_of.values():

@@ -1,6 +1,7 @@
 """Which outputs of `lb fragments` and `lb cnv` are read, and what their options mean for the run."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from lb_assets.assays.settings import AssaySettings
@@ -23,8 +24,19 @@ def output_file(inventory: Inventory, name: str) -> ReadFile:
     return ReadFile(name, record.kind, damage, *facts, made_from=record.source.path.name)
 
 
+def with_source_checked(file: ReadFile, sample: str | None, listed: set[str]) -> ReadFile:
+    """An output cannot stand for `sample` if it was made from the file of another that the sheet has `listed`."""
+    if not (sample and file.made_from) or file.source.core == sample or file.source.core not in listed:
+        return file
+    fault = (
+        f"The output {file.folder} goes by {sample}, but was made from {file.made_from}, and {file.source.core} is "
+        f"another sample. Make it again, or give {file.made_from} to {sample} in a file column of the sheet."
+    )
+    return replace(file, damage=file.damage or fault)
+
+
 def drop_repeated_outputs(state: DataState, inventory: Inventory) -> None:
-    """No reads count twice: the file itself comes first, and then its sound outputs."""
+    """No reads count twice: the file itself comes first, and then a sound output under the file's own name."""
     files = [output_file(inventory, name) for name in inventory.outputs if inventory.found[name].kind != "other"]
     originals = defaultdict(list)
     for name in inventory.of_kind(*READ_KINDS, "intervals", "read_counts", "copy_ratios") if files else ():
@@ -32,7 +44,12 @@ def drop_repeated_outputs(state: DataState, inventory: Inventory) -> None:
             originals[ReadFile(name, inventory.found[name].kind).core].append(name)
     first_of: dict[object, ReadFile] = {}
     beside = 0
-    for file in sorted(files, key=lambda file: (bool(file.damage), len(file.path))):
+
+    def rank(file: ReadFile) -> tuple[bool, bool, bool, int]:
+        options = record.options if (record := inventory.outputs[file.path]) else {}
+        return bool(file.damage), file.core != file.source.core, "enrichment" not in options, len(file.path)
+
+    for file in sorted(files, key=rank):
         record = inventory.outputs[file.path]
         near = (name for core in (file.core, file.source.core) for name in originals[core])
         if record and (same := next((name for name in near if is_copy(inventory.paths[name], record.source)), None)):

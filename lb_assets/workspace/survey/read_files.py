@@ -111,10 +111,13 @@ def _are_lanes(files: list[ReadFile]) -> bool:
         # `A` beside `A_L001` or `A.downsampled` is the whole, whatever its read group has become.
         if re.match(rf"{re.escape(shorter)}[._-]", longer) or specimen_words(shorter) != specimen_words(longer):
             return False
+        # Outputs such as `A` and `A-cnv` share a name whatever they were made from, so only an SM can join them.
+        if shorter == longer and first.source.without_lane != second.source.without_lane and not first.header_sample:
+            return False
         lanes = first.without_lane == second.without_lane and len({first.core, second.core, first.without_lane}) == 3
         return lanes or bool(
             first.read_groups and second.read_groups and first.read_groups.isdisjoint(second.read_groups)
-            and (first.samples == second.samples or first.without_lane == second.without_lane)
+            and (first.samples == second.samples or first.source.without_lane == second.source.without_lane)
         )  # fmt: skip
 
     return all(distinct(first, second) for first, second in combinations(files, 2))

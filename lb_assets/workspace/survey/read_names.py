@@ -75,7 +75,8 @@ class ReadFile:
         if not self.made_from:
             return PurePosixPath(self.path)
         if name := _AROUND_OUTPUT.sub("", self.folder.name):
-            return self.folder.parent / name
+            is_own = self.source.core in self.folder.name and _AROUND_OUTPUT.sub("", self.source.core) == name
+            return self.folder.parent / (self.source.core if is_own else name)  # `LB-01` may be the sample's name
         above = (folder for folder in self.folder.parents if _AROUND_OUTPUT.sub("", folder.name))
         return next(above, PurePosixPath()) / self.made_from
 

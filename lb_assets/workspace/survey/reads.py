@@ -72,9 +72,14 @@ def samples_by_name(files: list[ReadFile], sample_of: dict[str, str]) -> dict[st
 
 
 def add_read_samples(
-    state: DataState, inventory: Inventory, files: list[ReadFile], from_sheet: dict[str, str], named: set[str]
+    state: DataState,
+    inventory: Inventory,
+    files: list[ReadFile],
+    from_sheet: dict[str, str],
+    named: set[str],
+    listed: set[str],
 ) -> dict[str, str]:
-    """Returns the sample of each file. `named` are the files that a sheet lists one by one."""
+    """Returns the sample of each file. `named` are the files that a sheet lists one by one, and `listed` its IDs."""
     sample_of: dict[str, str] = {}
     for sample_id, members in assign_samples(files, from_sheet).items():
         chosen, fault = choose_files(sample_id, members, named_in_sheet=all(file.path in named for file in members))
@@ -89,17 +94,11 @@ def add_read_samples(
         )
         if len(chosen) > 1 and not fault:
             state.warnings.append(f"{listing(reads)} were read as lanes of {sample_id}.")
-    listed = set(from_sheet.values())
     for file in files:
         if file.header_sample in listed and file.header_sample != sample_of[file.path]:
             state.warnings.append(
                 f"{file.path} was read as {sample_of[file.path]}, "
                 f"but its read groups say {file.header_sample}. Check for a swap."
-            )
-        elif file.made_from and file.source.core in listed and file.source.core != sample_of[file.path]:
-            state.warnings.append(
-                f"{file.folder} was read as {sample_of[file.path]}, but was made from {file.made_from}. "
-                "Check for a swap."
             )
     return sample_of
 
