@@ -1,10 +1,12 @@
 from pathlib import Path
 
+import pyBigWig
 import pytest
 from oversized import CASES
 
 from lb_assets.errors import InputError
 from lb_assets.formats import fasta, fragment_file, limits, text_blocks
+from lb_assets.formats.big_track import BigTrack
 from lb_assets.formats.fragment_file import read_fragment_file
 from lb_assets.formats.methylation_sites import load_sites
 from lb_assets.formats.normals import read_normals
@@ -67,6 +69,15 @@ def test_a_table_past_a_limit_is_not_passed_over_beside_other_data(tmp_path, mon
         (tmp_path / name).write_text("gene,S1,S2,S3,S4\n" + "".join(genes))
     assert survey_folder(tmp_path, Options()).blockers[0].startswith("large.csv is past a limit")
     assert len(survey_folder(tmp_path, Options(exclude=["large.csv"])).usable) == 4
+
+
+def test_a_bigwig_of_mostly_zeros_is_no_bomb(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "EXPANDED_BYTES", limits.EXPANDED_BYTES._replace(most=1 << 20))
+    with pyBigWig.open(str(path := tmp_path / "panel.bw"), "w") as track:
+        track.addHeader([("chr1", 1_000_000)], maxZooms=0)
+        track.addEntries("chr1", 0, values=[7.0] + [0.0] * 999_999, span=1, step=1)
+    assert limits.is_overblown(4_000_000, path.stat().st_size)
+    assert sum(part.values.sum() for part in BigTrack(path).intervals()) == 7
 
 
 def test_each_limit_has_a_case_and_is_in_the_manual():
