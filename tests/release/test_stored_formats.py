@@ -4,10 +4,11 @@ import json
 import pkgutil
 import sqlite3
 from contextlib import closing
+from statistics import median
 
 import pytest
 from click.testing import CliRunner
-from cohorts import read_tsv, summary
+from cohorts import read_tsv, samples, summary
 from stored_samples import STORED, restore
 
 import lb_agent
@@ -19,7 +20,7 @@ from lb_assets.errors import InputError
 RECORDS = {
     "home/conversations/*/code/*/run.json": "lb_agent.chat.sandbox.records:CodeRun",
     "home/datasets/*.json": "lb_assets.workspace.registry:Dataset",
-    "home/jobs/*.json": "lb_agent.web.job_board:JobRecord",
+    "home/jobs/*.json": "lb_agent.web.job_records:JobRecord",
     "home/lookups/names/*.json": "lb_agent.knowledge.sample_ids:KnownNames",
     "home/mcp/handles.json": "lb_agent.chat.privacy.handles:Handles",
     "home/models.json": "lb_agent.chat.models.profiles:SavedProfiles",
@@ -30,6 +31,7 @@ RECORDS = {
     "memory:memories": "lb_agent.chat.memory.records:Memory",
     "memory:turns": "lb_agent.chat.events:Turn",
     "results/*/.work/dataset.json": "lb_assets.workspace.registry:Dataset",
+    "results/*/.work/published.json": "lb_assets.workspace.publish:Publication",
     "results/*/assistant/figures.json": "lb_agent.report.summary:FigureIndex",
     "results/*/assistant/ledger/concept_book.json": "lb_agent.autopilot.records:ConceptBook",
     "results/*/assistant/ledger/plan_*.json": "lb_agent.autopilot.records:Plan",
@@ -44,6 +46,7 @@ RECORDS = {
     "results/joint/summary.json": "lb_agent.report.joint:JointSummary",
     "results/lung/summary.json": "lb_agent.report.summary:Summary",
     "results/scores/evaluation.json": "lb_agent.evaluation.records:Benchmark",
+    "scans/*/lb-output.json": "lb_assets.workspace.sample_output:SampleOutput",
     "scans/*/summary.json": "lb_assets.assays.records:SampleSummary",
 }
 
@@ -113,6 +116,15 @@ def test_a_model_gives_the_scores_that_it_gave(root):
     lb("predict", "results/lung/model.json", "studies/colon", "--out", "again", "--workers", 1)
     now, then = (read_tsv(root / out / "tables" / "predictions.tsv") for out in ("again", "results/colon"))
     assert [float(row["score"]) for row in now] == pytest.approx([float(row["score"]) for row in then])
+
+
+def test_the_scans_of_a_pipeline_are_still_input(root):
+    assert {one.sample_id for one in lb_agent.scan_project_profile("scans").data_state.usable} == {"R1", "W1"}
+    lb("run", "scans", "--assay", "fragmentomics", "--out", "again", "--workers", 1)
+    rows = map(str.split, (root / "studies" / "reads" / "R1.frag.bed").read_text().splitlines())
+    lengths = [int(end) - int(start) for _, start, end, *_ in rows]
+    found = samples(root / "again")["R1"]
+    assert (int(found["fragments"]), float(found["median_length"])) == (len(lengths), median(lengths))
 
 
 def test_conversations_memories_and_skills_open(root):

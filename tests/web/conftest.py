@@ -15,9 +15,9 @@ from lb_agent.web.app import create_app
 sys.path.append(str(Path(__file__).parents[1] / "chat"))  # for scripted_model
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def ui(tmp_path_factory):
-    """The one real `lb ui`. A module that uses it sets `pytestmark = pytest.mark.xdist_group("ui")`."""
+    """A real `lb ui`, which ends with the module, since its daemon is never idle. Give that module an xdist group."""
     with running_ui(tmp_path_factory.mktemp("ui")) as running:
         yield running
 

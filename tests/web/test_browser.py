@@ -169,7 +169,7 @@ def test_a_sorted_table_and_an_open_sample_survive_a_reload(user, demo):
     user.page.reload()
     (row,) = (row for row in rows if row["sample_id"] == CONTAMINATED_SAMPLE)
     drawer = user.role("dialog", f"Sample {CONTAMINATED_SAMPLE}")
-    expect(drawer).to_contain_text("Genomic DNA")
+    expect(drawer).to_contain_text("Likely to hold genomic DNA")
     expect(drawer).to_contain_text(f"{int(row['fragments']):,}")
     user.keys("Escape")
     expect(user.column("samples.tsv", 1)).to_have_text([row["sample_id"] for row in rows])

@@ -27,7 +27,7 @@ def test_read_counts_without_gc_block_the_plan(tmp_path, shared_data):
     measure_copy_number(tmp_path / counts, tmp_path / "outputs/P1-cnv", gc=gc)
     state = survey(tmp_path / "outputs")
     assert [(sample.sample_id, sample.kinds) for sample in state.samples] == [("P1", {"read_counts"})]
-    assert (state.blockers, state.resources) == ([], {"gc": gc})
+    assert (state.blockers, state.resources) == ([], {"gc": gc.resolve()})
     (tmp_path / "outputs/samples.csv").write_text("sample_id,age\nP1,50\nMBC_315,60\n")
     assert "MBC_315 is another sample" in survey(tmp_path / "outputs").samples[-1].reason
 
