@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Literal
 
 from lb_assets.errors import InputError
-from lb_assets.formats.table import NUMBER
+from lb_assets.formats.table import NUMBER, column_name
 
 Program = Literal["featureCounts", "STAR", "Salmon", "summary", "transcripts"]
 STAR_TOTALS = ("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous")
@@ -45,7 +45,7 @@ class CountLayout:
 
 
 def find_layout(path: Path, rows: list[list[str]]) -> CountLayout | None:
-    rows = [[cell.strip() for cell in row] for row in rows[: 2 * _ROWS_TO_JUDGE] if any(row)]
+    rows = [list(map(column_name, row)) for row in rows[: 2 * _ROWS_TO_JUDGE] if any(row)]
     for at, row in enumerate(rows[:_ROWS_TO_JUDGE]):
         named = {cell.lower(): cell for cell in row if cell}
         below = next(iter(rows[at + 1 :]), [])

@@ -49,6 +49,8 @@ class TextTable:
 
     def select(self, names: list[str]) -> "TextTable":
         position = {name: index for index, name in enumerate(self.columns)}
+        for name in (name for name in names if name not in position):
+            raise InputError(f"{self.name} has no column {name!r} in the row that heads most of its cells.")
         indices = [position[name] for name in names]
         return replace(self, columns=names, rows=[[row[index] for index in indices] for row in self.rows])
 
@@ -62,6 +64,10 @@ class TextTable:
         header, *rows = map(list, zip(self.columns, *self.rows, strict=True))
         _require_unique(header, self.name, "rows")
         return TextTable(self.name, header, rows, list(range(2, len(rows) + 2)), self.short_rows)
+
+
+def column_name(heading: str) -> str:
+    return " ".join(heading.lstrip("# ").split())
 
 
 def table_name(file_name: str, part: str | None) -> str:
@@ -109,7 +115,7 @@ def read_text_table(
             raise InputError(f"{name}, line {line}: {len(row)} fields under a header of {len(header)}.")
         row += [""] * (len(header) - len(row))
     kept = [index for index, title in enumerate(header) if title or any(row[index] for _, row in body)]
-    columns = [" ".join(header[index].lstrip("# ").split()) or f"column {index + 1}" for index in kept]
+    columns = [column_name(header[index]) or f"column {index + 1}" for index in kept]
     first_at = {title: index for index, title in reversed(list(enumerate(columns)))}
     columns = [
         f"{c}{REPEAT_MARK}{index + 1}" if first_at[c] != index and (may_repeat or DETECTION_P.fullmatch(c)) else c

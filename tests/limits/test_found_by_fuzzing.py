@@ -15,6 +15,7 @@ from lb_assets.formats.assay_json import read_declaration
 from lb_assets.formats.bigwig_writer import write_bigwig
 from lb_assets.formats.cell_counts import count_columns
 from lb_assets.formats.fragment_store import MAGIC, DamagedStore, FragmentStore
+from lb_assets.formats.gene_counts import read_gene_counts, read_layout
 from lb_assets.formats.genome import natural_order
 from lb_assets.formats.marker_counts import read_marker_counts
 from lb_assets.formats.particles.layouts import read_videos
@@ -68,6 +69,12 @@ def test_thousands_of_digits_are_a_name_and_no_position(tmp_path):
     (tmp_path / "a.wig").write_text(f"variableStep chrom=chr1 span={digits}\n{digits} 1\n")
     assert recognise(tmp_path / "a.wig").kind == "track"
     assert sorted([f"chr{digits}", "chr2"], key=natural_order)[0] == "chr2"
+
+
+def test_a_path_with_two_spaces_heads_the_counts(tmp_path):
+    (path := tmp_path / "counts.csv").write_text("Geneid,Chr,Start,End,Strand,Length,my  run/S1.bam\nG1,1,1,9,+,9,7\n")
+    read = read_gene_counts(path, read_layout(path))
+    assert (read.columns, read.counts.tolist()) == (["S1"], [[7]])
 
 
 def test_a_heading_of_thousands_of_digits_is_searched_in_linear_time():
