@@ -41,18 +41,16 @@ _API_AREAS = {
 
 
 def assay_page(spec: FeatureSpec) -> Path:
-    return DOCS / "assays" / f"{spec.name.replace('_', '-')}.md"
+    return DOCS / "reference" / "assays" / f"{spec.name.replace('_', '-')}.md"
 
 
 def generated(page: Path) -> str:
     """The page, with each marked block as the code has it now."""
-    parts = {"assays": _assay_index, "commands": _commands, "options": _dataset_options, "api": _api, "hooks": _hooks}
+    parts = {"assays": _assay_index, "contracts": _contracts, "hooks": _hooks}
+    parts |= {"commands": _commands, "options": _dataset_options, "api": _api}
 
     def fill(block: re.Match[str]) -> str:
-        if block[2] in FEATURE_BOOK:
-            paragraphs = _contract(FEATURE_BOOK[block[2]])
-        else:
-            paragraphs = parts[block[2]]() if block[2] in parts else _source(DOCS.parent / block[2])
+        paragraphs = parts[block[2]]() if block[2] in parts else _source(DOCS.parent / block[2])
         return block[1] + "\n\n".join(filter(None, paragraphs)) + "\n" + block[3]
 
     return _BLOCK.sub(fill, page.read_text())
@@ -78,15 +76,22 @@ def _assay_index() -> Iterator[str]:
     yield _table(("Assay", "Gives"), rows)
 
 
+def _contracts() -> Iterator[str]:
+    for spec in FEATURE_BOOK.values():
+        yield f"## {spec.name}"
+        yield from _contract(spec)
+
+
 def _contract(spec: FeatureSpec) -> Iterator[str]:
     options = dict.fromkeys(f"--{name.replace('_', '-')}" for name in spec.option_names)
+    yield f"[{spec.title}](../reference/assays/{assay_page(spec).name}) has the method."
     facts = {
         "Names, for `--assay`": (spec.name, *spec.aliases),
         "Kinds of file": spec.accepts,
-        "[Options](../cli.md#dataset-options)": options,
-        "[Technical measures](../autopilot.md#confounders)": spec.technical_measures,
-        "[Follow-ups](../autopilot.md#follow-ups)": spec.follow_ups,
-        "[Skill](../skills.md)": (spec.skill,) if spec.skill else (),
+        "[Options](cli.md#dataset-options)": options,
+        "[Technical measures](../reference/autopilot.md#confounders)": spec.technical_measures,
+        "[Follow-ups](../reference/autopilot.md#follow-ups)": spec.follow_ups,
+        "[Skill](../reference/assistant/skills.md)": (spec.skill,) if spec.skill else (),
     }
     yield "\n".join(f"- {label}: {_codes(names)}" for label, names in facts.items() if names)
     yield _table(

@@ -1,4 +1,4 @@
-"""The limits on input. `docs/limits.md` states them, and `benchmarks/limits.py` times their refusals."""
+"""The limits on input. `docs/reference/limits.md` states them, and `benchmarks/limits.py` times their refusals."""
 
 from typing import NamedTuple
 

@@ -82,6 +82,6 @@ def test_a_bigwig_of_mostly_zeros_is_no_bomb(tmp_path, monkeypatch):
 
 def test_each_limit_has_a_case_and_is_in_the_manual():
     stated = {name: limit for name, limit in vars(limits).items() if isinstance(limit, limits.Limit)}
-    manual = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text()
     assert stated.keys() == {case.limit for case in CASES}
     assert [name for name, limit in stated.items() if limit.figure not in manual] == []

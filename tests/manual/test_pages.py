@@ -48,14 +48,15 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_page_can_be_reached():
-    indexes = (ROOT / "README.md", ROOT / "docs" / "assays" / "README.md")
+    indexes = (ROOT / "README.md", ROOT / "docs/reference/assays/README.md")
     assert set(PAGES[1:]) <= {target for index in indexes for target, _ in links(index)}
 
 
 def test_every_assay_and_follow_up_is_described():
     for spec in list_feature_specs():
-        assert f"<!-- make docs: {spec.name} -->" in GENERATOR["assay_page"](spec).read_text()
-    assert [kind for kind in FOLLOW_UPS if f"| `{kind}` |" not in (ROOT / "docs" / "autopilot.md").read_text()] == []
+        assert f"contracts.md#{spec.name})" in GENERATOR["assay_page"](spec).read_text()
+    autopilot = (ROOT / "docs/reference/autopilot.md").read_text()
+    assert [kind for kind in FOLLOW_UPS if f"| `{kind}` |" not in autopilot] == []
 
 
 @each_page
