@@ -1,8 +1,9 @@
-"""Time whole commands, with all their child processes."""
+"""Time whole commands, with all their child processes, and put measured figures into the manual."""
 
 import compileall
 import os
 import platform
+import re
 import subprocess
 import sys
 import time
@@ -51,3 +52,15 @@ def show(title: str, costs: dict[str, Cost], baseline: str) -> None:
         ratios = f"{cost.cpu / costs[baseline].cpu:.2f} | {cost.wall / costs[baseline].wall:.2f}"
         print(f"| {name} | {cost.cpu:.1f} | {cost.wall:.1f} | {cost.peak_mb:,.0f} | {ratios} |")
     print(flush=True)
+
+
+def publish(name: str, markdown: str) -> None:
+    """Print the figures. With PUBLISH=1, they also replace the manual's block `<!-- measured: NAME -->`."""
+    print(markdown, end="\n\n", flush=True)
+    if not os.environ.get("PUBLISH"):
+        return
+    block = re.compile(rf"(?<=<!-- measured: {re.escape(name)} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    pages = [page for page in (ROOT / "docs").rglob("*.md") if block.search(page.read_text())]
+    if len(pages) != 1:
+        sys.exit(f"{len(pages)} pages of the manual have the block <!-- measured: {name} -->, and one must.")
+    pages[0].write_text(block.sub(lambda _: f"{markdown.strip()}\n", pages[0].read_text()))
