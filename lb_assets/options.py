@@ -17,8 +17,9 @@ from lb_assets.assay.settings import AssaySettings, Names
 from lb_assets.errors import InputError
 from lb_assets.formats import limits
 from lb_assets.formats.decompress import read_whole
-from lb_assets.study.declarations import declared_roles, parse_tables
+from lb_assets.study.declarations import StatedTables, TableDeclaration, declared_roles, inline_tables, parse_tables
 from lb_assets.study.design import MAX_SIGNATURE_SIZE, TimeUnit
+from lb_assets.validation import broken_rule
 from lb_assets.wording import listing
 
 SETTINGS_FILE = "lb.toml"
@@ -102,6 +103,9 @@ class Options(Settings):
         default=None, description="Columns or patterns that are features, though they look clinical."
     )
     clinical: Names | None = Field(default=None, description="Columns that are never features.")
+    declare: StatedTables | None = Field(
+        default=None, description='How tables are read, as in lb.toml: {file = "a.csv", samples_in = "rows"}.'
+    )
     projection: Literal["auto", "pca", "tsne", "umap"] | None = Field(
         default=None, description="auto, pca, tsne or umap."
     )
@@ -163,6 +167,11 @@ class Options(Settings):
             *(self.clinical or []),
         ]
 
+    def declaring(self, table: TableDeclaration) -> "Options":
+        """With this declaration, in the place of an earlier one of the same table."""
+        others = [one for one in self.declare or [] if (one.file, one.worksheet) != (table.file, table.worksheet)]
+        return self.model_copy(update={"declare": [*others, table]})
+
     def over(self, weaker: "Options") -> "Options":
         """Classes belong to their column, so another label leaves the weaker ones behind."""
         dropped = {"case", "control"} if self.label and weaker.label not in (None, self.label) else set()
@@ -188,7 +197,9 @@ _refuse_taken_names()
 
 def option_text(value: Any) -> str:
     """A stated value as it would be typed."""
-    return ",".join(value) if isinstance(value, list) else str(value)
+    if not isinstance(value, list):
+        return str(value)
+    return inline_tables(value) if any(isinstance(item, dict) for item in value) else ",".join(value)
 
 
 def parse_options(values: Mapping[str, Any], *, base: Path, source: str) -> Options:
@@ -202,7 +213,9 @@ def parse_options(values: Mapping[str, Any], *, base: Path, source: str) -> Opti
         options = Options.model_validate(values)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise InputError(f"{source}: {fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}.") from error
+        name = str(fault["loc"][0])
+        subject = f"--{name.replace('_', '-')}" if source == "Options" else f"{source}: {name}"
+        raise InputError(broken_rule(subject, fault)) from error
 
     def absolute(value: Any) -> Any:
         if isinstance(value, list):

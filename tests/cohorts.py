@@ -80,3 +80,16 @@ def write_sheet(folder, names, **columns):
     rows = [["sample_id", *columns], *zip(names, *columns.values(), strict=True)]
     with (folder / "samples.csv").open("w", newline="", encoding="utf-8") as handle:
         csv.writer(handle).writerows(rows)
+
+
+def write_unknown_table(folder):
+    """Twelve samples in a long table whose headings do not say which column holds what."""
+    folder.mkdir()
+    values = np.random.default_rng(0).lognormal(2, 1, (12, 4)).round(2)
+    rows = [
+        f"T{at:02},{'cancer' if at % 2 else 'healthy'},{marker},{value}"
+        for at, own in enumerate(values)
+        for marker, value in zip(("albumin", "ferritin", "leptin", "insulin"), own, strict=True)
+    ]
+    (folder / "lab.csv").write_text("\n".join(["Röhrchen,group,Stoff,Menge", *rows]))
+    return folder

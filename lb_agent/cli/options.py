@@ -69,7 +69,8 @@ def model_options(names: Iterable[str]) -> list[click.Parameter]:
         kind = get_args(kind)[0] if get_origin(kind) is Annotated else kind
         metavar = "A,B" if get_origin(kind) is list else {Path: "PATH", int: "N", float: "N"}.get(kind, "TEXT")
         flag = f"--{name.replace('_', '-')}"
-        params.append(click.Option([flag], metavar=metavar, multiple=metavar == "A,B", help=field.description))
+        metavar = "TABLE" if name == "declare" else metavar
+        params.append(click.Option([flag], metavar=metavar, multiple=get_origin(kind) is list, help=field.description))
     return params
 
 

@@ -1,18 +1,20 @@
-"""What a user states about a table, as a `[[table]]` of `lb.toml` or in a `*.assay.json`. It beats every inference."""
+"""What a user states about a table: in `lb.toml`, by `--declare` or in a `*.assay.json`. It beats every inference."""
 
 import os
+import tomllib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError, model_validator
 
 from lb_assets.errors import InputError
 from lb_assets.formats import limits
 from lb_assets.formats.decompress import read_whole
 from lb_assets.study.matrix_info import Scale
 from lb_assets.study.names import squash
+from lb_assets.validation import broken_rule
 from lb_assets.wording import listing
 
 SUFFIX = ".assay.json"
@@ -92,6 +94,21 @@ class TableDeclaration(BaseModel):
         return bool("feature" in roles or self.value_kind or self.assay or has_sample_columns)
 
 
+class UnknownTable(BaseModel, frozen=True):
+    """A table that was not read. `why` follows its name, and `if_so` says when `guess` would read it rightly.
+
+    `file` is the first of the `count` that the guess fits. `advice` is how the survey's notes offer the guess.
+    """
+
+    file: str
+    count: int
+    why: str
+    if_so: str
+    guess: TableDeclaration
+    seems_data: bool
+    advice: str
+
+
 class AssayFile(BaseModel):
     """A `*.assay.json`: a table's values, its sheet and the design. `table` and `metadata` are relative to it."""
 
@@ -132,10 +149,39 @@ def parse_tables(settings: Mapping[str, Any], source: str) -> list[TableDeclarat
     entries = settings.get("table", [])
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError(f"{source}: write each table under a heading of its own, [[table]].")
-    return [_parse_table(entry, f"{source}, [[table]] {number}") for number, entry in enumerate(entries, 1)]
+    return [parse_table(entry, f"{source}, [[table]] {number}") for number, entry in enumerate(entries, 1)]
 
 
-def _parse_table(entry: Mapping[str, Any], source: str) -> TableDeclaration:
+def inline_tables(entries: Iterable[Mapping[str, Any]]) -> str:
+    """Declarations as `--declare` takes them."""
+    import tomlkit
+
+    array = tomlkit.array()
+    array.extend(entries)
+    return array.as_string()[1:-1]
+
+
+def _stated_tables(value: Any) -> list[TableDeclaration]:
+    """Each is a declaration, a mapping, or TOML's inline tables."""
+    entries: list[Any] = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        try:
+            entries += tomllib.loads(f"tables = [{item}]")["tables"] if isinstance(item, str) else [item]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            entries.append(item)
+    if not all(isinstance(entry, dict | TableDeclaration) for entry in entries):
+        raise ValueError('write each table as {file = "values.csv", samples_in = "rows"}')
+    return [parse_table(entry, "--declare") if isinstance(entry, dict) else entry for entry in entries]
+
+
+StatedTables = Annotated[
+    list[TableDeclaration],
+    BeforeValidator(_stated_tables),
+    PlainSerializer(lambda tables: [table.model_dump(mode="json", exclude_defaults=True) for table in tables]),
+]
+
+
+def parse_table(entry: Mapping[str, Any], source: str) -> TableDeclaration:
     known = TableDeclaration.model_fields
     entry = {key.replace("-", "_"): value for key, value in entry.items()}
     if unknown := [key for key in entry if key not in known]:
@@ -148,8 +194,7 @@ def _parse_table(entry: Mapping[str, Any], source: str) -> TableDeclaration:
     except ValidationError as error:
         fault = error.errors()[0]
         given = f" = {fault['input']!r}" if fault["loc"] and fault["type"] != "missing" else ""
-        place = f"{'.'.join(map(str, fault['loc']))}{given}: " if fault["loc"] else ""
-        raise InputError(f"{source}: {place}{fault['msg'].removeprefix('Value error, ')}.") from error
+        raise InputError(f"{source}: {broken_rule('.'.join(map(str, fault['loc'])) + given, fault)}") from error
 
 
 def declared_roles(tables: Iterable[TableDeclaration], source: str, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -183,7 +228,7 @@ def read_assay_file(path: Path) -> AssayFile:
         stated = AssayFile.model_validate_json(text)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise InputError(f"{path.name}: {' '.join(map(str, fault['loc'][:1]))}: {fault['msg']}.") from error
+        raise InputError(broken_rule(": ".join([path.name, *map(str, fault["loc"][:1])]), fault)) from error
     if stated.contrast and not stated.options()["case"]:
         raise InputError(f'{path.name}: write the contrast as ["case class", "control class"].')
     for name in filter(None, (stated.table, stated.metadata)):

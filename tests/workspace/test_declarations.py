@@ -204,7 +204,7 @@ def test_a_changed_declaration_changes_the_fingerprint_and_is_no_option(tmp_path
         ('file = "markres.csv"', "'markres.csv' is not a file of the folder. Did you mean one of: markers.csv"),
         ('file = "*.tsv"', "'*.tsv' is not a file of the folder"),
         ('file = "markers.csv"\nheader = 2', "'header' is not a key of a table. Did you mean one of: header_row"),
-        ('file = "markers.csv"\nlevel = "person"', "level = 'person': Input should be 'patient'"),
+        ('file = "markers.csv"\nlevel = "person"', "level = 'person' must be 'patient'"),
         ('file = "markers.csv"\nkey = "tub"', "'tub' is not a column of markers.csv. Did you mean one of: tube"),
         ('file = "markers.csv"\ncolumns = {leptine = "feature"}', "Did you mean one of: leptin"),
         ('file = "markers.csv"\ncolumns = {leptin = "marker"}', "columns.leptin = 'marker'"),
@@ -218,7 +218,7 @@ def test_a_changed_declaration_changes_the_fingerprint_and_is_no_option(tmp_path
         ('file = "markers.csv"\n[[table]]\nfile = "markers.csv"', "declares markers.csv twice"),
         ('file = "book.xlsx"', "has the worksheets Sheet and Plasma"),
         ('file = "book.xlsx"\nworksheet = "Plsma"', "is not a worksheet of book.xlsx. Did you mean one of: Plasma"),
-        ("use = false", "file: Field required"),
+        ("use = false", "file is needed"),
     ],
 )
 def test_a_wrong_declaration_is_refused_with_its_cause(tmp_path, entry, message):

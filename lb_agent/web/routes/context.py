@@ -19,6 +19,7 @@ from lb_agent.web.backend.jobs import JobBoard
 from lb_agent.web.backend.scans import Scans
 from lb_agent.web.backend.turns import TurnBoard
 from lb_assets.errors import InputError, RunFailed
+from lb_assets.validation import broken_rule
 from lb_assets.workspace.registry import Dataset, branch, remembered_options, unused_name
 
 UserPath = Annotated[
@@ -69,7 +70,8 @@ def _reason(error: Exception) -> str:
     """Never with the value that was sent, which may be a key."""
     if isinstance(error, RequestValidationError):
         fault = error.errors()[0]
-        return f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}."
+        names = [part for part in fault["loc"][1:] if isinstance(part, str)]
+        return broken_rule(f"The field {'.'.join(names)}" if names else "The request", fault)
     if isinstance(error, OSError) and error.filename:
         return f"{Path(error.filename)}: {error.strerror}."
     return str(error)
