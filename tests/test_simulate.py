@@ -257,7 +257,7 @@ def fragment_lengths(path):
 
 
 def test_demo_is_balanced_and_holds_a_clear_effect(tmp_path):
-    cohort.simulate_demo(tmp_path)
+    cohort.simulate_cases_and_controls(tmp_path)
     sheet = list(csv.DictReader((tmp_path / "samples.csv").read_text().splitlines()))
     assert list(Counter((row["group"], row["sex"], row["batch"]) for row in sheet).values()) == [3] * 8
     assert len(list(tmp_path.glob("*.bam"))) == 4

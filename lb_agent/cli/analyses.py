@@ -52,7 +52,7 @@ def demo(out: Path, workers: int | None) -> None:
     folder = out / "demo-cohort"
     if not folder.exists():
         require_own_folder(out, None)
-        click.echo(f"Simulating 24 samples in {folder}")
+        click.echo(f"Simulating a study in {folder}")
         from lb_assets.simulate.cohort import simulate_demo
 
         simulate_demo(unfinished := out / ".demo-cohort")

@@ -1,5 +1,6 @@
 """The cohort of `lb demo`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -15,10 +16,37 @@ BAM_SAMPLES = DEMO_SAMPLES[:4]
 UNMARKED_SAMPLE = "S04"
 CONTAMINATED_SAMPLE = "S10"
 MEGABASES = {"chr1": 25, "chr2": 20, "chr3": 20, "chr4": 15, "chr5": 15, "chr6": 10, "chrX": 10, "chrY": 5}
+VISIT_DAYS = (42, 84, 168)
+COURSES = {  # by baseline sample: the tumour fraction at each visit, as a multiple of the baseline's
+    "S03": (0.4, 0, 0.9),  # clears, and relapses
+    "S05": (1.1, 1.8, 3.2),  # progresses
+    "S15": (0.45, 0, 0),  # clears
+}
+THERAPIES = (
+    *((patient, "chemotherapy", 1, 84) for patient in ("P03", "P05", "P15")),
+    ("P05", "immunotherapy", 98, 168),
+)
 
 
 def simulate_demo(folder: Path, *, seed: int = 1) -> None:
-    """Write a reference, a sheet, and 12 cancers, each with a control of like age, sex and batch."""
+    """Write the cases and controls, and the later draws and therapies of three of the patients."""
+    baselines = simulate_cases_and_controls(folder, seed=seed)
+    sheet = pl.read_csv(folder / "samples.csv").with_columns(patient=pl.col("sample_id").str.replace("S", "P"), day=0)
+    rows = {row["sample_id"]: row for row in sheet.to_dicts()}
+    for first, multiples in COURSES.items():
+        for day, multiple in zip(VISIT_DAYS, multiples, strict=True):
+            sample = f"S{len(rows) + 1}"
+            plasma = replace(baselines[first], tumour_fraction=multiple * baselines[first].tumour_fraction)
+            fragments = draw_fragments(folder / "reference.2bit", plasma, seed=seed + day)
+            write_fragment_file(folder / f"{sample}.frag.gz", fragments)
+            rows[sample] = rows[first] | {"sample_id": sample, "day": day}
+    pl.DataFrame(list(rows.values())).write_csv(folder / "samples.csv")
+    columns = ["patient", "treatment", "start_day", "end_day"]
+    pl.DataFrame(THERAPIES, schema=columns, orient="row").write_csv(folder / "therapies.csv")
+
+
+def simulate_cases_and_controls(folder: Path, *, seed: int = 1) -> dict[str, Plasma]:
+    """Write a reference, a sheet, and 12 cancers, each with a control of like age, sex and batch. Returns the truth."""
     folder.mkdir(parents=True, exist_ok=True)
     reference = folder / "reference.2bit"
     simulate_genome(reference, {name: size * 1_000_000 for name, size in MEGABASES.items()}, seed=seed)
@@ -26,11 +54,11 @@ def simulate_demo(folder: Path, *, seed: int = 1) -> None:
     pair_count = len(DEMO_SAMPLES) // 2
     tumour_fractions = rng.permutation(np.linspace(0.1, 0.3, pair_count))
     ages = rng.integers(48, 76, pair_count)
-    sheet = []
+    sheet, truth = [], {}
     for index, sample in enumerate(DEMO_SAMPLES):
         pair, cancer = index // 2, index % 2 == 0
         sex: Literal["female", "male"] = "male" if pair % 2 else "female"
-        plasma = Plasma(
+        plasma = truth[sample] = Plasma(
             fragments=int(rng.integers(56_000, 64_000)),
             donor=int(rng.integers(1 << 31)),
             tumour_fraction=tumour_fractions[pair] if cancer else 0.0,
@@ -51,6 +79,7 @@ def simulate_demo(folder: Path, *, seed: int = 1) -> None:
         sheet.append((sample, "cancer" if cancer else "healthy", age, sex, "AB"[pair // 2 % 2]))
     columns = ["sample_id", "group", "age", "sex", "batch"]
     pl.DataFrame(sheet, schema=columns, orient="row").write_csv(folder / "samples.csv")
+    return truth
 
 
 def tumour_events(rng: np.random.Generator) -> tuple[Event, ...]:

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from running_ui import ask, new_session
 from scripted_model import Reply, ScriptedModel, call
 
-from lb_assets.simulate.cohort import CONTAMINATED_SAMPLE, simulate_demo
+from lb_assets.simulate.cohort import CONTAMINATED_SAMPLE, simulate_cases_and_controls
 
 pytestmark = pytest.mark.xdist_group("ui")
 MARKUP = "<img src=x onerror=alert()>"
@@ -100,7 +100,7 @@ def user(browser, ui):
 @pytest.fixture(scope="module")
 def demo(browser, ui):
     """The demo folder, added, cancelled once and run, all from the page. Gives its session and its result folder."""
-    simulate_demo(ui.root / "demo")
+    simulate_cases_and_controls(ui.root / "demo")
     user = Visitor(browser, ui)
     user.press("Add a folder")
     user.press("demo")
