@@ -193,6 +193,7 @@ def write_bam(
     mark_duplicates: bool = True,
     umi: Literal["tag", "name"] | None = None,
     read_group: str | None = None,
+    binned_qualities: bool = False,
     level: int = 6,
     threads: int = 1,
 ) -> None:
@@ -209,7 +210,8 @@ def write_bam(
     read_group = read_group or sample
     prefix = f"D{rng.integers(1000):05}:{rng.integers(1, 1000)}:H{rng.integers(16**5):05X}BCX"
     texts = (np.frombuffer(text.encode(), np.uint8) for text in (prefix, f"RGZ{read_group}\0"))
-    run = _Run(seed, next(texts), next(texts), *_draw_profiles(read_length, rng), mark_duplicates, umi, level)
+    profiles = _draw_profiles(read_length, rng, binned=binned_qualities)
+    run = _Run(seed, next(texts), next(texts), *profiles, mark_duplicates, umi, level)
     clusters = rng.choice(np.prod(_FLOW_CELL), len(fragments), replace=False)
     bounds = np.searchsorted(fragments.contig, np.arange(len(genome.lengths) + 1))
 
@@ -241,13 +243,17 @@ def _sized(text: str) -> bytes:
     return struct.pack("<i", len(text.encode())) + text.encode()
 
 
-def _draw_profiles(read_length: int, rng: np.random.Generator) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-    """Unbinned base qualities by cycle, and the substitutions that they predict."""
+def _draw_profiles(
+    read_length: int, rng: np.random.Generator, *, binned: bool
+) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    """Base qualities by cycle, and the substitutions that they predict. `binned` ones are those of a NovaSeq."""
     shape = (_PROFILES, read_length)
     dip_chance = rng.beta(1.2, 3.5, (_PROFILES, 1)) * np.linspace(0.8, 1.4, read_length)
     dips = (rng.random(shape) < dip_chance) * rng.lognormal(0.9, 1.0, shape)
     qualities = np.clip(40 - 5 * (np.arange(read_length) < 5) - np.ceil(dips), 8, 40).astype(np.uint8)
     wrong = rng.random(shape) < (10 ** (np.arange(41) / -10))[qualities]
+    if binned:
+        qualities = np.array([11, 25, 37], np.uint8)[np.digitize(qualities, [18, 30])]
     return qualities, wrong * rng.integers(1, 4, shape, np.uint8)
 
 
