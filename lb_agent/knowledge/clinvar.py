@@ -45,10 +45,10 @@ def search_variants(ncbi: Connection, term: str, limit: int) -> Found[Variant]:
 
 def all_variants(ncbi: Connection, term: str) -> Found[Variant]:
     """Every hit, for matching an allele: among some of them, no match would not mean no record."""
-    ids = _search(ncbi, term, MAX_CANDIDATES)
+    ids = _search(ncbi, term, MAX_CANDIDATES, loosely=True)
     if len(ids.items) < (ids.total or 0):
         raise ncbi.failure(f"has {ids.total:,} records for that query, and only {len(ids.items):,} could be read")
-    return whole(_summaries(ncbi, ids.items))
+    return whole(_summaries(ncbi, ids.items), *ids.notes)
 
 
 def stretch_term(chromosome: str, pos: int, build: str) -> str:
@@ -65,6 +65,8 @@ def phrase(text: str) -> str:
 def search_diseases(ncbi: Connection, name: str, limit: int) -> Found[Disease]:
     """Diseases of that name, with the genes of their variants. One that spans several genes names none."""
     variants = search_variants(ncbi, f'{phrase(name)}[dis] AND "{_PATHOGENIC}"[Properties]', _DISEASE_RECORDS)
+    if variants.notes and not variants.items:
+        return Found([], 0, variants.notes)
     words = [word for word in re.findall(r"\w+", name.casefold()) if word != "s"]
     conditions: dict[str, Condition] = {}
     genes: dict[str, Counter[str]] = defaultdict(Counter)
@@ -85,21 +87,32 @@ def _call(ncbi: Connection, tool: str, **params: Any) -> Any:
     return ncbi.get(f"{tool}.fcgi", {"db": "clinvar", "retmode": "json"} | params | identity)
 
 
-def _search(ncbi: Connection, term: str, limit: int) -> Found[str]:
+def _search(ncbi: Connection, term: str, limit: int, *, loosely: bool = False) -> Found[str]:
+    """The IDs of the hits. For a term that it does not know, ESearch gives those of the rest of the query.
+
+    They are no answer, unless the caller matches each record itself, and so can search `loosely` for a quoted phrase.
+    """
+    unknown: list[str] = []
+
     def page(start: int, size: int) -> Found[str] | None:
         reply = _call(ncbi, "esearch", term=term, retstart=start, retmax=size)
         if isinstance(reply, Element) and reply.findtext("Count") == "0":
+            unknown.extend(one.text or "" for one in reply.iter() if one.tag.endswith("PhraseNotFound"))
             return None
         result = reply["esearchresult"]
-        faults = result.get("errorlist", {})
+        faults, warnings = result.get("errorlist", {}), result.get("warninglist", {})
         if error := result.get("ERROR") or faults.get("fieldsnotfound"):
             raise ncbi.failure("reported an error", str(error))
-        # It drops a phrase that it does not know, and gives the hits of the rest.
-        if _PATHOGENIC in str(unknown := faults.get("phrasesnotfound")):
-            raise ncbi.failure("no longer knows the filter", _PATHOGENIC)
+        unknown.extend(faults.get("phrasesnotfound", ()))
+        if not (loosely and int(result["count"])):
+            unknown.extend(warnings.get("quotedphrasesnotfound", ()))
         return None if unknown else Found(result["idlist"], int(result["count"]))
 
-    return read_offsets(page, limit, str, 5 * PAGE_SIZE)
+    found = read_offsets(page, limit, str, 5 * PAGE_SIZE)
+    if _PATHOGENIC in str(unknown).replace("_", " "):
+        raise ncbi.failure("no longer knows the filter", _PATHOGENIC)
+    note = f"ClinVar does not know the term {plain(', '.join(unknown))}. Its records may be under another name."
+    return Found([], 0, [note]) if unknown else found
 
 
 def _summaries(ncbi: Connection, ids: list[str]) -> list[Variant]:

@@ -21,6 +21,7 @@ from lb_agent.knowledge.genes import (
     network,
     partners,
     pathways_of_proteins,
+    pdb_name,
     predicted_structures,
     read_entry,
     read_pathway,
@@ -177,14 +178,14 @@ class ProteinDB(CachedLookups):
         return self._ask(services.RCSB_SEARCH, str, search_entries, words, resolution_max, limit)
 
     def get_pdb_entry(self, pdb_id: str) -> Answer[PdbEntry]:
-        pdb_id = _identifier(pdb_id, PDB_ID, "a PDB ID, as 2NZT")
+        pdb_id = pdb_name(_identifier(pdb_id, PDB_ID, "a PDB ID, as 2NZT or pdb_00002nzt"))
         return self._ask(services.RCSB_DATA, PdbEntry, read_entry, pdb_id)
 
     def download_structure(self, identifier: str, folder: str | Path) -> Path:
         """The mmCIF file of a PDB entry, or of an accession's AlphaFold model."""
         if PDB_ID.fullmatch(name := public_query(identifier).upper()):
             files = Connection(services.RCSB_FILES, self.timeout)
-            return download_cif(files, "download", f"{name}.cif", Path(folder))
+            return download_cif(files, "download", f"{pdb_name(name)}.cif", Path(folder))
         if not (models := [model for model in self.get_structure(name).items if model.accession == name]):
             raise InputError(f"AlphaFold DB has no model of {name}.")
         files = Connection(services.ALPHAFOLD, self.timeout)

@@ -26,7 +26,7 @@ from lb_assets.wording import listing
 ACCESSION = re.compile(r"(?:[OPQ]\d[A-Z\d]{3}\d|[A-NR-Z]\d(?:[A-Z][A-Z\d]{2}\d){1,2})(?:-\d+)?")
 _FIELDS = "accession,reviewed,protein_name,gene_names,organism_name,length,cc_function,xref_pdb"
 
-PDB_ID = re.compile(r"\d[A-Z\d]{3}")
+PDB_ID = re.compile(r"\d[A-Z\d]{3}|PDB_[A-Z\d]{8}")
 
 
 def read_protein(uniprot: Connection, accession: str) -> Found[Protein]:
@@ -97,6 +97,12 @@ def search_entries(rcsb: Connection, words: str, resolution_max: float | None, l
         return Found([hit["identifier"] for hit in found["result_set"]], found["total_count"])
 
     return read_offsets(page, limit, str)
+
+
+def pdb_name(pdb_id: str) -> str:
+    """An ID as RCSB is asked for it: by its four characters if it has such a form, and else in lower case."""
+    short = pdb_id.removeprefix("PDB_0000")
+    return short if len(short) == 4 else pdb_id.lower()
 
 
 def read_entry(rcsb: Connection, pdb_id: str) -> Found[PdbEntry]:

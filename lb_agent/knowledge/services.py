@@ -1,27 +1,32 @@
 """The public services: their addresses, paced requests that never go on to another host, and paged replies."""
 
 import html
+import logging
 import os
 import re
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
+from functools import cache
 from itertools import count
 from time import sleep
-from typing import Any, Generic
+from typing import TYPE_CHECKING, Any, Generic
 from urllib.parse import urljoin, urlsplit
 from xml.etree import ElementTree
 
-import requests
 from filelock import FileLock
-from urllib3.exceptions import InvalidHeader, ReadTimeoutError
-from urllib3.util import Retry
 
 from lb_agent.knowledge.records import Item
 from lb_assets import __version__
 from lb_assets.errors import InputError, RunFailed
 from lb_assets.home import lb_home
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    from httpx2 import Response
 
 ADDRESS_VARIABLE = "LB_LOOKUP_URL"
 OFF = "off"
@@ -103,12 +108,12 @@ class Connection:
 
     def send(
         self, path: str, params: dict[str, Any] | None = None, *, body: Any = None, may_be_absent: bool = False
-    ) -> requests.Response | None:
+    ) -> "Response | None":
         """Make a request. `path` is below the service's address, or a link that the service gave."""
         url = urljoin(f"{self.service.address}/", path)
         for _ in range(_MAX_REDIRECTS + 1):
             reply = self._with_retries(url, params, body)
-            if not reply.is_redirect:
+            if not reply.has_redirect_location:
                 break
             url, params = urljoin(url, reply.headers["Location"]), None
         # A web page that says 404 is from a proxy or a moved service, and says nothing of the query.
@@ -119,7 +124,7 @@ class Connection:
             raise self.failure(f"answered with HTTP {reply.status_code}", _message(_content(reply), _MESSAGE_KEYS))
         return reply
 
-    def decode(self, reply: requests.Response) -> Any:
+    def decode(self, reply: "Response") -> Any:
         """JSON, or an XML element. Several services report errors with HTTP 200."""
         if (content := _content(reply)) is None:
             raise self.failure("sent a reply that cannot be read")
@@ -133,39 +138,60 @@ class Connection:
         detail = plain(detail)[:300].rstrip(".")
         return LookupFailed(f"{self.service.title} {what}{': ' if detail else ''}{detail}.")
 
-    def _with_retries(self, url: str, params: dict[str, Any] | None, body: Any) -> requests.Response:
+    def _with_retries(self, url: str, params: dict[str, Any] | None, body: Any) -> "Response":
         if urlsplit(url)[:2] != urlsplit(self.service.address)[:2]:
             raise self.failure("pointed to another host, which was not asked")
         for attempt in range(1, _ATTEMPTS + 1):
             reply = self._request(url, params, body)
             if reply.status_code not in _BUSY or attempt == _ATTEMPTS:
                 break
-            wait: float = 2 ** (attempt - 1)
-            with suppress(InvalidHeader):
-                wait = max(wait, Retry().parse_retry_after(reply.headers.get("Retry-After", "0")))
+            wait = max(2.0 ** (attempt - 1), _seconds_asked(reply))
             if wait > _LONGEST_WAIT:
                 raise self.failure(f"is busy (HTTP {reply.status_code}), and asks to be left for {wait:.0f} s")
             sleep(wait)
         return reply
 
-    def _request(self, url: str, params: dict[str, Any] | None, body: Any) -> requests.Response:
+    def _request(self, url: str, params: dict[str, Any] | None, body: Any) -> "Response":
+        import httpx2  # here, since most runs write a report without any look-up
+
         try:
             with _paced(self.service):
-                return requests.request(
+                return httpx2.request(
                     "GET" if body is None else "POST",
                     url,
-                    params=params,
+                    params={name: value for name, value in (params or {}).items() if value is not None} or None,
                     json=body,
                     headers={"User-Agent": f"{CALLER}/{__version__}"},
                     timeout=self.timeout,
-                    allow_redirects=False,
+                    verify=_certificates(),
                 )
-        except requests.RequestException as error:
-            is_slow = isinstance(error, requests.Timeout) or isinstance(error.__context__, ReadTimeoutError)
-            what = (
-                f"did not answer in {self.timeout:g} s" if is_slow else f"could not be reached ({type(error).__name__})"
-            )
-            raise self.failure(what) from None  # its text has the address, and so the key
+        except httpx2.TimeoutException:
+            raise self.failure(f"did not answer in {self.timeout:g} s") from None
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:  # its text may have the address, and so the key
+            raise self.failure(f"could not be reached ({type(error).__name__})") from None
+
+
+@cache
+def _certificates() -> "SSLContext":
+    """Read once, and not for each request."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
+def _has_no_key(record: logging.LogRecord) -> bool:
+    return "api_key=" not in record.getMessage()
+
+
+logging.getLogger("httpx2").addFilter(_has_no_key)  # it logs each address, and NCBI's key travels in that
+
+
+def _seconds_asked(reply: "Response") -> float:
+    """The wait of a Retry-After header, which gives seconds or a date."""
+    asked = reply.headers.get("Retry-After", "")
+    if moment := parsedate_tz(asked):
+        return mktime_tz(moment) - time.time()
+    return int(asked) if asked.isdecimal() else 0
 
 
 @contextmanager
@@ -181,7 +207,7 @@ def _paced(service: Service) -> Iterator[None]:
             stamp.touch()
 
 
-def _content(reply: requests.Response) -> Any:
+def _content(reply: "Response") -> Any:
     try:
         return ElementTree.fromstring(reply.content) if reply.content.startswith(b"<?xml") else reply.json()
     except (ValueError, ElementTree.ParseError):

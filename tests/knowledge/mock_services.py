@@ -44,7 +44,7 @@ class MockServices(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url, posted = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        params = json.loads(posted) if posted else dict(parse_qsl(url.query))
+        params = json.loads(posted) if posted else dict(parse_qsl(url.query, keep_blank_values=True))
         self.server.requests.append((url.path[1:], params))
         queue = self.server.routes.get(url.path[1:], [Reply({"error": f"the mock has no {url.path}"}, 418)])
         reply = queue.pop(0) if len(queue) > 1 else queue[0]

@@ -3,6 +3,7 @@
 import json
 import traceback
 from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
 
 import pytest
 from mock_services import SILENCE, MockServices, Reply
@@ -136,6 +137,10 @@ def test_a_busy_service_is_waited_for_as_it_asks(mock, waits):
     with pytest.raises(LookupFailed, match="3600 s"):
         GeneDB().search("ligase")
     assert len(mock.requests) == 4
+    later = format_datetime(datetime.now(UTC) + timedelta(seconds=50), usegmt=True)
+    mock.on("mygene/query", Reply(status=503, headers={"Retry-After": later}), NO_GENES)
+    GeneDB().search("lyase")
+    assert 30 < max(waits) <= 50
 
 
 def test_requests_keep_the_services_pause(mock, waits, monkeypatch):
@@ -161,7 +166,8 @@ def test_the_cache_says_its_date_and_is_never_used_past_it(mock, tmp_path):
             GeneDB(tmp_path).search("kinase")
 
 
-def test_the_key_is_sent_to_ncbi_and_shown_nowhere(mock, monkeypatch):
+def test_the_key_is_sent_to_ncbi_and_shown_nowhere(mock, monkeypatch, caplog):
+    caplog.set_level("DEBUG")
     monkeypatch.setenv("NCBI_API_KEY", key := "made-up-key")
     for reply in (Reply({"error": f"{key} is invalid"}, 400), {"esearchresult": {"ERROR": f"No {key}"}}, SILENCE):
         mock.on("ncbi/esearch.fcgi", reply)
@@ -169,6 +175,36 @@ def test_the_key_is_sent_to_ncbi_and_shown_nowhere(mock, monkeypatch):
             ASKS["ncbi/esearch.fcgi"](timeout=0.05 if reply is SILENCE else 20)
         assert key not in "".join(traceback.format_exception(caught.value))
     assert set(mock.sent("api_key")) == {key}
+    assert key not in caplog.text
+
+
+def test_a_variable_that_is_not_set_is_not_sent(mock, monkeypatch):
+    monkeypatch.delenv("NCBI_EMAIL", raising=False)
+    mock.on("ncbi/esearch.fcgi", esearch(0, []))
+    ASKS["ncbi/esearch.fcgi"]()
+    assert mock.sent("api_key") == mock.sent("email") == []
+
+
+@pytest.mark.parametrize("ids", [[], ["1"]])
+def test_a_phrase_that_clinvar_does_not_know_is_named_and_not_counted(mock, ids):
+    serve_pages(mock)
+    mock.on("ncbi/esearch.fcgi", esearch(len(ids), ids, warninglist={"quotedphrasesnotfound": ['"Linch"[dis]']}))
+    for answer in (ClinicalDB().search_omim("Linch"), ClinicalDB().search_disease("Linch")):
+        [note] = answer.notes
+        assert answer.items == [] and 'does not know the term "Linch"' in note
+    unknown_filter = {"quotedphrasesnotfound": ['"clinsig pathogenic"[Properties]']}
+    mock.on("ncbi/esearch.fcgi", esearch(len(ids), ids, warninglist=unknown_filter))
+    with pytest.raises(LookupFailed, match="no longer knows the filter"):
+        ClinicalDB().search_omim("Lynch")
+
+
+@pytest.mark.parametrize(("given", "asked"), [("pdb_00002nzt", "2NZT"), ("PDB_1000ABCD", "pdb_1000abcd")])
+def test_a_pdb_id_may_have_twelve_characters(mock, tmp_path, given, asked):
+    entry = {"rcsb_id": asked, "struct": {"title": "A"}, "rcsb_entry_info": {}, "rcsb_accession_info": {}}
+    mock.on(f"rcsb-data/core/entry/{asked}", entry)
+    mock.on(f"rcsb-files/download/{asked}.cif", b"data_")
+    assert ProteinDB().get_pdb_entry(given).items[0].id == asked
+    assert ProteinDB().download_structure(given, tmp_path).name == f"{asked}.cif"
 
 
 def test_a_redirect_to_another_host_is_not_followed(mock):
@@ -181,7 +217,7 @@ def test_a_redirect_to_another_host_is_not_followed(mock):
 
 def test_look_ups_can_be_switched_off_for_the_machine(mock, monkeypatch):
     monkeypatch.setenv("LB_LOOKUP_URL", "off")
-    monkeypatch.setattr(services.requests, "request", lambda *args, **options: pytest.fail("a request was made"))
+    monkeypatch.setattr("httpx2.request", lambda *args, **options: pytest.fail("a request was made"))
     with pytest.raises(LookupFailed, match="switched off"):
         search_literature("cfDNA")
 
