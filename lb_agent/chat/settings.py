@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from lb_assets.errors import InputError
 
-Protocol = Literal["anthropic", "openai"]
+Protocol = Literal["anthropic", "openai", "responses"]
 
 
 class Provider(BaseModel):
@@ -72,9 +72,9 @@ class ModelProfile(BaseModel):
     @property
     def is_sdk_address(self) -> bool:
         """Whether the environment variables of its protocol's SDK were set for this address."""
-        maker = PROVIDERS[self.protocol]
+        maker = PROVIDERS[name := "anthropic" if self.protocol == "anthropic" else "openai"]
         if maker.address == maker.url:
-            return self.provider == self.protocol
+            return self.provider == name
         return urlsplit(maker.address)[:2] == urlsplit(self.url)[:2]
 
     @model_validator(mode="after")
@@ -102,7 +102,9 @@ class AgentSettings(BaseModel):
     model: ModelProfile | str | None = Field(default=None, description="A profile, its name, or a provider's model ID.")
     timeout_seconds: float = Field(default=1200, gt=0, le=30 * 86400, description="The time limit of a turn.")
     max_iterations: int = Field(default=50, ge=1, description="Replies of the model in one turn.")
-    max_tokens: int = Field(default=8192, ge=1, description="Tokens in one reply.")
+    max_tokens: int | None = Field(
+        default=None, ge=1, description="Tokens in one reply, with its thinking; by default what suits the model."
+    )
     temperature: float | None = Field(default=None, ge=0, le=2, description="Sent only to providers that have it.")
     max_retries: int = Field(default=2, ge=0, description="After a rate limit or a server error, at the same provider.")
     enable_caching: bool = Field(default=True, description="Ask Claude to cache the prompt between replies.")

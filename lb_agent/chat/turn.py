@@ -18,6 +18,7 @@ from lb_agent.chat.events import (
     Step,
     TextWritten,
     ToolFinished,
+    ToolProgress,
     ToolResult,
     ToolStarted,
     ToolUse,
@@ -27,7 +28,8 @@ from lb_agent.chat.events import (
 from lb_agent.chat.mcp.client import McpServers
 from lb_agent.chat.memory.links import list_links
 from lb_agent.chat.memory.memories import list_memories, standing
-from lb_agent.chat.models.client import Limit, ask_model, require_whole
+from lb_agent.chat.models.client import Limit, ask_model
+from lb_agent.chat.models.failures import require_whole
 from lb_agent.chat.models.profiles import without_keys
 from lb_agent.chat.models.prompt import Call, Outcome, Picture, Prompt, Question, Reply, ToolSpec
 from lb_agent.chat.numbers import Evidence, NumberCheck
@@ -235,8 +237,15 @@ class TurnLoop:
                 step.text += text
                 self.emit(TextWritten(text=text))
 
+        def restart() -> None:
+            nonlocal check
+            step.text, check = "", NumberCheck(evidence_in([*self.earlier, self.turn]))
+            self.emit(ToolProgress(text="The model's server broke off, so the reply starts again."))
+
         try:
-            reply = ask_model(prompt, self.profile, gateway, settings, self.limit, lambda p: show(check.feed(p)))
+            reply = ask_model(
+                prompt, self.profile, gateway, settings, self.limit, lambda p: show(check.feed(p)), restart
+            )
             show(check.finish())
         finally:
             self.turn.unverified += check.unverified

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in ("echo", "rows", "die", "hang")]
+TOOLS += json.loads(os.environ.get("MORE_TOOLS", "[]"))
 
 for line in sys.stdin:
     request = json.loads(line)
@@ -21,6 +22,8 @@ for line in sys.stdin:
         sys.exit(f"Out of memory, with {os.environ['TOKEN']}")
     elif parameters.get("name") == "hang":
         continue
+    elif parameters.get("name") == "garble":
+        reply = {"result": {"content": "no list"}}
     elif request["method"] == "tools/call":
         echo = [json.dumps(parameters["arguments"]), f"Affinity 7.25, by {os.environ['TOKEN']}"]
         texts = ["P03,61,0.4417"] if parameters["name"] == "rows" else [*echo, os.environ.get("ANTHROPIC_API_KEY", "")]

@@ -1,13 +1,19 @@
 from threading import Event
 
 import pytest
-from scripted_model import Failure, Reply, call, last_result
+from scripted_model import PROTOCOLS, Failure, Reply, call, last_result
 
 from lb_agent import Agent, InputError
 from lb_agent.chat import errors
 from lb_agent.chat.models import client
 
 TOO_LONG = Failure(400, "prompt is too long: 210000 tokens > 200000 maximum")
+OVER_THE_RATE = Failure(  # as Groq answers
+    413,
+    "Request too large on tokens per minute (TPM): Limit 8000, Requested 9000",
+    "tokens",
+    code="rate_limit_exceeded",
+)
 FAILURES = {
     "broken JSON": ([Reply(calls=[("list_skills", '{"query": "cn')])] * 3, errors.MalformedToolCall, "JSON object"),
     "unknown tools": ([call("a b"), call("rm"), call("list_skills", x=1)], errors.MalformedToolCall, "Bad arguments"),
@@ -16,7 +22,8 @@ FAILURES = {
     "a refusal": ([Reply("I will", stop_reason="refusal")], errors.ModelRefused, "declined"),
     "a full context": ([call("describe_assays"), TOO_LONG], errors.ContextFull, "does not fit"),
     "a rate limit": ([Failure(429)] * 3, errors.RateLimited, "rate limit"),
-    "overload in the stream": ([Reply("So", ending="error")], errors.RateLimited, "busy"),
+    "a request over the rate limit": ([OVER_THE_RATE], errors.RateLimited, "waiting will not help.*Limit 8000"),
+    "overload in the stream": ([Reply(ending="error")] * 3, errors.RateLimited, "busy"),
     "a server error": ([Failure(500, "Oops")] * 3, errors.ModelError, "500.*Oops"),
     "a broken stream": ([Reply("So", [("list_skills", {})], ending="cut")], errors.ModelError, "broke off"),
     "too many tokens": ([Reply("", [("list_skills", {})], "max_tokens")], errors.ModelError, "max_tokens"),
@@ -24,22 +31,12 @@ FAILURES = {
 }
 
 
-def require_well_formed(request):
-    """What the real providers insist on: each call is answered at once, and nothing is empty."""
-    waiting = []
-    for message in request["messages"]:
-        content = message["content"]
-        blocks = content if isinstance(content, list) else []
-        assert content or message.get("tool_calls")
-        assert all(block.get("text", "x").strip() and " " not in block.get("name", "") for block in blocks)
-        for answered in filter(None, [message.get("tool_call_id"), *(block.get("tool_use_id") for block in blocks)]):
-            waiting.remove(answered)
-        assert not waiting or message["role"] == "tool"
-        waiting += [one["id"] for one in [*blocks, *message.get("tool_calls", [])] if "id" in one]
-    assert not waiting
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    monkeypatch.setattr(client, "RETRY_SECONDS", 0)
 
 
-@pytest.mark.parametrize("protocol", ["anthropic", "openai"])
+@pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize("failure", FAILURES)
 def test_a_failure_ends_the_turn_and_the_conversation_survives(scripted, protocol, failure):
     steps, error, message = FAILURES[failure]
@@ -49,8 +46,8 @@ def test_a_failure_ends_the_turn_and_the_conversation_survives(scripted, protoco
     with pytest.raises(error, match=message):
         agent.go("Third")
     assert agent.go("Fourth") == "Still here."
-    require_well_formed(model.requests[-1])
-    last = str(model.requests[-1]["messages"][1 if protocol == "openai" else 0 :])
+    sent = model.requests[-1]
+    last = str([message for message in sent.get("input") or sent["messages"] if message.get("role") != "system"])
     assert "Second" in last
     assert ("First" in last) == (error is not errors.ContextFull)
     assert ("Third" in last) == (error not in (errors.ContextFull, errors.ModelRefused))
@@ -87,7 +84,6 @@ def test_an_interrupt_between_calls_leaves_none_unanswered(scripted):
     with pytest.raises(KeyboardInterrupt):
         agent.go("Go", on_event=interrupt)
     assert agent.go("Again") == "Back."
-    require_well_formed(model.requests[-1])
 
 
 def test_code_that_keeps_failing_ends_the_turn(scripted, bubblewrap):

@@ -7,7 +7,7 @@ from threading import Event
 
 import pytest
 from cohorts import write_table_cohort
-from scripted_model import call, last_result
+from scripted_model import PROTOCOLS, call, last_result
 
 from lb_agent import Agent, InputError
 from lb_agent.chat.errors import McpServerError
@@ -82,6 +82,44 @@ def test_a_server_that_dies_or_hangs_ends_one_turn(scripted, connect):
         assert turn.error.kind == "TurnStopped"
         assert agent.go("Go") == "Back."
     assert len(process_ids()) == 2
+
+
+TEXT, NUMBER = {"type": "string"}, {"type": "number"}
+BY_NAME = {"properties": {"drug": TEXT, "dose": NUMBER}, "required": ["drug", "dose"]}
+BY_CODE = {"properties": {"code": NUMBER, "dose": TEXT}, "required": ["code", "dose"]}
+AWKWARD_SCHEMAS = {
+    "either": {"oneOf": [BY_NAME, {"$ref": "#/$defs/code"}], "$defs": {"code": BY_CODE}},
+    "both": {"type": "object", "allOf": [BY_NAME, BY_CODE]},
+    "garble": {},
+    "invalid": {"type": "object", "properties": {"drug": {"allOf": TEXT}}},
+    "listed": {"type": "array"},
+    "dangling": {"type": "object", "properties": {"drug": {"$ref": "#/$defs/gone"}}},
+    "circular": {"$ref": "#"},
+    "odd_key": {"type": "object", "properties": {"drug[]": TEXT}},  # only Anthropic refuses it
+    "no_items": {"type": "object", "properties": {"drugs": {"type": "array"}}},  # only OpenAI does
+    "echo": {"type": "object"},  # for the second time
+}
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_bad_tool_costs_that_tool_only(scripted, connect, protocol):
+    tools = [{"name": name, "inputSchema": schema, "outputSchema": TEXT} for name, schema in AWKWARD_SCHEMAS.items()]
+    model = scripted(call("fda-drugs__garble"), call("fda-drugs__either", code=7, dose="low"), "One.", "Two.")
+    with connect(model.profile(protocol), env={"TOKEN": TOKEN, "MORE_TOOLS": json.dumps(tools)}) as agent:
+        assert [use.result.failure for use in agent.ask("Go").tools] == ["failed", None]
+        assert agent.go("Again") == "Two."
+        left_out = set(re.findall(r"(\w+) is left out", agent.servers.states()["fda-drugs"]))
+    refused = "odd_key" if protocol == "anthropic" else "no_items"
+    assert (left_out, len(model.refusals)) == ({"invalid", "listed", "dangling", "circular", refused}, 1)
+    functions = [tool.get("function", tool) for tool in model.requests[-1]["tools"]]
+    offered = {
+        one["name"].removeprefix("fda-drugs__"): one.get("parameters") or one["input_schema"] for one in functions
+    }
+    assert offered.keys() >= AWKWARD_SCHEMAS.keys() - left_out
+    assert offered["either"]["properties"] == {"drug": TEXT, "code": NUMBER, "dose": {"anyOf": [NUMBER, TEXT]}}
+    assert (offered["either"]["required"], offered["both"]["required"]) == (["dose"], ["code", "dose", "drug"])
+    assert "oneOf" in offered["either"]["description"]
+    assert len(process_ids()) == 1
 
 
 @pytest.mark.parametrize("entry", [{"command": "no-such-program"}, {"args": ["-c", "print('hello')"]}])

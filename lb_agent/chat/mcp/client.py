@@ -2,12 +2,13 @@
 
 import json
 import re
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lb_agent.chat.errors import McpServerError
 from lb_agent.chat.events import ToolResult
 from lb_agent.chat.mcp.config import ServerConfig
-from lb_agent.chat.models.client import Limit
+from lb_agent.chat.models.client import Limit, OutsideTool
 from lb_agent.chat.models.prompt import ToolSpec
 from lb_agent.chat.numbers import Evidence, figures_in
 from lb_agent.chat.privacy.gateway import Gateway
@@ -47,14 +48,20 @@ class McpServers:
                 except McpServerError as error:
                     self._left_out.add(config.name)
                     raise McpServerError(f"{error} The conversation goes on without it.") from None
-        self._routes, specs = {}, []
+        self._routes = {}
+        specs: list[ToolSpec] = []
         for server, process in self._running.items():
             for tool in process.tools:
+                if tool.name in process.left_out:
+                    continue
                 name = f"{server}__{tool.name}"
                 if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
                     name = f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:56]}_{digest(name)[:6]}"
-                self._routes[name] = server, tool.name
-                specs.append(ToolSpec(name, gateway.text_out(tool.description or ""), tool.input_schema))
+                if name not in self._routes:  # a name that is listed twice would spoil every request
+                    self._routes[name] = server, tool.name
+                    description = gateway.text_out(tool.description or "")
+                    leave_out = partial(process.left_out.__setitem__, tool.name)
+                    specs.append(OutsideTool(name, description, tool.input_schema, leave_out))
         return specs
 
     def call(
@@ -83,7 +90,7 @@ class McpServers:
         return ToolResult(text=text, data={"reply": text}, shared=shared, failure="failed" if is_error else None)
 
     def states(self) -> dict[str, str]:
-        running = {name: ", ".join(tool.name for tool in process.tools) for name, process in self._running.items()}
+        running = {name: _tool_list(process) for name, process in self._running.items()}
         waiting = dict.fromkeys((config.name for config in self.configs), "starts with the next message")
         return waiting | dict.fromkeys(self._left_out, "did not start") | running
 
@@ -92,3 +99,8 @@ class McpServers:
         self._left_out.clear()
         while self._running:
             self._running.popitem()[1].close()
+
+
+def _tool_list(process: "ServerProcess") -> str:
+    offered = ", ".join(tool.name for tool in process.tools if tool.name not in process.left_out)
+    return "\n  ".join([offered, *(f"{name} is left out: {why}" for name, why in process.left_out.items())])

@@ -10,9 +10,12 @@ from typing import Any, TypeVar
 import anyio
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
+from mcp.client import MCPMessage, SendNext
+from pydantic import ValidationError
 
 from lb_agent.chat.errors import McpServerError
 from lb_agent.chat.mcp.config import ServerConfig
+from lb_agent.chat.mcp.schemas import UnusableSchema, plain_object_schema
 from lb_agent.chat.models.client import POLL_SECONDS, Limit
 from lb_agent.chat.models.profiles import without_keys
 
@@ -21,8 +24,11 @@ _Value = TypeVar("_Value")
 
 
 class ServerProcess:
+    """A running server. `left_out` has the reason for each of its tools that no model can be offered."""
+
     def __init__(self, config: ServerConfig, limit: Limit) -> None:
         self.config, self._resources = config, ExitStack()
+        self.left_out: dict[str, str] = {}
         self._errors = self._resources.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
         self._portal = self._resources.enter_context(start_blocking_portal())
         started: Future[tuple[Client, list[types.Tool]]] = Future()
@@ -48,9 +54,14 @@ class ServerProcess:
     async def _serve(self, started: "Future[tuple[Client, list[types.Tool]]]") -> None:
         config = self.config
         parameters = StdioServerParameters(command=config.command, args=config.args, env=config.env, cwd=config.cwd)
+        client = Client(
+            stdio_client(parameters, self._errors),
+            read_timeout_seconds=CALL_SECONDS,
+            middleware=[self._keep_usable_tools],
+        )
         try:
             with anyio.fail_after(START_SECONDS) as timer:
-                async with Client(stdio_client(parameters, self._errors), read_timeout_seconds=CALL_SECONDS) as client:
+                async with client:
                     pages = [await client.list_tools()]
                     while pages[-1].next_cursor:
                         pages.append(await client.list_tools(cursor=pages[-1].next_cursor))
@@ -61,6 +72,23 @@ class ServerProcess:
             if not started.done():
                 started.set_exception(error)
 
+    async def _keep_usable_tools(self, message: MCPMessage, send: SendNext) -> dict[str, Any]:
+        """Sort the tools before the SDK sees them, which would refuse the whole list for one."""
+        result = await send(message)
+        if message.method != "tools/list":
+            return result
+        usable = []
+        for tool in result["tools"]:
+            try:
+                schema = plain_object_schema(tool.get("inputSchema") or {})
+            except UnusableSchema as error:
+                self.left_out[tool["name"]] = str(error)
+            else:  # without its output schema, since a reply is passed on as text
+                usable.append(
+                    {"name": tool["name"], "description": tool.get("description") or "", "inputSchema": schema}
+                )
+        return result | {"tools": usable}
+
     async def _call(self, tool: str, arguments: dict[str, Any]) -> tuple[str, bool]:
         try:
             reply = await self._client.call_tool(tool, arguments)
@@ -68,6 +96,8 @@ class ServerProcess:
             if error.code in (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT):
                 raise
             return str(error), True
+        except ValidationError:
+            return "The tool's reply is not in the form of the protocol.", True
         text = "\n".join(map(_text_of, reply.content))
         return text or json.dumps(reply.structured_content, ensure_ascii=False), reply.is_error
 

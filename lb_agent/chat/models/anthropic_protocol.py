@@ -50,7 +50,10 @@ def _request(prompt: Prompt, profile: ModelProfile, settings: AgentSettings) -> 
     if prompt.system:
         request["system"] = prompt.system
     if prompt.tools:
-        request["tools"] = [vars(tool) for tool in prompt.tools]
+        request["tools"] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
+            for tool in prompt.tools
+        ]
     is_claude = "claude" in profile.model.lower()
     if is_claude and settings.enable_caching:
         request["cache_control"] = {"type": "ephemeral"}

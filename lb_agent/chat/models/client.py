@@ -1,31 +1,21 @@
 """The only place where a model is asked. Every request is logged as it leaves, and goes to one address."""
 
 import json
-import re
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from queue import Empty, SimpleQueue
-from textwrap import shorten
 from threading import Event, Thread
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from lb_agent.chat.errors import (
-    AgentError,
-    ContextFull,
-    ModelError,
-    ModelNotConfigured,
-    ModelRefused,
-    RateLimited,
-    TurnStopped,
-    TurnTimeout,
-)
-from lb_agent.chat.models.profiles import require_key, resolve_profile, without_keys
+from lb_agent.chat.errors import AgentError, ModelNotConfigured, TurnStopped, TurnTimeout
+from lb_agent.chat.models.failures import is_passing_fault, refused_tool, require_whole, translate
+from lb_agent.chat.models.profiles import provider_of, require_key, resolve_profile, without_keys
 from lb_agent.chat.models.prompt import Prompt, Question, Reply, ToolSpec
 from lb_agent.chat.privacy.gateway import HANDLES_EXPLAINED, Gateway
 from lb_agent.chat.settings import AgentSettings, ModelProfile
@@ -36,10 +26,8 @@ if TYPE_CHECKING:
 
     import httpx2
 
-_TOO_LONG = re.compile(r"prompt is too long|context.(length|window|size|limit)|input token count.*exceeds", re.I)
-_BUSY = re.compile(r"rate.limit|overloaded", re.I)
-
 POLL_SECONDS = 0.05
+RETRY_SECONDS, _LONGEST_PAUSE = 1.0, 30
 _CONNECT_SECONDS = 10
 _OPENAI_ACCOUNT = ("openai-organization", "openai-project")
 
@@ -62,6 +50,13 @@ class Limit:
             raise TurnTimeout(f"The turn passed its limit of {self.seconds:g} s. Ask for less, or raise the limit.")
         if self.stop.is_set():
             raise TurnStopped("Stopped.")
+
+
+@dataclass(frozen=True)
+class OutsideTool(ToolSpec):
+    """A tool that the turn can do without. `on_refused` is told why a model's server would not take it."""
+
+    on_refused: Callable[[str], object]
 
 
 class ProbeResult(BaseModel):
@@ -101,16 +96,69 @@ def ask_model(
     gateway: Gateway,
     settings: AgentSettings,
     limit: Limit,
-    on_text: Callable[[str], object] = id,
+    on_text: Callable[[str], object] | None = None,
+    on_restart: Callable[[], object] | None = None,
 ) -> Reply:
-    """Get one reply, on a thread of its own, so that a silent server cannot hold up a stop or the time limit."""
+    """Get one reply. A server that breaks off its stream for an overload is asked again.
+
+    `on_restart` must then take back what `on_text` was given; without it, a reply that has begun is not asked for
+    again. An outside tool that the server refuses is taken out of `prompt`.
+    """
+    secret, protocol = require_key(profile), _protocol(profile)
+    retries, is_shown = 0, False
+    settings = settings.model_copy(update={"max_tokens": settings.max_tokens or _default_max_tokens(profile)})
+
+    def show(text: str) -> None:
+        nonlocal is_shown
+        if on_text:
+            is_shown = True
+            on_text(text)
+
+    while True:
+        outcome = _ask_once(protocol, prompt, profile, secret, gateway, settings, limit, show)
+        if isinstance(outcome, Reply):
+            return outcome
+        limit.check()  # the connection has the same time limit, and may be the first to notice
+        error = translate(outcome, profile, secret)
+        if isinstance(tool := refused_tool(outcome, prompt.tools), OutsideTool):
+            prompt.tools.remove(tool)
+            tool.on_refused(str(error))
+        elif is_passing_fault(outcome) and retries < settings.max_retries and (on_restart or not is_shown):
+            if on_restart and is_shown:
+                on_restart()
+            limit.stop.wait(min(RETRY_SECONDS * 2**retries, _LONGEST_PAUSE, limit.seconds_left))
+            retries, is_shown = retries + 1, False
+        else:
+            raise error
+
+
+def _default_max_tokens(profile: ModelProfile) -> int | None:
+    """Thinking counts as part of a reply, so the makers' models get room for it. None is the model's own limit.
+
+    Groq counts the limit against the tokens of a minute, and other servers against the context, so theirs is low.
+    """
+    maker = profile.provider or provider_of(profile.model)
+    if maker == "anthropic":
+        return 32_000  # its protocol needs a number, and every current Claude takes this one
+    return None if maker in ("openai", "gemini") and profile.protocol != "anthropic" else 8192
+
+
+def _ask_once(
+    protocol: ModuleType,
+    prompt: Prompt,
+    profile: ModelProfile,
+    secret: str | None,
+    gateway: Gateway,
+    settings: AgentSettings,
+    limit: Limit,
+    on_text: Callable[[str], object],
+) -> Reply | Exception:
+    """The reply, or what the SDK raised. It has a thread, so that a silent server cannot hold up the `limit`."""
     import httpx2
 
-    secret, protocol = require_key(profile), _protocol(profile)
     key = secret or "none"  # without any, the SDKs would look for one in the environment and in their files
     limit.check()
-    pieces: SimpleQueue[str | None] = SimpleQueue()
-    outcome: Future[Reply] = Future()
+    pieces: SimpleQueue[str | Reply | Exception] = SimpleQueue()
 
     def before_sending(request: httpx2.Request) -> None:
         if not profile.is_sdk_address:
@@ -127,22 +175,20 @@ def ask_model(
 
     def request() -> None:
         try:
-            outcome.set_result(protocol.ask(prompt, profile, settings, key, http, pieces.put))
+            pieces.put(protocol.ask(prompt, profile, settings, key, http, pieces.put))
         except Exception as error:
-            outcome.set_exception(_translate(error, profile, secret))
-        pieces.put(None)
+            pieces.put(error)
 
     with http:
         Thread(target=request, daemon=True).start()
         while True:
             limit.check()
             try:
-                if (piece := pieces.get(timeout=POLL_SECONDS)) is None:
-                    if outcome.exception():
-                        limit.check()  # the connection has the same time limit, and may be the first to notice
-                    return outcome.result()
+                piece = pieces.get(timeout=POLL_SECONDS)
             except Empty:
                 continue
+            if not isinstance(piece, str):
+                return piece
             on_text(piece)
 
 
@@ -170,15 +216,17 @@ def _own_headers(request: "httpx2.Request", profile: ModelProfile, key: str) -> 
 
 
 def _protocol(profile: ModelProfile) -> ModuleType:
+    """The module that speaks to a profile. At OpenAI itself, Chat Completions refuses tools to a model that thinks."""
+    name = "responses" if profile.protocol == profile.provider == "openai" else profile.protocol
     try:
-        return import_module(f"{__package__}.{profile.protocol}_protocol")
+        return import_module(f"{__package__}.{name}_protocol")
     except ModuleNotFoundError:
         raise ModelNotConfigured(f"{profile.name} needs OpenAI's SDK: pip install 'plasmagraph[openai]'.") from None
 
 
 def probe_model(model: ModelProfile | str | None = None, *, timeout_seconds: float = 120) -> ProbeResult:
     """Test whether a model can call a tool. Nothing of the user's is sent."""
-    profile, settings = resolve_profile(model), AgentSettings(max_tokens=2048)
+    profile, settings = resolve_profile(model), AgentSettings()
     try:
         reply = ask_model(PROBE, profile, Gateway(), settings, Limit(timeout_seconds))
         require_whole(reply, profile, settings.max_tokens)
@@ -188,46 +236,3 @@ def probe_model(model: ModelProfile | str | None = None, *, timeout_seconds: flo
         return ProbeResult(profile=profile.name, calls_tools=True, detail="It called the tool with the right argument.")
     detail = "It called the tool wrongly." if reply.calls else "It answered in words, and called no tool."
     return ProbeResult(profile=profile.name, calls_tools=False, detail=f"{detail} It cannot drive the agent.")
-
-
-def _translate(error: Exception, profile: ModelProfile, key: str | None) -> ModelError:
-    """What an SDK raised, as one of our errors. The two SDKs' errors have the same shape."""
-    status, body = getattr(error, "status_code", None), getattr(error, "body", None)
-    said = shorten(without_keys(_message_of(body) or str(error.__cause__ or error), [key]), 300)
-    if status in (401, 403):
-        advice = f"Check {profile.key_variable}." if key else "Add the profile again with --key-variable."
-        return ModelNotConfigured(f"{profile.name} refused the key ({status}). {advice} It said: {said}")
-    if status in (429, 529) or (status in (None, 200) and _BUSY.search(str(body))):
-        return RateLimited(f"{profile.name} is busy, or its rate limit is reached. Try again later. It said: {said}")
-    if status == 413 or _TOO_LONG.search(str(body)):
-        return context_full(profile)
-    if status:
-        return ModelError(f"{profile.name} at {profile.url} answered with an error ({status}): {said}")
-    return ModelError(f"{profile.name} at {profile.url} gave no usable reply: {said}")
-
-
-def context_full(profile: ModelProfile) -> ContextFull:
-    return ContextFull(f"The request does not fit the context of {profile.name}.")
-
-
-def require_whole(reply: Reply, profile: ModelProfile, max_tokens: int) -> None:
-    """Raise unless the reply is whole: half an answer could mislead, and half a tool call must not run."""
-    match reply.ending:
-        case None:
-            raise ModelError(f"The reply of {profile.name} at {profile.url} broke off. Try again.")
-        case "refusal":
-            raise ModelRefused(f"{profile.name} declined to answer. Put the request in other words.")
-        case "context_full":
-            raise context_full(profile)
-        case "max_tokens":
-            raise ModelError(f"The reply was cut off at {max_tokens} tokens. Ask for less, or raise max_tokens.")
-        case "malformed":
-            raise ModelError(f"{profile.name} could not write a valid tool call. Try again.")
-    if not reply.calls and not reply.text.strip():
-        raise ModelError(f"{profile.name} gave an empty reply. Try again.")
-
-
-def _message_of(body: object) -> str:
-    if isinstance(body, dict):
-        return _message_of(body.get("error") or body.get("message"))
-    return _message_of(body[0]) if isinstance(body, list) and body else str(body or "")

@@ -1,4 +1,4 @@
-"""The Chat Completions protocol, through the `openai` SDK: GPT, Gemini, Groq and compatible servers."""
+"""The Chat Completions protocol, through the `openai` SDK: Gemini, Groq and compatible servers."""
 
 import json
 import uuid
@@ -40,10 +40,11 @@ def _request(prompt: Prompt, profile: ModelProfile, settings: AgentSettings) -> 
         "model": profile.model,
         "messages": [*system, *map(_message, prompt.messages)],
         "stream_options": {"include_usage": True},
-        limit: settings.max_tokens,
     }
+    if settings.max_tokens:
+        request[limit] = settings.max_tokens
     # Compatible servers may refuse a field that they do not know. A gateway to OpenAI passes it on.
-    if profile.provider == "openai" or (profile.is_sdk_address and provider_of(profile.model) == "openai"):
+    if profile.is_sdk_address and provider_of(profile.model) == "openai":
         request["store"] = False
     if prompt.tools:
         functions = [{"name": t.name, "description": t.description, "parameters": t.input_schema} for t in prompt.tools]
