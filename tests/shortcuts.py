@@ -4,7 +4,6 @@ Every test takes all three shortcuts, unless it is marked `dagster`, `workers` o
 starts takes none. The stages, the follow-ups, the loop and `decide()` are always the product's own.
 """
 
-import io
 import uuid
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -87,8 +86,9 @@ def without_pixels(patch, rendered: Path):
 
     def save_blank(drawing, path):
         if not (mark := rendered / drawing.name).exists():
-            save(drawing, io.BytesIO())
             mark.touch()
+            save(drawing, rendered / f"{drawing.name}.png")
         Image.new("RGB", (8, 8)).save(path, "png")
+        path.with_suffix(".svg").write_text('<svg xmlns="http://www.w3.org/2000/svg"/>')
 
     patch.setattr(Drawing, "save", save_blank)

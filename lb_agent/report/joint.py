@@ -24,7 +24,9 @@ from lb_assets.workspace.registry import dataset_at
 from lb_assets.workspace.sources import DatasetSource, source_inventory_row, write_joint_source_inventory
 
 _CONCORDANCE_FILE = "tables/concordance.tsv"
-_FIGURE_FILES = [f"figures/{name}.{kind}" for name in ("concordance", "pooled_effects") for kind in ("png", "tsv")]
+_FIGURE_FILES = [
+    f"figures/{name}.{kind}" for name in ("concordance", "pooled_effects") for kind in ("png", "svg", "tsv")
+]
 _PAIRS_LISTED = 30
 
 

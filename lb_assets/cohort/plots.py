@@ -1,7 +1,7 @@
 """The look of every figure, and the plots that any assay can use."""
 
-import warnings
-from contextlib import AbstractContextManager
+import shutil
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,13 @@ import matplotlib as mpl
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
 from numpy.typing import NDArray
+
+from lb_assets.cohort.data import PALETTE
+from lb_assets.cohort.figure_files import figure_key, write_figure
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -22,8 +24,11 @@ STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.edgecolor": "0.35",
     "axes.titlesize": 9,
+    "axes.titley": 1.0,  # or every tick label is measured again, to place the title
     "legend.frameon": False,
     "text.parse_math": False,
+    "text.hinting": "no_hinting",  # quicker, and text is then as wide in the PNG as in the SVG
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],  # alike in width, so that an SVG's text fits without the first
 }
 
 
@@ -38,11 +43,25 @@ class Drawing:
     table: pl.DataFrame
 
     def save(self, path: Path) -> None:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            self.figure.set_dpi(130)
-            # `savefig` would draw everything once more, only to lay it out.
-            FigureCanvasAgg(self.figure).print_png(path, metadata={"Software": None})
+        """As the PNG file `path`, and as an SVG file beside it."""
+        write_figure(self.figure, path)
+
+    def save_unless_kept(self, path: Path, kept: Path) -> None:
+        """As `save`. The folder `kept` has the last files of each name, which serve again for an equal figure."""
+        key, key_file = figure_key(self.figure), kept / f"{self.name}.key"
+        copies = {own: kept / own.name for own in (path, path.with_suffix(".svg"))}
+        with suppress(FileNotFoundError):
+            if key_file.read_text() == key:
+                for own, copy in copies.items():
+                    shutil.copyfile(copy, own)
+                return
+        self.save(path)
+        if key:
+            kept.mkdir(exist_ok=True)
+            key_file.unlink(missing_ok=True)
+            for own, copy in copies.items():
+                shutil.copyfile(own, copy)
+            key_file.write_text(key)
 
 
 def figure_style() -> AbstractContextManager[None]:
@@ -114,6 +133,25 @@ def draw_strips(
             axes.hlines(tested[own].mean(), index - 0.3, index + 0.3, color="0.15", linewidth=1.2)
     axes.set_xticks(range(len(colours)), [short(group) for group in colours], rotation=30, ha="right")
     axes.set_xlim(-0.6, len(colours) - 0.4)
+
+
+def draw_volcano(axes: Axes, effects: NDArray, p: NDArray, passes: NDArray, names: list[str]) -> None:
+    """The clearest feature comes first. `names` label the first few, in the middle, which a volcano leaves empty."""
+    heights = -np.log10(np.maximum(p, 1e-300))
+    for own, colour in (
+        (~passes, "#b5b5b5"),
+        (passes & (effects > 0), PALETTE[1]),
+        (passes & (effects <= 0), PALETTE[0]),
+    ):
+        axes.scatter(effects[own], heights[own], 12 if len(p) < 2000 else 6, colour, linewidths=0, alpha=0.85)
+    for place, (name, effect, height) in enumerate(zip(names, effects, heights, strict=False)):
+        line = {"arrowstyle": "-", "color": "0.6", "linewidth": 0.5, "patchA": None, "relpos": (int(effect > 0), 0.5)}
+        at = (0.5, 0.96 - 0.065 * place)
+        label = axes.annotate(name, (effect, height), at, "data", "axes fraction", line, ha="center", size=7.5)
+        label.set_in_layout(False)
+    reach = 1.1 * (np.abs(effects).max() or 1)
+    axes.set(xlim=(-reach, reach), ylim=(0, 1.15 * max(heights.max(), 3)))
+    axes.locator_params(nbins=5)
 
 
 def draw_groups(axes: Axes, x: NDArray, y: NDArray, groups: list[str], colours: dict[str, str]) -> None:

@@ -29,6 +29,7 @@ class MatrixInfo(BaseModel):
     rank_tested: bool = False  # so skewed that a difference must pass the rank test too
     scale: Scale = "linear"
     units: str = ""  # where an option chooses them: a model scores only values in its own
+    quantity: str = ""  # what its values are, for an axis, where the scale and the units do not say
     pull_down: str = ""  # the protocol and antibody of enriched libraries: a model scores only its own
     omits_zeros: bool = False  # a feature that it lacks is 0 in all its samples
     depth_measure: str | None = None

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from lb_assets.formats.files import digest, write_text
 from lb_assets.formats.tables.table import write_tsv
+from lb_assets.home import WORK_FOLDER
 from lb_assets.options import Options
 from lb_assets.stored import Stored
 from lb_assets.survey.inventory import input_fingerprint
@@ -77,8 +78,13 @@ def load_tables(folder: Path) -> dict[str, "pl.DataFrame"]:
 
 
 def save_drawing(folder: Path, drawing: "Drawing", section: str) -> FigureInfo:
-    write_tsv(folder / "figures" / f"{drawing.name}.tsv", drawing.table)
-    drawing.save(folder / "figures" / f"{drawing.name}.png")
+    """Write its table, PNG and SVG. A stage that runs again does not draw an unchanged figure again."""
+    picture = folder / "figures" / f"{drawing.name}.png"
+    write_tsv(picture.with_suffix(".tsv"), drawing.table)
+    if folder.parent.match(f"{WORK_FOLDER}/stages"):
+        drawing.save_unless_kept(picture, folder.parent / ".drawn")
+    else:
+        drawing.save(picture)
     return FigureInfo(name=drawing.name, title=drawing.title, caption=drawing.caption.strip(), section=section)
 
 

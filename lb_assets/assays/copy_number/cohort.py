@@ -77,6 +77,7 @@ def arm_matrix(grid: Grid, profiles: Mapping[str, Profile]) -> list[Matrix]:
         name="arm_copy_ratios",
         title="Copy ratio of arms",
         noun="arm features",
+        quantity="log2 copy ratio, or log2 SD",
         audited=False,
         feature_titles={name: f"the depth of {name if name[-1] in 'pq' else f'chromosome {name}'}" for name in names}
         | {SPREAD_FEATURE: f"the {SPREAD_FEATURE}"},

@@ -76,7 +76,8 @@ def _draw_genome(cohort: Cohort, measures: dict[str, Any], name: str) -> Drawing
         axes.scatter(
             own["index"], own["log2"].clip(-top, top), 3 if len(bins) > 500 else 12, colour, linewidths=0, clip_on=False
         )
-    spans = bins.with_row_index().group_by("segment").agg(pl.first("segment_log2", "index"), last=pl.last("index"))
+    by_segment = bins.with_row_index().group_by("segment", maintain_order=True)
+    spans = by_segment.agg(pl.first("segment_log2", "index"), last=pl.last("index"))
     axes.hlines(spans["segment_log2"], spans["index"] - 0.5, spans["last"] + 0.5, color="0.1", linewidth=1.1)
     mark_chromosomes(axes, bins["chrom"].to_numpy())
     axes.set(ylabel="log2 copy ratio", ylim=(-top, top))

@@ -56,10 +56,13 @@ def _sites(cohort: Cohort, sites: pl.DataFrame) -> Drawing:
     levels.scatter(table["mean_control"][::-1], table["mean_case"][::-1], 8, colours[::-1], linewidths=0)
     design, reach = cohort.design, 1.1 * np.abs(difference).max()
     levels.set(
-        xlabel=f"Level in {design.control_name}", ylabel=f"Level in {design.case_name}", xlim=(0, 1), ylim=(0, 1)
+        xlabel=f"Methylation in {design.control_name}",
+        ylabel=f"Methylation in {design.case_name}",
+        xlim=(0, 1),
+        ylim=(0, 1),
     )
     volcano.scatter(difference, -np.log10(np.maximum(table["p"].to_numpy(), 1e-300)), 8, colours, linewidths=0)
-    volcano.set(xlabel="Difference in level", ylabel="-log10 p", xlim=(-reach, reach))
+    volcano.set(xlabel="Difference in methylation", ylabel="-log10 p", xlim=(-reach, reach))
     for axis in (levels.xaxis, levels.yaxis, volcano.xaxis):
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
     caption = (

@@ -7,7 +7,7 @@ import polars as pl
 
 from lb_assets.assays.residual_disease.contract import BURDEN
 from lb_assets.cohort.data import Cohort
-from lb_assets.cohort.monitoring.figures import LEVEL_MARKS, draw_levels, level_span
+from lb_assets.cohort.monitoring.figures import draw_levels, level_marks, level_span
 from lb_assets.cohort.plots import Drawing, new_figure, short
 
 _MAX_NAMED = 60
@@ -26,4 +26,4 @@ def draw_figures(cohort: Cohort) -> Iterator[Drawing]:
     named = table["sample_id"].to_list() if len(table) <= _MAX_NAMED else []
     axes.set_xticks(range(len(named)), [short(name, 16) for name in named], rotation=90, fontsize=7)
     axes.set_ylabel("Allele fraction")
-    yield Drawing("residual_fractions", "Residual disease in each draw", LEVEL_MARKS, figure, table)
+    yield Drawing("residual_fractions", "Residual disease in each draw", level_marks(levels), figure, table)

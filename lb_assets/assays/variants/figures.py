@@ -5,9 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 from matplotlib.axis import Axis
+from matplotlib.collections import PolyCollection
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from lb_assets.assays.variants.cohort import CHANGES, IS_CANDIDATE, IS_FOUND, change_class
+from lb_assets.assays.variants.cohort import (
+    CHANGES,
+    EFFECTS,
+    IS_CANDIDATE,
+    IS_FOUND,
+    OTHER_EFFECT,
+    change_class,
+    effect_class,
+)
 from lb_assets.assays.variants.contract import BLOOD, CONFIRMED, GERMLINE, LIKELY, ORIGIN_TITLES, UNRESOLVED
 from lb_assets.cohort.data import PALETTE, Cohort
 from lb_assets.cohort.outcomes.times import NotAssessed
@@ -16,6 +25,9 @@ from lb_assets.cohort.outcomes.trajectory_plots import label_times
 from lb_assets.cohort.plots import Drawing, add_legend, new_figure, short
 
 COLOURS = {CONFIRMED: "#8f2d1c", LIKELY: "#e58f6e", UNRESOLVED: "#a3a3a3", BLOOD: "#2a6f97", GERMLINE: "#588157"}
+_UNANNOTATED = "class not given"
+_CLASS_COLOURS = ("#c8553d", "#d9a404", "#8e6bbf", "#588157", "#c9d8b6", "#7a6a53", "#8c959c")
+_CLASSES = dict(zip((*EFFECTS, OTHER_EFFECT, _UNANNOTATED), _CLASS_COLOURS, strict=True))
 _MAX_GENES, _MAX_NAMED, _MAX_PATIENTS, _MAX_LINES = 20, 60, 4, 6
 _SHOWN = ("sample_id", "variant", "origin", "vaf")
 
@@ -33,29 +45,44 @@ def draw_figures(cohort: Cohort) -> Iterator[Drawing]:
 
 
 def _oncoprint(found: pl.DataFrame, samples: list[str]) -> Drawing:
-    rank = pl.col("origin").replace_strict({origin: rank for rank, origin in enumerate(COLOURS)})
-    cells = found.sort(rank).unique(["gene", "sample_id"], keep="first", maintain_order=True)
+    """A cell shows one variant: of the origin most like a tumour's, and then of the gravest class."""
+    found = found.with_columns(effect=effect_class().fill_null(_UNANNOTATED))
+    ranks = [pl.col(name).cast(pl.Enum(list(order))) for name, order in (("origin", COLOURS), ("effect", _CLASSES))]
+    found = found.with_columns(variants=pl.len().over("gene", "sample_id"))
+    cells = found.sort(ranks, maintain_order=True).unique(["gene", "sample_id"], keep="first", maintain_order=True)
     counts = cells["gene"].value_counts().sort("count", "gene", descending=[True, False]).head(_MAX_GENES)
     genes = counts["gene"].to_list()
-    table = cells.filter(pl.col("gene").is_in(genes)).select("gene", *_SHOWN)
+    table = cells.filter(pl.col("gene").is_in(genes)).select("gene", *_SHOWN, "effect", "variants")
     present = set(table["gene", "sample_id"].rows())
     order = sorted(samples, key=lambda sample: [(gene, sample) not in present for gene in genes])
-    column = {sample: index for index, sample in enumerate(order)}
-    figure, (axes,) = new_figure(height=1.4 + 0.19 * len(genes))
+    places = table.with_columns(
+        x=pl.col("sample_id").replace_strict(order, range(len(order))),
+        y=pl.col("gene").replace_strict(genes, range(len(genes))),
+    )
+    figure, (axes,) = new_figure(height=1.6 + 0.19 * len(genes))
     axes.barh(range(len(genes)), len(order), 0.84, -0.5, color="0.94")
-    handles = {}
-    for origin, colour in COLOURS.items():
-        for (gene,), own in table.filter(origin=origin).partition_by("gene", as_dict=True).items():
-            spans, row = [(column[sample] - 0.43, 0.86) for sample in own["sample_id"]], genes.index(gene)
-            handles[ORIGIN_TITLES[origin]] = axes.broken_barh(spans, (row - 0.42, 0.84), color=colour, linewidth=0)
-    add_legend(axes, handles)
-    axes.set_yticks(range(len(genes)), [f"{short(g, 14)} ({n / len(order):.0%})" for g, n in counts.rows()], fontsize=8)
+    half_width, handles = 0.43 if len(order) <= _MAX_NAMED else 0.5, {}
+    layers = [(name, pl.col("effect") == name, colour, (-0.42, 0.42)) for name, colour in _CLASSES.items()]
+    layers.append(("several variants", pl.col("variants") > 1, "0.1", (-0.42, -0.22)))
+    layers.append((ORIGIN_TITLES[BLOOD], pl.col("origin") == BLOOD, "#56b4e9", (0.12, 0.42)))
+    for name, applies, colour, (top, foot) in layers:
+        if len(own := places.filter(applies)):
+            corners = np.array([(-half_width, top), (half_width, top), (half_width, foot), (-half_width, foot)])
+            boxes = PolyCollection(list(own["x", "y"].to_numpy()[:, None] + corners), facecolors=colour, linewidths=0)
+            handles[name] = axes.add_collection(boxes)
+    figure.legend(handles.values(), handles, loc="outside upper center", ncols=5, fontsize=8, handlelength=1)
+    axes.set_yticks(
+        range(len(genes)), [f"{short(g, 14)} {n:,} ({n / len(order):.0%})" for g, n in counts.rows()], fontsize=8
+    )
     named = order if len(order) <= _MAX_NAMED else []
     axes.set_xticks(range(len(named)), [short(name, 16) for name in named], rotation=90, fontsize=7)
     axes.set(xlim=(-0.5, len(order) - 0.5), ylim=(len(genes) - 0.5, -0.5), xlabel=f"Samples (n = {len(order):,})")
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
-    caption = "The genes most often changed, without germline variants. An empty cell was not reported, or not found."
+    caption = (
+        "The genes most often changed, coloured by the class of mutation, without germline variants. An empty cell was "
+        "not reported, or not found."
+    )
     return Drawing("oncoprint", "Oncoprint", caption, figure, table)
 
 

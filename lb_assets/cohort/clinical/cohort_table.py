@@ -1,6 +1,6 @@
 """The table of the cohort by group: a paper's first table. It counts people, and not samples."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,7 +9,7 @@ import polars as pl
 
 from lb_assets.cohort.clinical.columns import characteristics, marker_variable
 from lb_assets.cohort.data import ALL_SAMPLES, Cohort
-from lb_assets.cohort.units import Units, Variable, unit_variable
+from lb_assets.cohort.units import MIN_GROUP, Units, Variable, unit_variable
 from lb_assets.study.labels import MAX_CLASSES
 
 PEOPLE, MISSING = "people", "missing"
@@ -54,9 +54,13 @@ def cohort_table(cohort: Cohort, markers: Sequence[str] = ()) -> pl.DataFrame | 
 
 
 def _groups(cohort: Cohort) -> list[str]:
-    """A validation set's groups stand apart."""
+    """A validation set's groups stand apart. A label that is not compared needs two classes of some size."""
     design, samples = cohort.design, cohort.sample_ids
-    groups = cohort.groups(samples) if len(design.classes) <= MAX_CLASSES else [ALL_SAMPLES] * len(samples)
+    groups = cohort.groups(samples)
+    sizes = Counter(group for group, _ in set(zip(groups, cohort.patients(samples), strict=True)))
+    is_useful = design.compares or sum(size >= MIN_GROUP for size in sizes.values()) > 1
+    if len(design.classes) > MAX_CLASSES or not is_useful:
+        groups = [ALL_SAMPLES] * len(samples)
     splits = zip(groups, cohort.cells(design.split, samples), strict=True)
     return [f"{group}, validation" if split in design.validation else group for group, split in splits]
 

@@ -4,13 +4,15 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
 
-from lb_assets.cohort.data import PALETTE, Cohort, Matrix
+from lb_assets.assay.registry import FEATURE_BOOK
+from lb_assets.cohort.data import Cohort, Matrix
 from lb_assets.cohort.exploration.summaries import Floats
-from lb_assets.cohort.plots import Drawing, draw_strips, new_figure, short
+from lb_assets.cohort.plots import Drawing, draw_strips, draw_volcano, new_figure, short
 from lb_assets.cohort.stats.effects import FEATURE_FDR
 from lb_assets.cohort.units import Units, comparison_units
-from lb_assets.wording import p_value
+from lb_assets.wording import listing, p_value
 
 MAX_PANELS = 4
 
@@ -36,7 +38,22 @@ def limits_caption(matrices: Iterable[Matrix]) -> str:
 
 
 def value_label(matrix: Matrix) -> str:
-    return "log2" if matrix.info.scale in ("counts", "abundance") else ""
+    """What its values are, on the tested scale."""
+    info = matrix.info
+    by_scale = {"counts": "log2 normalised count", "abundance": f"log2 {info.units or 'abundance'}", "beta": "M-value"}
+    unnamed = "Log value" if info.scale == "log" else "Value"
+    return short(info.quantity or by_scale.get(info.scale) or info.units or unnamed, 30)
+
+
+def label_values(axes: Axes, matrix: Matrix, feature: str) -> None:
+    """Name the y axis of one feature's values. A summary measure is in units of its own."""
+    if not matrix.info.of_measures:
+        axes.set_ylabel(value_label(matrix))
+        return
+    measure = FEATURE_BOOK[matrix.info.assay].measure(feature)
+    axes.set_ylabel(short(measure.title + (f" ({measure.unit})" if measure.unit else ""), 30))
+    if measure.style.endswith("%"):
+        axes.yaxis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
 
 
 def draw_group_features(cohort: Cohort, contrast: pl.DataFrame) -> Drawing | None:
@@ -61,13 +78,13 @@ def draw_strongest(
             axes.plot([1, 0], np.reshape(values, (2, -1)), color="0.8", linewidth=0.6, zorder=0)
         draw_strips(axes, values, groups, colours, feature_values(matrix, feature, units, as_tested=True))
         axes.locator_params("y", nbins=4)
-        title = f"{short(matrix.info.title_of(feature))}\nadjusted p = {p_value(row['padj'])}"
-        axes.set(title=title, ylabel=value_label(matrix))
+        axes.set_title(f"{short(matrix.info.title_of(feature))}\nadjusted p = {p_value(row['padj'])}")
+        label_values(axes, matrix, feature)
         names = {"matrix": row["matrix"], "feature_id": feature, "samples": list(map(",".join, units.members))}
         shown.append(pl.DataFrame(names | {"group": groups, "value": values}))
     caption = (
-        "One point for each person, with the mean as a bar. These features were picked for their difference, "
-        "so new samples will show less of it."
+        f"One point for each person ({listing((f'{groups.count(own):,} {own}' for own in colours), 9)}), with the mean "
+        "as a bar. These features were picked for their difference, so new samples will show less of it."
     )
     caption += limits_caption(cohort.matrices[name] for name in best["matrix"])
     if not (best["padj"] < FEATURE_FDR).any():
@@ -77,6 +94,7 @@ def draw_strongest(
 
 _MATRICES_SHOWN = 4
 _POINTS_SHOWN = 20_000
+_HITS_NAMED = 7
 
 
 def draw_effects(cohort: Cohort, contrast: pl.DataFrame) -> Iterator[Drawing]:
@@ -87,35 +105,34 @@ def draw_effects(cohort: Cohort, contrast: pl.DataFrame) -> Iterator[Drawing]:
     ]
     if not (names := names[:_MATRICES_SHOWN]):
         return
-    figure, panels = new_figure(len(names))
+    figure, panels = new_figure(len(names), height=3.1)
     shown = []
     for axes, name in zip(panels, names, strict=True):
-        rows = tested.filter(pl.col("matrix") == name).select(
-            "matrix", "feature_id", "difference", "p_cautious", "padj"
-        )
+        info, rows = cohort.matrices[name].info, tested.filter(matrix=name)
+        column, quantity = _effect_axis(cohort.matrices[name], rows)
+        rows = rows.select(*dict.fromkeys(["matrix", "feature_id", "difference", column, "p_cautious", "padj"]))
         thinned = rows.slice(_POINTS_SHOWN).gather_every(len(rows) // _POINTS_SHOWN + 1)
         shown.append(rows := pl.concat([rows.head(_POINTS_SHOWN), thinned]))
-        effect, height = rows["difference"].to_numpy(), -np.log10(np.maximum(rows["p_cautious"].to_numpy(), 1e-300))
-        colours = np.where(rows["padj"].to_numpy() < 0.05, np.where(effect > 0, PALETTE[1], PALETTE[0]), "#b5b5b5")
-        axes.scatter(effect, height, s=12, c=colours, linewidths=0, alpha=0.85)
-        if rows["padj"][0] < 0.05:
-            side = "right" if effect[0] > 0 else "left"
-            axes.annotate(
-                short(cohort.matrices[name].info.title_of(rows["feature_id"][0]), 28),
-                (effect[0], height[0]),
-                (0, 4),
-                textcoords="offset points",
-                ha=side,
-                fontsize=8,
-            )
-        axes.locator_params("x", nbins=4)
-        reach = 1.1 * (np.abs(effect).max() or 1)
-        axes.set(title=short(cohort.matrices[name].info.title, 36), xlabel="Difference of means")
-        axes.set(xlim=(-reach, reach), ylim=(0, 1.15 * max(height.max(), 3)))
+        passes = rows["padj"].to_numpy() < FEATURE_FDR
+        hits = rows["feature_id"].head(min(passes.sum(), _HITS_NAMED // len(names) + 1))
+        labels = [short(info.title_of(feature), 22) for feature in hits]
+        draw_volcano(axes, rows[column].to_numpy(), rows["p_cautious"].to_numpy(), passes, labels)
+        axes.set(title=short(info.title, 36), xlabel=quantity)
     panels[0].set_ylabel("-log10 p")
     design = cohort.design
     caption = (
         f"One point for each feature. At a false discovery rate of 5%, red is higher in {design.case_name} "
-        f"and blue is higher in {design.control_name}."
+        f"and blue is higher in {design.control_name}. The clearest are named."
     )
-    yield Drawing("group_effects", "Differences between the groups", caption, figure, pl.concat(shown))
+    yield Drawing("group_effects", "Differences between the groups", caption, figure, pl.concat(shown, how="diagonal"))
+
+
+def _effect_axis(matrix: Matrix, rows: pl.DataFrame) -> tuple[str, str]:
+    """The column to plot, and its quantity. Features with no common unit are each in their own standard deviation."""
+    if (info := matrix.info).scale in ("counts", "abundance"):
+        return "difference", "log2 fold change"
+    if np.isfinite(rows["beta_difference"].cast(pl.Float64).to_numpy()).all():
+        return "beta_difference", "Difference in methylation (beta)"
+    if (info.scale == "log" and info.units) or not np.isfinite(rows["effect_size"].to_numpy()).all():
+        return "difference", f"Difference in {value_label(matrix)}"
+    return "effect_size", "Effect size (SD)"

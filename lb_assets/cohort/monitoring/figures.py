@@ -15,6 +15,7 @@ from lb_assets.cohort.data import PALETTE
 from lb_assets.cohort.monitoring.changes import CLEARED, LEAST_FOLD, PROGRESSION, RESPONSE
 from lb_assets.cohort.monitoring.clinical import CENSORED, COMPETING, EVENT, Clinical
 from lb_assets.cohort.monitoring.table import FRACTION
+from lb_assets.cohort.monitoring.wording import amount
 from lb_assets.cohort.outcomes.times import Timeline
 from lb_assets.cohort.outcomes.trajectory_plots import label_times
 from lb_assets.cohort.plots import Drawing, new_figure, short, show_percent
@@ -26,11 +27,12 @@ _THERAPY_COLOURS = ("#9cc5a1", "#e9c46a", "#b8a1d9", "#8ecae6", "#e5a9c0", "#c2b
 _OTHER = "other"
 _CALLS = {DETECTED: (_RED, _RED), UNCERTAIN: ("#f0c8be", _RED), NOT_DETECTED: ("white", _BLUE), None: ("0.45", "0.45")}
 _STATES = {PROGRESSION: _RED, RESPONSE: PALETTE[2], CLEARED: _BLUE, "no change shown": "0.6"}
-LEVEL_MARKS = (
-    "Red points: detected, with any 95% interval; pale if uncertain. Blue triangles: not detected, at the most that "
-    "could be hidden, or at the foot if that is unknown. Grey dashes: the limit of detection."
-)
-COURSE_MARKS = f"{LEVEL_MARKS} Green: therapies and other events. Dashed line: the event."
+_MARKS = {
+    DETECTED: "Red points: detected, with any 95% interval.",
+    UNCERTAIN: "Pale points: uncertain.",
+    NOT_DETECTED: "Blue triangles: not detected, at the most that could be hidden, or at the foot if that is unknown.",
+    None: "Grey points: levels without a call.",
+}
 
 
 def draw_swimmer(draws: pl.DataFrame, clinical: Clinical, timeline: Timeline, column: str, event: str) -> Drawing:
@@ -173,6 +175,8 @@ def draw_courses(draws: pl.DataFrame, clinical: Clinical, timeline: Timeline, co
     for axes, own in zip(panels, shown, strict=False):
         draw_course(axes, own, clinical, span)
         axes.set_title(short(", ".join(filter(None, [own["patient"][0], own["target"][0]])), 24))
+    if len(shown) == 1:
+        _name_levels(panels[0], shown[0])
     for axes in panels[len(shown) - columns : len(shown)]:
         axes.tick_params(labelbottom=True)
         label_times(axes, timeline, column)
@@ -182,7 +186,23 @@ def draw_courses(draws: pl.DataFrame, clinical: Clinical, timeline: Timeline, co
     figure.supylabel(short(title_of(table) if unit == FRACTION else unit or title_of(table), 40), fontsize=9)
     some = f"The {_MAX_PANELS} patients with the highest levels. " if len(patients) > len(shown) else ""
     drawn = table.select("patient", "time", "sample_id", "measure", "call", "value", "low", "high", "limit")
-    return Drawing(name, f"{title_of(table)} over time", some + COURSE_MARKS, figure, drawn)
+    caption = some + level_marks(table) + (" Green: therapies and other events." if len(clinical.spans) else "")
+    caption += " Dashed line: the event." if EVENT in clinical.ends["outcome"].to_list() else ""
+    return Drawing(name, f"{title_of(table)} over time", caption, figure, drawn)
+
+
+def level_marks(draws: pl.DataFrame) -> str:
+    """The key to those marks of `draw_levels` that these draws have."""
+    keys = [key for call, key in _MARKS.items() if call in draws["call"].to_list()]
+    return " ".join([*keys, *(["Grey dashes: the limit of detection."] if draws["limit"].count() else [])])
+
+
+def _name_levels(axes: Axes, draws: pl.DataFrame) -> None:
+    """Write each level beside its point, if they are few."""
+    levels = draws.filter(pl.col("call").ne_missing(NOT_DETECTED), pl.col("value") > 0)
+    for time, value, unit in levels["time", "value", "unit"].rows() if len(levels) <= _MAX_NAMED_LINES else ():
+        axes.annotate(amount(value, unit), (time, value), (5, 5), textcoords="offset points")
+    axes.margins(x=0.08)
 
 
 def level_span(draws: pl.DataFrame) -> tuple[float, float]:

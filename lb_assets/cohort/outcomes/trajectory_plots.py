@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from lb_assets.cohort.data import Cohort
-from lb_assets.cohort.exploration.strongest import feature_values, limits_caption, strongest_rows, value_label
+from lb_assets.cohort.exploration.strongest import feature_values, label_values, limits_caption, strongest_rows
 from lb_assets.cohort.outcomes.times import Timeline, as_units
 from lb_assets.cohort.outcomes.trajectories import Courses
 from lb_assets.cohort.plots import Drawing, add_group_legend, new_figure, short
@@ -40,7 +40,8 @@ def draw_trajectories(cohort: Cohort, courses: Courses, changes: pl.DataFrame) -
         label_times(axes, courses.timeline, cohort.design.time or "")
         tested = "group by time" if row["finding"] else "time"
         test = "" if row["padj"] is None else f"\n{tested}: adjusted p = {p_value(row['padj'])}"
-        axes.set(title=short(matrix.info.title_of(feature), 30) + test, ylabel=value_label(matrix))
+        axes.set_title(short(matrix.info.title_of(feature), 30) + test)
+        label_values(axes, matrix, feature)
     add_group_legend(figure, {group: colour for group, colour in colours.items() if group in frame["group"]})
     caption = (
         "One line for each patient; a black line joins the medians at times that most of them share. "

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 
 from lb_assets.cohort.arrays import Floats
 from lb_assets.cohort.data import PALETTE, Cohort
+from lb_assets.cohort.exploration.strongest import label_values
 from lb_assets.cohort.plots import Drawing, add_group_legend, new_figure, short
 from lb_assets.cohort.trends.design import TrendDesign
 from lb_assets.study.design import Design
@@ -31,10 +32,10 @@ def draw_trends(cohort: Cohort, design: TrendDesign, table: pl.DataFrame) -> Dra
         ends = np.array([known.min(), known.max()])
         axes.plot(ends, np.nanmean(tested) + row["slope"] * (ends - known.mean()), color="0.15", linewidth=1.2)
         axes.set_title(f"{short(matrix.info.title_of(row['feature_id']), 30)}\nadjusted p = {p_value(row['padj'])}")
+        label_values(axes, matrix, row["feature_id"])
         names = {"matrix": row["matrix"], "feature_id": row["feature_id"]}
         samples = [",".join(members) for members in design.units.members]
         tables.append(pl.DataFrame(names | {"samples": samples, "outcome": design.outcome, "value": shown}))
-    panels[0].set_ylabel("Value, on the tested scale")
     add_group_legend(figure, colours)
     caption = (
         f"One point for each {'draw' if design.is_repeated else 'person'}. The line has the model's slope. These are "
