@@ -41,7 +41,11 @@ def list_profiles(as_json: bool) -> None:
 @click.option("--model", required=True, help="The model's ID at its server.")
 @click.option("--provider", metavar="NAME", help="anthropic, openai, gemini or groq.")
 @click.option("--url", help="The address of any other server.")
-@click.option("--protocol", type=click.Choice(["anthropic", "openai"]), help="What --url speaks; anthropic by default.")
+@click.option(
+    "--protocol",
+    type=click.Choice(["anthropic", "openai", "responses"]),
+    help="What --url speaks; anthropic by default.",
+)
 @click.option("--key-variable", metavar="NAME", help="The environment variable that holds its key.")
 @click.option("--local", is_flag=True, help="Declare that it may see patient data: rows, sample IDs and paths.")
 @click.option("--use", "as_default", is_flag=True, help="Make it the default.")

@@ -10,7 +10,8 @@ import { badge, card, empty, facts, notice, page, row } from "../parts/states.js
 
 const CONFIG = "/api/llm/config";
 const PROTOCOLS = [
-  ["openai", "OpenAI"],
+  ["openai", "OpenAI Chat Completions"],
+  ["responses", "OpenAI Responses"],
   ["anthropic", "Anthropic"],
 ];
 
