@@ -7,6 +7,12 @@ from platformdirs import user_data_path
 
 WORK_FOLDER = ".work"
 RESULT_MARKER = f"{WORK_FOLDER}/dataset.json"
+# What a result folder holds: what each run writes anew, and what is kept from one run to the next.
+PUBLISHED_NAMES = (
+    "report.html", "report.md", "samples.tsv", "summary.json", "tables", "matrices", "batch_adjusted", "figures",
+    "patients",
+)  # fmt: skip
+KEPT_FOLDERS = ("assistant", "tool_runs", "tool_results")
 
 
 def lb_home() -> Path:

@@ -12,7 +12,7 @@ import dagster as dg
 from lb_assets.errors import InputError
 from lb_assets.graph.resources import DATASETS, LOOP_TAG, Compute
 from lb_assets.workspace.registry import load_dataset
-from lb_assets.workspace.stage import Stage, StageRecord, are_current, run_stage, stage_folder
+from lb_assets.workspace.stage import CheckOutcome, Stage, StageRecord, are_current, run_stage, stage_folder
 
 MAX_TABLE_ROWS = 100
 _DETAILS_IN_DESCRIPTION = 12
@@ -50,7 +50,7 @@ def stage_asset(stage: Stage) -> dg.AssetsDefinition:
                     if are_current(stage.ancestors(), dataset) and stage.is_premature(dataset):
                         return
             record, reused = run_stage(stage, dataset, workers=compute.workers, scheduler=compute.scheduler)
-        previews = [stage_folder(dataset, stage.name) / name for name in record.previews]
+        previews = [stage_folder(dataset, stage.name) / f"figures/{one.name}.png" for one in record.previews]
         yield dg.MaterializeResult(
             metadata=asset_metadata(
                 {"status": record.status, "reused": reused, INPUTS_METADATA: record.origin} | record.facts, previews
@@ -84,7 +84,7 @@ def asset_metadata(facts: dict[str, Any], previews: list[Path]) -> dict[str, Any
 
 def check_results(stage: Stage, record: StageRecord) -> Iterator[dg.AssetCheckResult]:
     for check in stage.checks:
-        outcome = record.checks[check.name]
+        outcome = record.checks.get(check.name) or CheckOutcome(passed=True)
         yield dg.AssetCheckResult(
             check_name=check.name,
             passed=outcome.passed,

@@ -54,7 +54,7 @@ def _run_assay(spec: FeatureSpec, run: StageRun) -> Outcome:
     has_tables = "table" in spec.accepts and state.matrices
     if spec.name not in state.signal_families or (spec.measure_sample and not (tasks or files or has_tables)):
         save_record(run.folder, AssayResult())
-        return Outcome(status="absent", checks=_checks(spec, {}, []))
+        return Outcome(status="absent")
     require_cached(tasks, run.workers, run.scheduler)
     given = AssayInput(
         settings=state.settings(),
@@ -169,7 +169,8 @@ def _checks(spec: FeatureSpec, measures: dict[str, Measures], breaches: list[str
     outcomes = {ARTIFACT_CHECK.name: CheckOutcome(passed=not breaches, details=breaches)}
     for check in spec.checks:
         details = [f"{sample}: {found[check.name]}" for sample, found in flags.items() if check.name in found]
-        outcomes[check.name] = CheckOutcome(passed=not details, details=details)
+        if assessed := sum(check.passes(values) is not None for values in measures.values()):
+            outcomes[check.name] = CheckOutcome(passed=not details, details=details, facts={"assessed": assessed})
     return outcomes
 
 

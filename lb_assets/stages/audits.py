@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
@@ -17,6 +18,21 @@ if TYPE_CHECKING:
     import polars as pl
 
     from lb_assets.cohort.data import Cohort
+
+_OF_OUTCOME = "audit_outcome_ties"
+# By the name of its table: the title, and the code in `lb_assets.cohort`, which is imported when it runs.
+_COHORT_AUDITS = {
+    "audit_depth": ("Low depth", "audits.outliers:audit_depth"),
+    "audit_outliers": ("Outliers", "audits.outliers:audit_outliers"),
+    "audit_identity": ("Duplicate or swapped samples", "audits.identity:audit_identity"),
+    "audit_sex": ("Sex mismatch", "audits.identity:audit_sex"),
+    "audit_ties": ("Confounders and label leaks", "audits.ties:audit_ties"),
+    _OF_OUTCOME: ("Confounders of the outcome", "trends.ties:audit_outcome_ties"),
+}
+_TITLES = {name: title for name, (title, _) in _COHORT_AUDITS.items()} | {
+    own.table: own.title for spec in FEATURE_BOOK.values() for own in spec.audits
+}
+_SUBJECTS = ("sample_id", "sample_a", "sample_b", "column")
 
 
 class AuditSummary(BaseModel):
@@ -34,14 +50,9 @@ class Audits(BaseModel):
 
 def run_audits(cohort: "Cohort", assays: Collection[str]) -> Iterator[tuple[str, str, "pl.DataFrame | str"]]:
     """Each audit's name and title, with its table or why it was not made. `assays` are those that gave measures."""
-    from lb_assets.cohort.audits.catalogue import AUDITS
-
-    for name, (title, audit) in AUDITS.items():
-        yield name, title, audit(cohort)
-    if cohort.design.outcome:
-        from lb_assets.cohort.trends.ties import audit_outcome_ties
-
-        yield "audit_outcome_ties", "Confounders of the outcome", audit_outcome_ties(cohort)
+    for name, (title, audit) in _COHORT_AUDITS.items():
+        if name != _OF_OUTCOME or cohort.design.outcome:
+            yield name, title, resolve_name(f"lb_assets.cohort.{audit}")(cohort)
     for spec in FEATURE_BOOK.values():
         absent = f"it needs the results of {in_sentence(spec.title)}"
         for own in spec.audits:
@@ -58,18 +69,24 @@ def with_suspected_twins(cohort: "Cohort", dataset: Dataset) -> "Cohort":
 
 def _audit(run: StageRun) -> Outcome:
     assays, summaries = [name for name, result in load_assay_results(run.dataset).items() if result.measures], []
+    checks = {}
     for name, title, table in run_audits(load_cohort(run.dataset), assays):
         if isinstance(table, str):
             summaries.append(AuditSummary(table=name, title=title, not_assessed=table))
         else:
             save_table(run.folder, name, table)
+            checks[name] = _check(name, table)
             summaries.append(AuditSummary(table=name, title=title, flagged=int(table["flagged"].sum())))
     save_record(run.folder, Audits(audits=summaries))
-    raised = [f"{summary.title}: see tables/{summary.table}.tsv" for summary in summaries if summary.flagged]
-    return Outcome(
-        facts={"audits": [summary.model_dump() for summary in summaries]},
-        checks={"cohort_is_clean": CheckOutcome(passed=not raised, details=raised)},
-    )
+    return Outcome(facts={"audits": [summary.model_dump() for summary in summaries]}, checks=checks)
+
+
+def _check(name: str, table: "pl.DataFrame") -> CheckOutcome:
+    """Its details are the flagged samples, pairs of samples or columns."""
+    subjects = [column for column in _SUBJECTS if column in table.columns]
+    rows = table.filter("flagged").rows(named=True) if len(table) else []
+    named = (" and ".join(str(row[column]) for column in subjects if row[column]) for row in rows)
+    return CheckOutcome(passed=not rows, details=list(dict.fromkeys(named)), facts={"table": f"tables/{name}.tsv"})
 
 
 AUDITS_STAGE = Stage(
@@ -77,5 +94,5 @@ AUDITS_STAGE = Stage(
     "Outliers, low depth, duplicates, swaps, sex mismatches, confounders, label leaks, and the assays' own audits.",
     _audit,
     upstream=(MATRICES,),
-    checks=(Check("cohort_is_clean", "No audit flags a sample or a column."),),
+    checks=tuple(Check(name, f"{title}: nothing is flagged.") for name, title in _TITLES.items()),
 )

@@ -27,7 +27,7 @@ def _adjust(run: StageRun) -> Outcome:
     save_record(run.folder, batches)
     if batches.not_made:
         return Outcome(status="absent", facts={"reason": batches.not_made})
-    return Outcome(facts={"batch": column}, previews=[f"figures/{batches.figure.name}.png"] if batches.figure else [])
+    return Outcome(facts={"batch": column}, previews=[batches.figure] if batches.figure else [])
 
 
 def _export(run: StageRun, column: str) -> Batches:

@@ -55,7 +55,7 @@ def _compute(run: StageRun) -> Outcome:
     for name, table in made.items():
         save_table(run.folder, name, table)
     save_record(run.folder, record)
-    previews = [f"figures/{record.figure.name}.png"] if record.figure else []
+    previews = [record.figure] if record.figure else []
     return Outcome(status="ok" if made else "absent", facts={"tables": ", ".join(made)}, previews=previews)
 
 

@@ -31,7 +31,7 @@ def _draw(run: StageRun) -> Outcome:
             drawings += [(spec.name, drawing) for drawing in own]
         figures = [save_drawing(run.folder, drawing, section) for section, drawing in drawings]
     save_record(run.folder, Figures(figures=figures))
-    return Outcome(facts={"figures": len(figures)}, previews=[f"figures/{figure.name}.png" for figure in figures])
+    return Outcome(facts={"figures": len(figures)}, previews=figures)
 
 
 FIGURES = Stage("figures", "The cohort's figures, each with the table that it was drawn from.", _draw, (CONTRASTS,))
@@ -67,7 +67,7 @@ def _compute(run: StageRun) -> Outcome:
     return Outcome(
         status="ok" if matrices or figures else "absent",
         facts={"matrices": len(matrices), "projection": projection},
-        previews=[f"figures/{figure.name}.png" for figure in figures],
+        previews=figures,
     )
 
 

@@ -53,7 +53,11 @@ def _survey(run: StageRun) -> Outcome:
         },
         checks={
             "folder_can_be_analysed": CheckOutcome(passed=not state.blockers, details=state.blockers),
-            "sheet_covers_every_sample": CheckOutcome(passed=not unlisted, details=unlisted),
+            **(
+                {"sheet_covers_every_sample": CheckOutcome(passed=not unlisted, details=unlisted)}
+                if state.sheet
+                else {}
+            ),
         },
     )
 
@@ -79,7 +83,7 @@ DATA_STATE = Stage(
     _survey,
     checks=(
         Check("folder_can_be_analysed", "Nothing in the folder or the options blocks a run.", blocking=True),
-        Check("sheet_covers_every_sample", "If there is a sheet, every sample has a row in it."),
+        Check("sheet_covers_every_sample", "Every sample has a row in the sheet."),
     ),
     watches=watch_inputs,
 )

@@ -55,7 +55,7 @@ def _compute(run: StageRun) -> Outcome:
     save_record(run.folder, classes)
     if models.not_made and not classes.classes:
         return Outcome(status="absent", facts={"reason": models.not_made})
-    previews = [f"figures/{figure.name}.png" for figure in (*models.figures, *classes.figures)]
+    previews = [*models.figures, *classes.figures]
     return Outcome(facts={"models": performance, "classes": ", ".join(classes.classes)}, previews=previews)
 
 

@@ -52,7 +52,7 @@ def _compute(run: StageRun) -> Outcome:
     return Outcome(
         status="ok" if record.title or record.signals else "absent",
         facts={"measure": record.title, "not_assessed": record.not_assessed},
-        previews=[f"figures/{figure.name}.png" for figure in record.figures],
+        previews=record.figures,
     )
 
 

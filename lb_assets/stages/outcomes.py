@@ -58,7 +58,7 @@ def _compute(run: StageRun) -> Outcome:
     return Outcome(
         status="ok" if any(not analysis.not_assessed for analysis in analyses.values()) else "absent",
         facts={name: analysis.not_assessed or analysis.description for name, analysis in analyses.items()},
-        previews=[f"figures/{analysis.figure.name}.png" for analysis in analyses.values() if analysis.figure],
+        previews=[analysis.figure for analysis in analyses.values() if analysis.figure],
     )
 
 

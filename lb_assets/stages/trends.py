@@ -47,7 +47,7 @@ def _compute(run: StageRun) -> Outcome:
     if not trends.analysed:
         return Outcome(status="absent", facts={"reason": trends.not_assessed or "No outcome was stated."})
     figures = filter(None, [trends.figure, trends.prediction_figure])
-    return Outcome(facts={"analysed": trends.analysed}, previews=[f"figures/{figure.name}.png" for figure in figures])
+    return Outcome(facts={"analysed": trends.analysed}, previews=figures)
 
 
 def _associate(cohort: "Cohort", folder: Path) -> Trends:

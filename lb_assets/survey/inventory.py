@@ -16,24 +16,13 @@ from lb_assets.formats.bed_layout import HEAD_BYTES
 from lb_assets.formats.decompress import read_head, unpack
 from lb_assets.formats.files import digest, file_stamp
 from lb_assets.formats.genome import natural_order
-from lb_assets.home import cache_folder, is_result_folder
+from lb_assets.home import KEPT_FOLDERS, PUBLISHED_NAMES, cache_folder, is_result_folder
 from lb_assets.options import SETTINGS_FILE, Options
 from lb_assets.survey.readers import is_archive
 from lb_assets.survey.sample_output import OutputFolder, find_output_folders
 
 # A run's own log often grows beside the data, and must not make its results stale.
 _NEVER_INPUT = re.compile(r"\.(log|out|err|[oe]\d+|md|pdf|png|html?|docx?|part|tmp|crdownload)$", re.IGNORECASE)
-_RESULT_NAMES = (
-    "samples.tsv",
-    "summary.json",
-    "tables",
-    "matrices",
-    "batch_adjusted",
-    "figures",
-    "assistant",
-    "tool_runs",
-    "tool_results",
-)
 _CACHE_ENTRY = re.compile("[0-9a-f]{24}")
 _TAR_HEADER_BYTES = 512
 
@@ -79,7 +68,7 @@ def list_folder(folder: Path) -> Listing:
     """The files of an input folder, without opening any."""
     if not folder.is_dir():
         raise InputError(f"The input folder {folder} is gone.")
-    results = _RESULT_NAMES if _holds_results(folder) else ()
+    results = (*PUBLISHED_NAMES, *KEPT_FOLDERS) if _holds_results(folder) else ()
     listing = Listing({}, {}, [])
     pending, visited, entries = [folder], {folder.resolve()}, 0
     while pending:

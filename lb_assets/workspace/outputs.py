@@ -20,6 +20,7 @@ from lb_assets.survey.inventory import input_fingerprint
 from lb_assets.survey.state import DataState
 from lb_assets.workspace.registry import Dataset
 from lb_assets.workspace.stage import PRIVATE_FOLDER, Stage, StageRecord, read_record, stage_folder
+from lb_assets.workspace.stage import FigureInfo as FigureInfo
 
 if TYPE_CHECKING:
     import polars as pl
@@ -31,13 +32,6 @@ Record = TypeVar("Record", bound=BaseModel)
 SUMMARY_FILE = "summary.json"
 LAST_FINISHED = "last_finished"
 _MANIFEST = "published.json"
-
-
-class FigureInfo(BaseModel):
-    name: str
-    title: str
-    caption: str
-    section: str
 
 
 class Publication(Stored):

@@ -21,7 +21,7 @@ from pydantic import ValidationError
 from lb_assets.disks import file_lock, is_held
 from lb_assets.errors import InputError
 from lb_assets.formats.files import digest, file_checksum, write_text
-from lb_assets.home import RESULT_MARKER, WORK_FOLDER, is_result_folder, lb_home
+from lb_assets.home import PUBLISHED_NAMES, RESULT_MARKER, WORK_FOLDER, is_result_folder, lb_home
 from lb_assets.options import Options, folder_options
 from lb_assets.stored import Stored
 
@@ -82,17 +82,6 @@ def _is_one_of(path: Path, checksums: dict[int, set[str]]) -> bool:
 SCORED = "scored"  # ends the ID of an analysis that a stored model scores
 _WORDS = re.compile(r"\w+([.-]\w+)*", re.ASCII)  # never `--`, which ends the ID in a follow-up's partition key
 _MAX_NAME = 40
-_PUBLISHED_NAMES = (
-    "report.html",
-    "report.md",
-    "samples.tsv",
-    "summary.json",
-    "tables",
-    "matrices",
-    "batch_adjusted",
-    "figures",
-    "patients",
-)
 
 
 class Dataset(Stored):
@@ -305,7 +294,7 @@ def require_own_folder(out: Path, dataset: Dataset | None) -> None:
         raise InputError(f"{out} holds the results of another {whose} {owner.folder}{named}. {advice}")
     if out.exists() and not out.is_dir():
         raise InputError(f"--out {out} is a file, not a folder.")
-    if not (out / WORK_FOLDER).exists() and (taken := [name for name in _PUBLISHED_NAMES if (out / name).exists()]):
+    if not (out / WORK_FOLDER).exists() and (taken := [name for name in PUBLISHED_NAMES if (out / name).exists()]):
         raise InputError(f"{out} already holds {taken[0]}, which would be overwritten. Choose another --out.")
 
 

@@ -34,18 +34,29 @@ class Check:
 
 
 class CheckOutcome(BaseModel):
-    """`details` name the offending samples or files."""
+    """`details` say what is wrong, a line for each sample or file. `facts` become the check's metadata."""
 
     passed: bool
     details: list[str] = []
+    facts: dict[str, Any] = {}
+
+
+class FigureInfo(BaseModel):
+    name: str
+    title: str
+    caption: str
+    section: str
 
 
 class Outcome(BaseModel):
-    """`facts` and `previews` (PNG files of the stage) become asset metadata. `retry` forbids reuse."""
+    """`facts` and `previews` (figures of the stage) become asset metadata. `retry` forbids reuse.
+
+    A check that is left out of `checks` was not assessed. A blocking one is always given.
+    """
 
     status: Literal["ok", "absent", "failed"] = "ok"
     facts: dict[str, Any] = {}
-    previews: list[str] = []
+    previews: list[FigureInfo] = []
     checks: dict[str, CheckOutcome] = {}
     retry: bool = False
 
