@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from lb_assets.errors import InputError
 from lb_assets.formats.tables.table import ROW_NUMBER
-from lb_assets.options import SETTINGS_FILE
 from lb_assets.study.clinical_columns import STATED
 from lb_assets.study.declarations import TableDeclaration
 from lb_assets.study.design import DesignRequest
@@ -61,7 +60,7 @@ def earn_claims(
     for layout in (layout for layout in layouts if layout.is_declared_matrix):
         key = layout.file, layout.part
         if key in declarations.tables and key not in unknown and not (layout.features and layout.samples):
-            raise InputError(f"{SETTINGS_FILE} declares values in {layout.name}, but it has no column of numbers.")
+            raise InputError(f"Values are declared in {layout.name}, but it has no column of numbers.")
     return _with_stated_features(data, known, declarations.everywhere), unknown
 
 

@@ -36,7 +36,7 @@ _MIN_FOR_A_PATTERN = 4
 
 @dataclass(frozen=True)
 class Declarations:
-    """`tables` are those of `lb.toml`. The files in `plain` are read as they say, whichever reader would claim them.
+    """`tables` are those of `lb.toml` and `--declare`. The files in `plain` are read as they say, whoever claims them.
 
     `of_files` come from `*.assay.json`, and hold where `tables` say nothing. `everywhere` is what `--features`,
     `--clinical` and `--samples-in` say of each table. `design` is by the names of the options, which beat it.
@@ -87,6 +87,8 @@ def find_declarations(
         design = declared_roles(entries, name, {}) | design
         if entries:
             used[name] = "options and declarations"
+    tables |= _match_tables("--declare", options.declare or [], others, excluded)
+    design |= declared_roles(options.declare or [], "--declare", {})
     for name, own in assay_files.items():
         _check_value_kind(own.value_kind, name)
         if not (options.label or options.case or options.control or design.get("label")):
@@ -132,11 +134,11 @@ def match_roles(
     patterns = sorted((rule for rule in rules if rule not in known and is_pattern(rule)), key="*".__eq__)
     roles = {}
     for rule in (rule for rule in rules if rule not in patterns):
-        roles[rule if rule in known else find_name(rule, names, f"{SETTINGS_FILE}:", what)] = rules[rule]
+        roles[rule if rule in known else find_name(rule, names, "The declared name", what)] = rules[rule]
     for rule in patterns:
         fitting = [name for name in names if fnmatchcase(name, rule)]
         if not fitting and rule != "*":
-            fitting = [find_name(rule, names, f"{SETTINGS_FILE}:", what)]
+            fitting = [find_name(rule, names, "The declared name", what)]
         takes_text = rules[rule] not in ("feature", "sample", "value")
         roles |= {name: rules[rule] for name in fitting if name not in roles and (takes_text or is_numeric(name))}
     return {name: roles[name] for name in names if name in roles}

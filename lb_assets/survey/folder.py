@@ -25,7 +25,7 @@ from lb_assets.survey.lb_toml import declare_survey
 from lb_assets.survey.orientation import SHEET_NAME
 from lb_assets.survey.outputs import compare_options
 from lb_assets.survey.state import DataState
-from lb_assets.survey.table_notes import closing_notes, unused_worksheets
+from lb_assets.survey.table_notes import closing_notes, unknown_tables, unused_worksheets
 from lb_assets.wording import counted, listing
 
 _SHEET_FILE = re.compile(rf"({SHEET_NAME.pattern}).*\.(csv|tsv|xlsx?)$", re.IGNORECASE)
@@ -66,7 +66,7 @@ def _data_state(designed: Designed, options: Options) -> DataState:
         unused_worksheets=claims.tables.declarations.unused_worksheets,
     )
     if not notes.blockers:
-        of_tables = _table_notes(state, claims, notes)
+        state, of_tables = _with_table_notes(state, claims, notes)
         blockers = () if study.usable else (_why_no_samples(state, of_tables.warnings, notes + of_tables),)
         notes = Notes.total(notes, of_tables, Notes(blockers=blockers))
     assays = hooks.applicable_assays(study, claims.assays if study.usable else [], state.settings())
@@ -82,14 +82,16 @@ def _data_state(designed: Designed, options: Options) -> DataState:
     return state.model_copy(update={"next_actions": _next_actions(state, notes.advice)})
 
 
-def _table_notes(state: DataState, claims: Claims, earlier: Notes) -> Notes:
+def _with_table_notes(state: DataState, claims: Claims, earlier: Notes) -> tuple[DataState, Notes]:
     """The tables that are unknown or faulty, and any file that is named like the sheet that is lacking."""
     sheets = [*(state.sheet.tables if state.sheet else []), *{event.table for event in state.events}]
-    notes = closing_notes(claims.tables, sheets, list(claims.files.paths), has_samples=bool(state.usable))
+    unknown = unknown_tables(claims.tables, sheets, list(claims.files.paths))
+    notes = closing_notes(claims.tables, sheets, unknown, has_samples=bool(state.usable))
     if state.usable:
         notes += Notes(tuple(unused_worksheets(claims.tables, sheets, claims.files.exports)))
     passed_over = [] if state.sheet else filter(_SHEET_FILE.search, claims.files.of_kind("other"))
-    return notes + Notes(tuple(f"{name} was not used as the sheet: {earlier.reason(name)}." for name in passed_over))
+    notes += Notes(tuple(f"{name} was not used as the sheet: {earlier.reason(name)}." for name in passed_over))
+    return state.model_copy(update={"unknown_tables": [own for (f, _), own in unknown.items() if f == own.file]}), notes
 
 
 def _why_no_samples(state: DataState, of_tables: tuple[str, ...], notes: Notes) -> str:

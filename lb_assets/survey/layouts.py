@@ -192,7 +192,7 @@ def lay_out(
     if not key and is_listed and id_column in numbers and len(numeric) > 1:
         raise InputError(f"{layout.name} starts with the values of {id_column}. Add a column that names its rows.")
     if key == [ROW_NUMBER]:
-        raise InputError(f"{SETTINGS_FILE}: the rows of {layout.name} are features, which need a column of names.")
+        raise InputError(f"As declared, the rows of {layout.name} are features, which need a column of names.")
     if set(stated.rows.values()) - {"feature"} or not set(stated.rows) <= {"*", *table.column(id_column)}:
         layout = _whole(layout, path)  # a stated row may be anywhere
     if direction != "files" and (has_label_row(table, numeric) or _states_a_row_of_text(layout, id_column, stated)):
@@ -217,9 +217,7 @@ def _whole(layout: Layout, path: Path) -> Layout:
 def _find_key(layout: Layout, key: Sequence[str]) -> list[str]:
     if list(key) == [ROW_NUMBER]:
         return [ROW_NUMBER]
-    return [
-        find_name(name, layout.table.columns, f"{SETTINGS_FILE}: the key", f"column of {layout.name}") for name in key
-    ]
+    return [find_name(name, layout.table.columns, "The declared key", f"column of {layout.name}") for name in key]
 
 
 def with_samples_in_rows(layout: Layout, stated_key: Sequence[str], rules: Mapping[str, Role], hints: Hints) -> Layout:
@@ -269,7 +267,7 @@ def _on_its_side(layout: Layout, stated: TableDeclaration, hints: Hints) -> Layo
     roles = match_roles(stated.columns, table.columns, lambda _: True, f"column of {layout.name}")
     if "ignored" in roles.values():
         raise InputError(
-            f"{SETTINGS_FILE}: {layout.name} has rows of text about its samples, so each column after the first must "
+            f"As declared, {layout.name} has rows of text about its samples, so each column after the first must "
             "be a sample. Move those rows to a sheet."
         )
     return with_samples_in_rows(
@@ -313,9 +311,7 @@ def _long(layout: Layout, path: Path, stated: TableDeclaration, hints: Hints) ->
         or key == [ROW_NUMBER]
         or not set(key).isdisjoint(by_role["feature"] + by_role["value"])
     ):
-        raise InputError(
-            f"{SETTINGS_FILE}: {layout.name} needs its own columns for the key, the feature and one value."
-        )
+        raise InputError(f"As declared, {layout.name} needs its own columns for the key, the feature and one value.")
     value, ignored = by_role["value"][0], [name for name in by_role["ignored"] if name not in key]
     free = [name for name in table.columns if name not in key and roles.get(name, "clinical") == "clinical"]
     beside = columns_beside(free, value)
@@ -365,7 +361,7 @@ def _in_columns(layout: Layout, id_column: str, numeric: list[str], stated: Tabl
     if stated.direction == "files" or (is_lone and not given and not stated.samples_in):
         if len(numeric) != 1:
             raise InputError(
-                f'{SETTINGS_FILE}: {layout.name} is of one sample, so give one of its columns the role "value".'
+                f'As declared, {layout.name} is of one sample, so give one of its columns the role "value".'
             )
         name = Path(layout.file).name.removeprefix("miRNAs_expressed_all_samples_")
         name = without_endings(name, "any_file", "counts", "normalised")

@@ -54,7 +54,7 @@ def _stated(folder: Path, options: Options) -> dict[str, Any]:
             return (value.relative_to(folder) if value.is_relative_to(folder) else value).as_posix()
         return value
 
-    stated = {key: plain(getattr(options, key)) for key in options.stated()}
+    stated = {key: plain(getattr(options, key)) for key in options.stated() if key != "declare"}
     return stated | ({"workers": workers} if (workers := folder_workers(folder)) else {})
 
 

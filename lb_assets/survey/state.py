@@ -13,7 +13,7 @@ from lb_assets.formats.tables.table_cells import without_worksheets
 from lb_assets.home import cache_folder
 from lb_assets.options import Settings
 from lb_assets.stored import Stored
-from lb_assets.study.declarations import Level
+from lb_assets.study.declarations import Level, UnknownTable
 from lb_assets.study.design import Design
 from lb_assets.study.matrix_info import MatrixSource
 from lb_assets.study.model import Event, Sample, Study
@@ -82,6 +82,7 @@ class DataState(Stored):
     files: list[FileEntry] = []
     archives: list[str] = []
     unused_worksheets: dict[str, list[str]] = {}  # as declared, by workbook
+    unknown_tables: list[UnknownTable] = []
     blockers: list[str] = []
     warnings: list[str] = []
     next_actions: list[str] = []
@@ -145,7 +146,7 @@ class DataState(Stored):
     def overview(self) -> dict[str, Any]:
         """Without the lists of samples and files, for the ledger."""
         counts = {"samples": len(self.usable), "sheet_coverage": self.sheet.coverage if self.sheet else None}
-        lists = {"samples", "columns", "files", "sheet", "matrices", "events"}
+        lists = {"samples", "columns", "files", "sheet", "matrices", "events", "unknown_tables"}
         return self.model_dump(mode="json", exclude=lists) | counts
 
     def locate(self, name: str) -> Path:

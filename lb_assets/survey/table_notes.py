@@ -1,44 +1,62 @@
 """What the report says of the tables that were not used, and the lines that would read them."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import PurePosixPath
 
 from lb_assets.assay.readers import Notes
 from lb_assets.formats.tables.table import EmptyTable, RaggedRow, table_name
 from lb_assets.options import SETTINGS_FILE
+from lb_assets.study.declarations import UnknownTable
 from lb_assets.study.names import is_word
-from lb_assets.survey.declarations import shortened, toml_lines
+from lb_assets.survey.declarations import TableId, shortened, toml_lines
 from lb_assets.survey.long_tables import FaultyLongTable
 from lb_assets.survey.tables import SeriesWithoutValues, Tables
 from lb_assets.wording import counted, listing
 
 
-def closing_notes(tables: Tables, sheets: Collection[str], files: Collection[str], *, has_samples: bool) -> Notes:
-    """What is left to say of the tables once the samples are known. `sheets` are the names of those that were joined.
+def unknown_tables(tables: Tables, sheets: Collection[str], files: Collection[str]) -> dict[TableId, UnknownTable]:
+    """Each table that nothing reads, with the declaration that would. Tables that one pattern fits share theirs.
 
-    Each unknown table gets the lines that would read it: in a warning if it seems to be data or nothing else is, and
-    otherwise as the reason why its file is not used. `files` are all that a pattern in those lines could fit.
+    `sheets` are the names of the tables that were joined, and `files` are all that a pattern could fit.
     """
-    warnings = []
-    ignored = {file: f"it describes the features of {matrix}" for (file, _), matrix in tables.described.items()}
     unknown = {
         (file, part): own
         for (file, part), own in sorted(tables.unknown.items(), key=lambda pair: not pair[1].seems_data)
         if own.seems_data
         or not (table_name(PurePosixPath(file).name, part) in sheets or (file, part) in tables.described)
     }
+    found: dict[TableId, UnknownTable] = {}
     for guess, members in shortened([own.guess for own in unknown.values()], files):
-        first = members[0].file, members[0].worksheet
-        own, is_declared = unknown[first], first in tables.declarations.tables
-        others = f", like {counted(len(members) - 1, 'other file')}" if len(members) > 1 else ""
+        keys = [(member.file, member.worksheet) for member in members]
+        own, is_declared = unknown[keys[0]], keys[0] in tables.declarations.tables
         where = f"make this its entry in {SETTINGS_FILE}" if is_declared else f"add to {SETTINGS_FILE}"
-        advice = f"{own.why}{others}. {own.if_so}, {where}:\n\n{toml_lines([guess])}"
-        ignored |= {member.file: f"it {own.why}" for member in members if member.file not in ignored}
+        advice = f"{own.if_so}, {where}:\n\n{toml_lines([guess])}"
+        table = UnknownTable(**vars(own) | {"guess": guess}, file=keys[0][0], count=len(keys), advice=advice)
+        found |= dict.fromkeys(keys, table)
+    return found
+
+
+def closing_notes(
+    tables: Tables, sheets: Collection[str], unknown: Mapping[TableId, UnknownTable], *, has_samples: bool
+) -> Notes:
+    """What is left to say of the tables once the samples are known. `sheets` are the names of those that were joined.
+
+    Each unknown table gets the lines that would read it: in a warning if it seems to be data or nothing else is, and
+    otherwise as the reason why its file is not used.
+    """
+    warnings = []
+    ignored = {file: f"it describes the features of {matrix}" for (file, _), matrix in tables.described.items()}
+    for (file, part), own in unknown.items():
+        ignored.setdefault(file, f"it {own.why}")
+        if file != own.file:
+            continue
+        others = f", like {counted(own.count - 1, 'other file')}" if own.count > 1 else ""
+        advice = f"{own.why}{others}. {own.advice}"
         if own.seems_data or not has_samples:
-            warnings.append(f"{table_name(*first)} was not analysed: it {advice}")
-        elif guess.use:
-            ignored[first[0]] = f"{first[1] or 'it'} {advice}"
+            warnings.append(f"{table_name(file, part)} was not analysed: it {advice}")
+        elif own.guess.use:
+            ignored[file] = f"{part or 'it'} {advice}"
     warnings += [
         f"{name}: {listing(columns)} were taken as clinical values. If they are measurements to analyse, name them "
         "with --features."

@@ -12,7 +12,6 @@ from lb_assets.formats import limits
 from lb_assets.formats.tables import table_cells
 from lb_assets.formats.tables.table import EmptyTable, TextTable, read_text_table
 from lb_assets.formats.tables.table_cells import table_parts
-from lb_assets.options import SETTINGS_FILE
 from lb_assets.study.declarations import TableDeclaration
 from lb_assets.study.design import DesignRequest
 from lb_assets.study.events import holds_events
@@ -79,9 +78,7 @@ class Tables:
     def notes(self) -> Notes:
         """Why each file is not used, unless the join has a use or a better reason for it."""
         ignored = {file: "a table that is neither a sheet nor a matrix" for file, _ in self.seen}
-        ignored |= {
-            file: f"not used, as {SETTINGS_FILE} says" for (file, _), d in self.declarations.tables.items() if not d.use
-        }
+        ignored |= {file: "not used, as declared" for (file, _), d in self.declarations.tables.items() if not d.use}
         return self.declarations.notes + Notes(ignored=ignored | {file: str(e) for (file, _), e in self.faults.items()})
 
     def without(self, names: Collection[str]) -> "Tables":
