@@ -5,12 +5,13 @@ Each is checked against the data, and becomes a question. Goals are read by rule
 
 import re
 from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from lb_assets.assay.findings import Question
-from lb_assets.assay.registry import FEATURE_BOOK, FOLLOW_UPS, offered_follow_up
+from lb_assets.assay.findings import FollowUp, GenomeFigure, Question
+from lb_assets.assay.registry import FEATURE_BOOK, FOLLOW_UPS, genome_figures, offered_follow_up
 from lb_assets.assay.standard import (
     BATCH_ADJUSTMENT,
     OUTCOME_TREND,
@@ -27,7 +28,7 @@ from lb_assets.formats.files import digest
 from lb_assets.formats.genome import canonical_name
 from lb_assets.stages.contrasts import CONTRASTS
 from lb_assets.survey.state import DataState
-from lb_assets.wording import counted, listing
+from lb_assets.wording import counted, listing, region_title
 from lb_assets.workspace.registry import load_dataset, registered_ids
 from lb_assets.workspace.stage import are_current, read_record
 
@@ -188,19 +189,36 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text.casefold())
 
 
-def _add_region(idea: AnalysisIdea, region: re.Match[str], state: DataState) -> None:
-    contig, start, start_unit, end, end_unit = region.groups("")
+def _add_region(idea: AnalysisIdea, found: re.Match[str], state: DataState) -> None:
+    if not (region := _coordinates(found)):
+        idea.missing.append(f"{found[0]!r} is not a region such as chr1:5-10Mb.")
+    elif not (offered := genome_figures(idea.assays) or genome_figures(state.signal_families)):
+        idea.missing.append("Looking at a region needs data along the genome, such as reads, fragments or read counts.")
+    else:
+        idea.questions.append(_region_question(*offered[0], offered[0][1].matrix, region, []))
+
+
+def _coordinates(found: re.Match[str]) -> str | None:
+    """In bases, as `chr1:5000000-10000000`."""
+    contig, start, start_unit, end, end_unit = found.groups("")
     try:
         low = round(float(start.replace(",", "")) * _UNITS[(start_unit or end_unit).lower()])
         high = round(float(end.replace(",", "")) * _UNITS[end_unit.lower()])
     except ValueError:
-        low = high = 0
-    if low >= high:
-        idea.missing.append(f"{region[0]!r} is not a region such as chr1:5-10Mb.")
-    elif not any("region_detail" in FEATURE_BOOK[name].follow_ups for name in state.signal_families):
-        idea.missing.append("Looking at a region needs reads or fragment files.")
-    else:
-        idea.questions.append(region_question(f"{canonical_name(contig)}:{low}-{high}"))
+        return None
+    return f"{canonical_name(contig)}:{low}-{high}" if low < high else None
+
+
+def _region_question(card: FollowUp, figure: GenomeFigure, matrix: str, region: str, samples: list[str]) -> Question:
+    question = region_question(region, samples)
+    if len(samples) > 1:
+        question.subject += f" and {len(samples) - 1} more ({digest(samples)[:8]})"
+    if card.kind == question.kind:
+        return question
+    whose = f" of {listing(samples, 3)}" if samples else ""
+    subject = f"{question.subject}, {matrix}" if "*" in figure.matrix else question.subject
+    text = f"Does the {figure.quantity}{whose} stand out in {region_title(region)}?"
+    return card.question(text, subject, matrix=matrix, **question.parameters)
 
 
 _STANDARD_KINDS = (
@@ -225,6 +243,7 @@ class FollowUpRequest(BaseModel):
     order: list[str] = Field(default=[], description="An ordered outcome's levels, from the lowest up.")
     datasets: list[str] = Field(default=[], description="Other datasets that were analysed, to pool with.")
     region: str | None = Field(default=None, description="As chr8:120-130Mb or chr8:120000000-130000000.")
+    matrix: str | None = Field(default=None, description="The region's quantity, such as copy_ratios.")
 
 
 def question_of(request: FollowUpRequest, state: DataState) -> Question:
@@ -236,7 +255,7 @@ def question_of(request: FollowUpRequest, state: DataState) -> Question:
     if not set(needed) <= given <= {*needed, *optional}:
         may_have = f", and may have {listing(optional)}" if optional else ""
         raise AdvisedError(f"{request.kind} needs {listing(needed) or 'no field'}{may_have}.")
-    if not offered_follow_up(request.kind, state.signal_families):
+    if build is not _region and not offered_follow_up(request.kind, state.signal_families):
         raise AdvisedError(f"No assay of this dataset offers {request.kind}.")
     return build(request, state)
 
@@ -303,14 +322,24 @@ def _pooling(request: FollowUpRequest, state: DataState) -> Question:
 
 
 def _region(request: FollowUpRequest, state: DataState) -> Question:
-    idea = compile_goal(request.region or "", state)
-    if idea.missing or [question.kind for question in idea.questions] != ["region_detail"]:
+    """It goes to the assay that has the `matrix`, or else to the first that measures along the genome."""
+    offered = genome_figures(state.signal_families)
+    offered = [(card, own) for card, own in offered if not request.matrix or fnmatchcase(request.matrix, own.matrix)]
+    if not offered:
+        of_matrix = " of that matrix" if request.matrix else ""
+        raise AdvisedError(f"No assay of this dataset offers {request.kind}{of_matrix}.")
+    text = (request.region or "").strip()
+    if exact := re.fullmatch(r"([\w.]+):(\d+)-(\d+)", text):  # as a figure gives it, on any contig
+        region = (
+            f"{canonical_name(exact[1])}:{int(exact[2])}-{int(exact[3])}" if int(exact[2]) < int(exact[3]) else None
+        )
+    else:
+        found = list(_REGION.finditer(text))
+        region = _coordinates(found[0]) if len(found) == 1 else None
+    if not region:
         raise AdvisedError("Give one region, as chr8:120-130Mb.")
-    samples = _samples(request, state)
-    question = region_question(idea.questions[0].parameters["region"], samples)
-    if len(samples) > 1:
-        question.subject += f" and {len(samples) - 1} more ({digest(samples)[:8]})"
-    return question
+    samples = _among(request.samples, [sample.sample_id for sample in state.usable], "analysed sample")
+    return _region_question(*offered[0], request.matrix or offered[0][1].matrix, region, samples)
 
 
 def _influence(request: FollowUpRequest, state: DataState) -> Question:
@@ -368,7 +397,7 @@ def _among(names: list[str], known: Iterable[str], noun: str) -> list[str]:
 
 _KINDS: dict[str, tuple[Callable[[FollowUpRequest, DataState], Question], tuple[str, ...], tuple[str, ...]]] = {
     "group_comparison": (_comparison, ("case",), ("column", "control", "where")),
-    "region_detail": (_region, ("region",), ("samples",)),
+    "region_detail": (_region, ("region",), ("samples", "matrix")),
     "sample_influence": (_influence, ("samples",), ()),
     "stratified_effect": (_strata, ("column",), ()),
     "detectable_effect": (_power, (), ()),

@@ -6,6 +6,7 @@ A `Finding` is a kind of thing that the results can show, and a `ResultSignal` o
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic import BaseModel
@@ -54,11 +55,26 @@ class AnswerQuestion(Protocol):
 
 
 @dataclass(frozen=True)
+class GenomeFigure:
+    """Figures of a `quantity` along the genome, and the matrix that holds it. A `*` in both names is the same text."""
+
+    quantity: str
+    figure: str
+    matrix: str
+
+    def matrix_of(self, figure: str) -> str | None:
+        """None if that figure is not one of these."""
+        before, _, after = self.figure.partition("*")
+        own = figure.removeprefix(before).removesuffix(after)
+        return self.matrix.replace("*", own) if fnmatchcase(figure, self.figure) else None
+
+
+@dataclass(frozen=True)
 class FollowUp:
     """A kind of question, and what its answer must deliver: every table of `required_outputs`, with rows.
 
     Higher priorities run first. One with a `sample_question`, in which `{}` stands for the samples, is given `samples`,
-    and users and models may request it.
+    and users and models may request it. One with `genome_figures` answers a region that is selected in them.
     """
 
     kind: str
@@ -69,6 +85,7 @@ class FollowUp:
     verification_standard: str
     priority: float = 0.6
     sample_question: str = ""
+    genome_figures: tuple[GenomeFigure, ...] = ()
     qc_checks: tuple[str, ...] = ("The evidence is current.", "Each person counts once.")
     limits: tuple[str, ...] = (EXPLORATORY,)
 

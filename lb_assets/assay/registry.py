@@ -7,7 +7,7 @@ from importlib.metadata import EntryPoint, entry_points
 
 from lb_assets.assay.code import package_key
 from lb_assets.assay.contract import FeatureSpec
-from lb_assets.assay.findings import Finding, FollowUp, ResultSignal
+from lb_assets.assay.findings import Finding, FollowUp, GenomeFigure, ResultSignal
 from lb_assets.assay.settings import AssaySettings
 from lb_assets.assay.standard import COHORT_FINDINGS, COHORT_FOLLOW_UPS, SHEET_FOLLOW_UPS, TECHNICAL_CHECK
 from lb_assets.errors import InputError
@@ -128,6 +128,12 @@ def offered_follow_up(kind: str, assays: Iterable[str]) -> FollowUp | None:
     """None if no contract of these assays offers it. Those of monitoring and survival need none."""
     offered = [own.kind for own in SHEET_FOLLOW_UPS] + [own for name in assays for own in FEATURE_BOOK[name].follow_ups]
     return FOLLOW_UPS[kind] if kind in offered else None
+
+
+def genome_figures(assays: Iterable[str]) -> list[tuple[FollowUp, GenomeFigure]]:
+    """The figures of these assays in which a region can be asked about, each with the follow-up that answers."""
+    follow_ups = (own for name in assays for own in FEATURE_BOOK[name].own_follow_ups)
+    return [(follow_up, figure) for follow_up in follow_ups for figure in follow_up.genome_figures]
 
 
 def is_finding(signal: ResultSignal) -> bool:

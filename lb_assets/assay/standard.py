@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from lb_assets.assay.code import Code
-from lb_assets.assay.findings import EXPLORATORY, Finding, FollowUp, Question, ResultSignal
+from lb_assets.assay.findings import EXPLORATORY, Finding, FollowUp, GenomeFigure, Question, ResultSignal
 from lb_assets.wording import listing, region_title
 
 GROUP_COMPARISON = FollowUp(
@@ -178,11 +178,27 @@ TREND_POWER_QUESTION = DETECTABLE_TREND.question("How weak a trend could this co
 _NOT_COLUMNS = ("detection_limits", "missingness")
 
 
+def region_follow_up(
+    kind: str, *figures: GenomeFigure, answer: str = "lb_assets.cohort.follow_ups.region:matrix_region"
+) -> FollowUp:
+    """An assay's question about a region of its figures. `answer` is given `region`, `matrix` and any `samples`."""
+    return FollowUp(
+        kind,
+        Code(answer),
+        priority=0.5,
+        genome_figures=figures,
+        task_sequence=("average the region's bins in each sample", "set the samples or the cases against the controls"),
+        required_outputs=("bins", "samples"),
+        verification_standard="The region itself has values in the samples that were asked about.",
+    )
+
+
 def region_question(region: str, samples: Sequence[str] = ()) -> Question:
+    whose = f" in {listing(samples, 3)}" if samples else ""
     return Question(
         kind=REGION_DETAIL,
         subject=" in ".join([region, *samples[:1]]),
-        text=f"What does {region_title(region)} look like at finer resolution?",
+        text=f"What does {region_title(region)} look like at finer resolution{whose}?",
         parameters={"region": region} | ({"samples": list(samples)} if samples else {}),
     )
 

@@ -219,4 +219,5 @@ def test_a_region_that_stands_out_in_one_sample_is_looked_at_more_finely(tmp_pat
         rows = pl.DataFrame({"contig": "chr1", "start": starts, "end": ends, "mapq": 60, "strand": "+"})
         rows.write_csv(tmp_path / "in" / f"S{number}.frag.tsv", separator="\t", include_header=False)
     answers = {c.novelty_key: c.answer for c in run_autopilot(tmp_path / "in", out=tmp_path / "out").concepts}
-    assert answers["region_detail:chr1:20000000-25000000 in S3"].endswith("from chr1:21,000,000 to 24,000,000.")
+    answer = answers["region_detail:chr1:20000000-25000000 in S3"]
+    assert answer.startswith("In chr1:20-25 Mb, S3 has") and "from chr1:21,000,000 to 24,000,000." in answer

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from lb_assets.assay.code import Code
 from lb_assets.assay.contract import Artifact, Burden, FeatureSpec, Measure, QcCheck
-from lb_assets.assay.findings import EXPLORATORY, Finding, FollowUp, Question, ResultSignal
+from lb_assets.assay.findings import EXPLORATORY, Finding, FollowUp, GenomeFigure, Question, ResultSignal
 from lb_assets.assay.settings import Names
+from lb_assets.assay.standard import region_follow_up
 from lb_assets.assays.enrichment.protocols import ProtocolSettings
 from lb_assets.formats.kinds import READ_KINDS
 
@@ -42,6 +43,11 @@ EVENT_CHECK = FollowUp(
     required_outputs=("events",),
     verification_standard="Every called event is listed with its genes, and with its lengths where there are any.",
     limits=(EXPLORATORY, "A gene in a broad event need not be what drives it."),
+)
+REGION = region_follow_up(
+    "copy_number_region",
+    GenomeFigure("copy ratio", "copy_number_*", "copy_ratios"),
+    answer="lb_assets.assays.copy_number.region:copy_number_region",
 )
 
 COPY_NUMBER = FeatureSpec(
@@ -198,7 +204,7 @@ COPY_NUMBER = FeatureSpec(
     report_blocks=Code("lb_assets.assays.copy_number.report:report_blocks"),
     choose_lookups=Code("lb_assets.assays.copy_number.report:choose_lookups"),
     findings=(EVENT,),
-    own_follow_ups=(EVENT_CHECK,),
+    own_follow_ups=(EVENT_CHECK, REGION),
     keywords=("copy", "cnv", "cna", "aneuploidy", "ichorcna", "ploidy", "tumour fraction", "tumor fraction"),
     skill="copy-number",
 )

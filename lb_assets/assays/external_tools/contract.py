@@ -2,6 +2,8 @@
 
 from lb_assets.assay.code import Code
 from lb_assets.assay.contract import Artifact, FeatureSpec
+from lb_assets.assay.findings import GenomeFigure
+from lb_assets.assay.standard import region_follow_up
 
 EXTERNAL_TOOLS = FeatureSpec(
     name="external_tools",
@@ -21,6 +23,13 @@ EXTERNAL_TOOLS = FeatureSpec(
     after_design=Code("lb_assets.assays.external_tools.read:add_results"),
     collect=Code("lb_assets.assays.external_tools.cohort:collect"),
     draw_figures=Code("lb_assets.assays.external_tools.figures:draw_figures"),
+    own_follow_ups=(
+        region_follow_up(
+            "tool_region",
+            GenomeFigure("copy ratio by CNVkit", "cnvkit_*", "cnvkit_*"),
+            GenomeFigure("value by FinaleToolkit", "finaletoolkit_*", "finaletoolkit_*"),
+        ),
+    ),
     keywords=("external", "cnvkit", "finaletoolkit"),
     skill="assay-routing",
 )

@@ -4,9 +4,9 @@ from pydantic import Field
 
 from lb_assets.assay.code import Code
 from lb_assets.assay.contract import Artifact, FeatureSpec, Measure, QcCheck
-from lb_assets.assay.findings import Audit, FollowUp
+from lb_assets.assay.findings import Audit, FollowUp, GenomeFigure
 from lb_assets.assay.settings import LengthRange
-from lb_assets.assay.standard import REGION_DETAIL
+from lb_assets.assay.standard import REGION_DETAIL, region_follow_up
 from lb_assets.assays.enrichment.protocols import ProtocolSettings
 from lb_assets.formats.kinds import READ_KINDS
 
@@ -33,7 +33,9 @@ REGION_IN_DETAIL = FollowUp(
     task_sequence=("read the region from each fragment store", "measure it in finer bins"),
     required_outputs=("bins",),
     verification_standard="The region's bins have fragments in them.",
+    genome_figures=(GenomeFigure("short/long ratio", "short_long_ratio", "short_long_ratio"),),
 )
+DIVERSITY_REGION = region_follow_up("diversity_region", GenomeFigure("motif diversity", "regional_mds", "regional_mds"))
 
 FRAGMENTOMICS = FeatureSpec(
     name="fragmentomics",
@@ -242,7 +244,7 @@ FRAGMENTOMICS = FeatureSpec(
             Code("lb_assets.assays.fragmentomics.audits:region_signals"),
         ),
     ),
-    own_follow_ups=(REGION_IN_DETAIL,),
+    own_follow_ups=(REGION_IN_DETAIL, DIVERSITY_REGION),
     describes_samples=True,
     keywords=("fragment", "fragmentomics", "length", "size", "motif", "delfi", "mds", "periodicity", "breakpoint"),
     skill="fragmentomics",

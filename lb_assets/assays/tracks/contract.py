@@ -4,7 +4,9 @@ from pydantic import Field
 
 from lb_assets.assay.code import Code
 from lb_assets.assay.contract import Artifact, FeatureSpec, Measure, QcCheck
+from lb_assets.assay.findings import GenomeFigure
 from lb_assets.assay.settings import AssaySettings, Names
+from lb_assets.assay.standard import region_follow_up
 
 
 class TrackSettings(AssaySettings):
@@ -58,6 +60,13 @@ TRACKS = FeatureSpec(
     collect=Code("lb_assets.assays.tracks.cohort:collect"),
     map_genes=Code("lb_assets.assay.genes:by_place"),
     draw_figures=Code("lb_assets.assays.tracks.figures:draw_figures"),
+    own_follow_ups=(
+        region_follow_up(
+            "track_region",
+            GenomeFigure("signal", "track_genome_*", "track_bins_*"),
+            GenomeFigure("signal", "track_heatmap_*", "track_bins_*"),
+        ),
+    ),
     keywords=("track", "bigwig", "bedgraph", "peak", "signal", "metaprofile", "locus"),
     skill="genomic-tracks",
 )
