@@ -8,7 +8,7 @@ from running_ui import ask, new_session
 from scripted_model import ScriptedModel, call
 
 from lb_agent import run_autopilot, scan_project_profile
-from lb_agent.web.backend.files import TableQuery, page_of, read_table
+from lb_agent.web.backend.tables import TableQuery, page_of, read_table
 from lb_assets.formats.tables.table import write_tsv
 from lb_assets.workspace.registry import registered_ids
 

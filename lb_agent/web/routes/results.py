@@ -8,9 +8,10 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote
 
-from fastapi import APIRouter, HTTPException, Query
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi.responses import FileResponse, Response
 from pydantic import BaseModel, Field, ValidationError
 from starlette.background import BackgroundTask
 
@@ -19,30 +20,28 @@ from lb_agent.autopilot.ledger import PlanLedger
 from lb_agent.autopilot.stages import follow_up_folder
 from lb_agent.drivers.runs import RunLog
 from lb_agent.report.summary import FIGURES_FILE, PAGES_TABLE, FigureIndex, Finding, Summary
-from lb_agent.web.backend.files import (
+from lb_agent.web.backend.failures import with_failures
+from lb_agent.web.backend.files import REPORT_FILE, inert_response, is_own_page, result_file, result_names, session_file
+from lb_agent.web.backend.scans import files_of
+from lb_agent.web.backend.tables import (
     MAX_SERIES,
-    REPORT_FILE,
     TABLE_ENDINGS,
     GenomePlot,
     Paging,
     PlotKind,
     Projection,
+    RowQuery,
     TablePage,
+    as_tsv,
     genome_plot,
-    inert_response,
-    is_own_page,
     page_of,
     plot_kind,
     projections,
     read_table,
-    result_file,
-    result_names,
-    session_file,
 )
-from lb_agent.web.backend.scans import files_of
 from lb_agent.web.routes.context import SESSION, TheServer, TheSession, TheSource, find_source, make_own
 from lb_assets.assay.contract import Measure
-from lb_assets.assay.registry import FEATURE_BOOK
+from lb_assets.assay.registry import FEATURE_BOOK, FINDINGS, genome_figures
 from lb_assets.errors import InputError
 from lb_assets.formats.files import file_identity
 from lb_assets.stages.inputs import watch_inputs
@@ -63,8 +62,18 @@ class ResultFile(BaseModel):
     has_samples: bool = Field(description="A table that can be asked for one sample.")
 
 
+class RegionRequest(BaseModel):
+    """What to add to a `region_detail` about a selection. A figure of one sample at a time adds that sample."""
+
+    matrix: str
+    samples: list[str] = []
+
+
 class Figure(FigureInfo):
     picture: str
+    vector: str | None = Field(description="The picture as SVG.")
+    of_patients: bool = Field(description="Whether it follows patients over time.")
+    region: RegionRequest | None = Field(description="Null if no follow-up answers a region of it.")
     table: str
     plot: PlotKind | None = Field(description="Which of /projections and /genome has its data.")
 
@@ -85,6 +94,7 @@ class Results(BaseModel):
     figures: list[Figure] = []
     files: list[ResultFile] = []
     patients: list[PatientPage] = []
+    doubts: list[Finding] = Field(default=[], description="The findings that doubt samples.")
 
 
 class Staleness(BaseModel):
@@ -102,13 +112,16 @@ class SampleMeasure(BaseModel):
 
 
 class SampleDetail(BaseModel):
-    """`cells` and `files` are from the last scan. The rest is from the results, once there are any."""
+    """Its status, cells and files are from the last scan. The rest is from the results, once there are any."""
 
     sample_id: str
     label: str | None
     status: str
     reason: str | None
     qc_flags: str | None = None
+    failed_checks: list[str] = Field(default=[], description="A sentence for each of `qc_flags`.")
+    can_include: bool = Field(description="Whether it is left out by its own name, which /exclusions can undo.")
+    patient_page: str | None = None
     cells: dict[str, str]
     files: list[str]
     measures: list[SampleMeasure] = []
@@ -202,6 +215,17 @@ def read_table_page(session: TheSession, path: FilePath, query: Paging, source: 
     return page_of(read_table(_file(session, source, path)), query)
 
 
+@router.get(f"{SESSION}/table/file", response_class=Response)
+def download_rows(
+    session: TheSession, path: FilePath, query: Annotated[RowQuery, Depends()], source: str | None = None
+) -> Response:
+    """All that /table pages through for this sample, search and order, as a TSV file."""
+    text = as_tsv(read_table(_file(session, source, path)), query)
+    title = "_".join(filter(None, [Path(path).stem, query.sample, "rows" if query.search else ""]))
+    headers = {"content-disposition": f"attachment; filename*=utf-8''{quote(title, safe='')}.tsv"}
+    return Response(text, media_type="text/tab-separated-values", headers=headers)
+
+
 @router.get(f"{SESSION}/projections")
 def read_projections(dataset: TheSource, figure: str = "projections") -> list[Projection]:
     return projections(read_table(_plotted(dataset, figure, "projection")))
@@ -238,8 +262,17 @@ def _published(dataset_json: str, _summary_identity: str) -> Results:
         raise InputError(f"{out} holds the results of another dataset. Add the folder again, with another out.")
     names = [name for name in published_files(dataset) if (out / name).is_file()]
     heads = {name: _head(out / name) for name in names if name.endswith(".tsv")}
+    asked = {one.output_name: one for last in PlanLedger(dataset).evaluations()[-1:] for one in last.analysis_concepts}
     figures = [
-        Figure(**dict(info), picture=f"figures/{info.name}.png", table=table, plot=plot_kind(*heads[table]))
+        Figure(
+            **dict(info),
+            picture=f"figures/{info.name}.png",
+            vector=vector if (vector := f"figures/{info.name}.svg") in names else None,
+            table=table,
+            plot=plot_kind(*heads[table]),
+            of_patients={"patient", "time"} <= set(heads[table][0]),
+            region=_region_request(info.name, asked.get(info.name)),
+        )
         for info in infos
         if (table := f"figures/{info.name}.tsv") in heads
     ]
@@ -254,9 +287,19 @@ def _published(dataset_json: str, _summary_identity: str) -> Results:
     ]
     pages = read_table(out / PAGES_TABLE).to_dicts() if PAGES_TABLE in names else []
     patients = [PatientPage.model_validate(row) for row in pages]
-    return Results(
-        source=dataset.id, out=out, summary=summary, report=REPORT_FILE, figures=figures, files=files, patients=patients
-    )
+    doubts = [one for one in summary.findings if one.samples and one.kind in FINDINGS and FINDINGS[one.kind].is_doubt]
+    found = {"figures": figures, "files": files, "patients": patients, "doubts": doubts}
+    return Results.model_validate(found | {"source": dataset.id, "out": out, "summary": summary, "report": REPORT_FILE})
+
+
+def _region_request(figure: str, concept: Concept | None) -> RegionRequest | None:
+    """`concept` is the question that the figure answers, if any: a part of its region is asked about likewise."""
+    for follow_up, own in genome_figures(FEATURE_BOOK):
+        if concept and concept.kind == follow_up.kind:
+            return RegionRequest.model_validate({"matrix": own.matrix} | concept.parameters)
+        if not concept and (matrix := own.matrix_of(figure)):
+            return RegionRequest(matrix=matrix)
+    return None
 
 
 def _head(path: Path) -> tuple[list[str], list[str]]:
@@ -266,25 +309,27 @@ def _head(path: Path) -> tuple[list[str], list[str]]:
 
 @router.get(f"{SESSION}/sample")
 def read_sample(dataset: TheSource, sample_id: str, server: TheServer) -> SampleDetail:
-    state, summary = server.scans.last(dataset).state, read_results(dataset).summary
-    sample = next((one for one in state.samples if one.sample_id == sample_id), None)
-    table = read_table(result_file(dataset, "samples.tsv")) if summary else None
-    rows = table.filter(table["sample_id"] == sample_id).to_dicts() if table is not None else []
-    listed = {"cells": sample.cells if sample else {}, "files": files_of(sample) if sample else []}
-    if summary and rows:
-        measures = {one.name: one for spec in FEATURE_BOOK.values() for one in spec.measures}
-        return SampleDetail.model_validate(
-            rows[0]
-            | listed
-            | {
-                "measures": [_measure(measures[name], cell) for name, cell in rows[0].items() if name in measures],
-                "findings": [finding for finding in summary.findings if sample_id in finding.samples],
-            }
-        )
-    if not sample:
+    state, results = with_failures(server.scans.last(dataset)).state, read_results(dataset)
+    table = read_table(result_file(dataset, "samples.tsv")) if results.summary else None
+    row = next(iter(table.filter(table["sample_id"] == sample_id).to_dicts()), {}) if table is not None else {}
+    if not (sample := state.study.by_id.get(sample_id)) and not row:
         raise HTTPException(404, f"There is no sample {sample_id!r}.")
-    label = sample.cells.get(state.design.label or "")
-    return SampleDetail.model_validate(sample.model_dump(exclude={"measures"}) | listed | {"label": label})
+    cells = sample.cells if sample else {}
+    scanned = sample.model_dump(include={"sample_id", "status", "reason"}) if sample else {}
+    declared = {one.name: one for spec in FEATURE_BOOK.values() for one in spec.measures}
+    measures = [_measure(declared[name], cell) for name, cell in row.items() if name in declared]
+    values, patient = {one.name: one.value for one in measures}, cells.get(state.design.patient or "") or sample_id
+    found = {
+        "label": cells.get(state.design.label or "") if sample else row["label"],
+        "cells": cells,
+        "files": files_of(sample) if sample else [],
+        "measures": measures,
+        "failed_checks": [text for spec in FEATURE_BOOK.values() for text in spec.qc_flags(values).values()],
+        "findings": [one for one in results.summary.findings if sample_id in one.samples] if results.summary else [],
+        "can_include": sample_id in state.options.get("exclude", []),
+        "patient_page": next((one.page for one in results.patients if one.patient == patient), None),
+    }
+    return SampleDetail.model_validate(row | scanned | found)
 
 
 @router.get(f"{SESSION}/agenda")

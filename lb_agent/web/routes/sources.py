@@ -1,6 +1,8 @@
 """Find a folder, add it, scan it, and correct its options. Nothing is computed or written to it."""
 
 import os
+from collections.abc import Callable
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,13 +10,20 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
 from lb_agent.autopilot.ledger import Plan
-from lb_agent.chat.memory.conversations import held_by_others, rename_conversation
+from lb_agent.chat.memory.conversations import (
+    held_by_others,
+    list_conversations,
+    load_conversation,
+    rename_conversation,
+)
 from lb_agent.chat.memory.store import Conversation
-from lb_agent.web.backend.files import Paging, TablePage, page_of
+from lb_agent.web.backend.failures import with_failures
 from lb_agent.web.backend.scans import Scan
+from lb_agent.web.backend.tables import Paging, TablePage, page_of
 from lb_agent.web.routes.context import (
     SESSION,
     Body,
+    Server,
     TheServer,
     TheSession,
     TheSource,
@@ -26,7 +35,12 @@ from lb_agent.web.routes.context import (
 from lb_agent.web.routes.sessions import Source, describe_source
 from lb_assets.errors import InputError
 from lb_assets.formats.genome import natural_order
-from lb_assets.options import Options, parse_options
+from lb_assets.formats.tables.table import read_text_table
+from lb_assets.formats.tables.table_cells import table_parts
+from lb_assets.options import Options, folder_options, parse_options
+from lb_assets.study.declarations import StatedTables, UnknownTable, parse_table
+from lb_assets.workspace.declare import try_declaration
+from lb_assets.workspace.outputs import current_state
 from lb_assets.workspace.registry import (
     Dataset,
     branch,
@@ -41,7 +55,7 @@ from lb_assets.workspace.registry import (
 from lb_assets.workspace.sources import require_outside
 
 router = APIRouter(tags=["sources"])
-_MAX_ENTRIES = 500
+_MAX_ENTRIES, _HEAD_ROWS = 500, 5
 OptionValues = Annotated[dict[str, Any], Field(description="The options of lb run. Null forgets one.")]
 
 
@@ -66,6 +80,34 @@ class NewSource(Body):
 
 class OptionChange(Body):
     options: OptionValues
+
+
+class Exclusion(Body):
+    samples: list[str] = Field(min_length=1)
+    excluded: bool = True
+
+
+class KnownSource(Source):
+    session: str | None = Field(description="The latest session outside the trash that has it.")
+
+
+class NewDeclaration(Body):
+    table: dict[str, Any] = Field(description="The keys of a [[table]] of lb.toml.")
+
+
+class Declarations(BaseModel):
+    unknown: list[UnknownTable]
+    accepted: StatedTables
+
+
+class TableHead(BaseModel):
+    """The first 500 columns of the first 5 rows."""
+
+    worksheet: str | None
+    worksheets: list[str]
+    columns: list[str]
+    column_count: int
+    rows: list[list[str]]
 
 
 class Watching(Body):
@@ -103,9 +145,13 @@ def list_options() -> dict[str, str]:
 
 
 @router.get("/api/datasets")
-def list_datasets() -> list[Source]:
+def list_datasets() -> list[KnownSource]:
     """All that have been run or given to lb add. Add one to a session by its folder, name and out."""
-    return [describe_source(load_dataset(dataset_id)) for dataset_id in registered_ids()]
+    sessions = (load_conversation(info.id) for info in reversed(list_conversations()))
+    holders = {dataset.id: session.id for session in sessions for dataset in session.datasets}
+    return [
+        KnownSource(**dict(describe_source(load_dataset(one))), session=holders.get(one)) for one in registered_ids()
+    ]
 
 
 @router.patch("/api/datasets/{dataset_id}")
@@ -158,12 +204,52 @@ def change_options(session: TheSession, selector: str, body: OptionChange, serve
 
     If another session has this analysis too, the change makes a new one, whose ID is the answer's `source`.
     """
-    with server.editing(session) as current:
-        server.jobs.require_idle(dataset := find_source(current, selector))
-        if _changed(dataset, body.options) != dataset.remembered:
-            dataset = make_own(current, dataset)
-            dataset.remembered = _changed(dataset, body.options)
-    return server.scans.fresh(dataset).with_plan()
+    return _remember(session, selector, server, lambda dataset: _changed(dataset, body.options))
+
+
+@router.post(f"{SESSION}/exclusions")
+def exclude_samples(session: TheSession, dataset: TheSource, body: Exclusion, server: TheServer) -> Scan:
+    """Add samples to the option `exclude`, or take them off it. What else it names stays."""
+    return _remember(session, dataset.id, server, lambda own: _excluding(own, body))
+
+
+@router.get(f"{SESSION}/declarations")
+def list_declarations(dataset: TheSource, server: TheServer) -> Declarations:
+    """The tables that nothing reads, each with a guess, and the declarations that were accepted."""
+    unknown = server.scans.last(dataset).state.unknown_tables
+    return Declarations(unknown=unknown, accepted=dataset.remembered.declare or [])
+
+
+@router.post(f"{SESSION}/declarations")
+def declare_table(session: TheSession, dataset: TheSource, body: NewDeclaration, server: TheServer) -> Scan:
+    """It joins the option `declare`, unless the table cannot be read so. The folder is not written to."""
+    table = parse_table(body.table, "The declaration")
+    return _remember(session, dataset.id, server, lambda own: try_declaration(own, table)[0])
+
+
+@router.get(f"{SESSION}/scan/head")
+def read_table_head(
+    dataset: TheSource,
+    server: TheServer,
+    file: str,
+    worksheet: str | None = None,
+    header_row: Annotated[int | None, Query(ge=1)] = None,
+) -> TableHead:
+    """The start of one of the folder's tables, to declare it by. A pattern gives the first that fits."""
+    state = server.scans.last(dataset).state
+    names = [entry.path for entry in state.files]
+    if not (fitting := [file] if file in names else [name for name in names if fnmatchcase(name, file)]):
+        raise HTTPException(404, f"The folder has no file {file!r}.")
+    parts = table_parts(path := state.locate(fitting[0]))
+    part = worksheet if worksheet in parts else parts[0]
+    table = read_text_table(path, part, first_rows=True, may_repeat=True, header_line=header_row)
+    return TableHead(
+        worksheet=part,
+        worksheets=[one for one in parts if one],
+        columns=table.columns[:_MAX_ENTRIES],
+        column_count=len(table.columns),
+        rows=[row[:_MAX_ENTRIES] for row in table.rows[:_HEAD_ROWS]],
+    )
 
 
 @router.delete(f"{SESSION}/sources/{{selector}}")
@@ -186,23 +272,24 @@ def remove_sources(session: TheSession, server: TheServer) -> list[Source]:
 def scan_source(dataset: TheSource, server: TheServer, include_plan: bool = True) -> Scan:
     """Look at the folder as it is now."""
     scanned = server.scans.fresh(dataset)
-    return scanned.with_plan() if include_plan else scanned.scan
+    planned = scanned.with_plan() if include_plan else scanned.scan
+    return with_failures(scanned).scan.model_copy(update={"plan": planned.plan, "results": planned.results})
 
 
 @router.get(f"{SESSION}/scan")
 def last_scan(dataset: TheSource, server: TheServer) -> Scan:
     """Without a plan."""
-    return server.scans.last(dataset).scan
+    return with_failures(server.scans.last(dataset)).scan
 
 
 @router.get(f"{SESSION}/scan/samples")
 def scanned_samples(dataset: TheSource, server: TheServer, query: Paging) -> TablePage:
-    return page_of(server.scans.last(dataset).samples, query)
+    return page_of(with_failures(server.scans.last(dataset)).samples, query)
 
 
 @router.get(f"{SESSION}/scan/files")
 def scanned_files(dataset: TheSource, server: TheServer, query: Paging) -> TablePage:
-    return page_of(server.scans.last(dataset).files, query)
+    return page_of(with_failures(server.scans.last(dataset)).files, query)
 
 
 @router.post(f"{SESSION}/plan")
@@ -215,6 +302,28 @@ def plan_source(session: TheSession, dataset: TheSource, server: TheServer, body
     if not scan.plan:
         raise HTTPException(409, "A run is under way on this dataset. Plan again when it has ended.")
     return scan.plan
+
+
+def _remember(session: Conversation, selector: str, server: Server, change: Callable[[Dataset], Options]) -> Scan:
+    """Give a source the options that `change` makes of it."""
+    with server.editing(session) as current:
+        server.jobs.require_idle(dataset := find_source(current, selector))
+        if change(dataset) != dataset.remembered:
+            dataset = make_own(current, dataset)
+            dataset.remembered = change(dataset)
+    return scan_source(dataset, server)
+
+
+def _excluding(dataset: Dataset, change: Exclusion) -> Options:
+    if split := [sample for sample in change.samples if "," in sample]:
+        raise InputError(f"{split[0]!r} has a comma, and so cannot be excluded by name. Give --exclude COLUMN=VALUE.")
+    rules = [rule for rule in dataset.options().exclude or [] if rule not in change.samples]
+    rules += change.samples if change.excluded else []
+    # An empty list, unlike none, beats the folder's lb.toml.
+    options = _changed(dataset, {"exclude": rules if rules or folder_options(dataset.folder).exclude else None})
+    if change.excluded and (blockers := current_state(dataset.model_copy(update={"remembered": options})).blockers):
+        raise InputError(blockers[0])
+    return options
 
 
 def _new_source(body: NewSource, session: Conversation, others: list[Dataset]) -> Dataset:

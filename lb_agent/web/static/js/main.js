@@ -6,6 +6,7 @@ import { inWords } from "./lib/format.js";
 import { go, route } from "./lib/route.js";
 import { button } from "./parts/controls.js";
 import { loaded, notice } from "./parts/states.js";
+import { hideProblem } from "./parts/toast.js";
 import { studyView } from "./study/study.js";
 import { activityView } from "./views/activity.js";
 import { modelsView } from "./views/models.js";
@@ -47,7 +48,8 @@ navigation.refresh();
 
 addEventListener("hashchange", () => {
   for (const drawer of document.querySelectorAll("dialog.drawer")) drawer.close();
-  main.reload();
+  hideProblem();
+  main.replace();
   navigation.refresh();
 });
 onActivity(({ problem }) => {

@@ -2,6 +2,7 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 const FOCUSABLE = "a[href], button, input, select, textarea, summary, [tabindex]";
+const TYPED = "input:not([type]), input:is([type=search], [type=number]), textarea";
 const holders = new WeakMap();
 
 /** `h("p.note", {title: "…"}, "text", [more])`. Children that are null, undefined, false or "" are left out. */
@@ -29,6 +30,23 @@ export function fill(container, ...children) {
     wanted && [...container.querySelectorAll(FOCUSABLE)].find((one) => !one.disabled && nameOf(one) === wanted);
   if (twin) twin.focus({ preventScroll: true });
   else if (isLost) holdFocus(container, wanted);
+  return container;
+}
+
+/** As `fill`, for the same content drawn afresh: typed text, open folds and the scrolling of tables stay. */
+export function refill(container, ...children) {
+  const all = (selector) => [...container.querySelectorAll(selector)];
+  const typed = new Map(all(TYPED).map((one) => [nameOf(one), one]));
+  const open = new Set(all("details[open] > summary").map(nameOf));
+  const scrolled = new Map(all(".grid").map((one) => [nameOf(one), one.scrollLeft]));
+  fill(container, children);
+  for (const input of all(TYPED)) {
+    const old = typed.get(nameOf(input));
+    if (old && old.value !== old.defaultValue) input.value = old.value;
+    if (old?.selectionStart != null) input.setSelectionRange(old.selectionStart, old.selectionEnd);
+  }
+  for (const title of all("details > summary")) title.parentNode.open ||= open.has(nameOf(title));
+  for (const grid of all(".grid")) grid.scrollLeft = scrolled.get(nameOf(grid)) ?? 0;
   return container;
 }
 

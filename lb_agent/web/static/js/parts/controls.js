@@ -4,7 +4,7 @@ import { belowPage } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { icon } from "./icons.js";
 import { notice } from "./states.js";
-import { toast } from "./toast.js";
+import { hideProblem, toast } from "./toast.js";
 
 let fieldCount = 0;
 
@@ -28,6 +28,7 @@ export const newTab = (label, href, look = "external") =>
 export function form(selector, action, ...children) {
   const problem = h("div.problem");
   const element = h(selector, children, problem);
+  element.addEventListener("input", () => fill(problem));
   element.addEventListener("submit", (event) => {
     event.preventDefault();
     fill(problem);
@@ -70,6 +71,7 @@ export function pickLocalFile(accept) {
 
 async function whileBusy(element, action, onError) {
   if (element.hasAttribute("aria-busy")) return;
+  hideProblem();
   element.setAttribute("aria-busy", "true");
   try {
     await action();

@@ -1,6 +1,6 @@
 // Loading, empty and failed, and the small pieces that every view is built of.
 
-import { fill, h } from "../lib/dom.js";
+import { fill, h, refill } from "../lib/dom.js";
 import { icon } from "./icons.js";
 
 /** `tone` is good, warn, bad, info or neutral. */
@@ -32,19 +32,21 @@ export const page = (title, lead, ...content) =>
 
 /**
  * An element that holds what `draw` resolves to, or its failure. `draw` gets `reload`, which keeps the old content
- * in view until the new is ready. Of two loads, the later wins.
+ * in view until the new is ready, and then what was typed into it. Of two loads, the later wins.
  */
 export function loaded(draw, { text = "Loading", selector = "div.stack" } = {}) {
   const element = h(selector, waiting(`${text}…`));
   let loads = 0;
-  element.reload = async () => {
-    const load = ++loads;
+  const load = async (put) => {
+    const own = ++loads;
     element.setAttribute("aria-busy", "true");
     const content = await draw(element.reload).catch((error) =>
       notice("bad", h("p", error.message), h("button.plain", { type: "button", onclick: element.reload }, "Try again")),
     );
-    if (load === loads) fill(element, content).removeAttribute("aria-busy");
+    if (own === loads) put(element, content).removeAttribute("aria-busy");
   };
+  element.reload = () => load(refill);
+  element.replace = () => load(fill); // for other content, which inherits nothing
   element.ready = element.reload();
   return element;
 }

@@ -1,7 +1,7 @@
 // A table that the server searches, sorts and pages, so that its size does not matter.
 
-import { h } from "../lib/dom.js";
-import { count, counted, shortened } from "../lib/format.js";
+import { fill, h } from "../lib/dom.js";
+import { count, counted, shortened, withoutFlags } from "../lib/format.js";
 import { kept } from "../lib/storage.js";
 import { button } from "./controls.js";
 import { badge, loaded, row } from "./states.js";
@@ -11,9 +11,10 @@ const COLUMNS = 60;
 const TYPING_MILLISECONDS = 200;
 const STATUS_TONES = { ok: "good", used: "good", failed: "bad", excluded: "warn", ignored: "neutral" };
 
-/** `read` gets the query of a page. Its sorting and search are kept under `key`. */
+/** `read` gets the query of a page. Its sorting and search are kept under `key`. `tools` gets them too. */
 export function dataTable({ title, key, read, openSample, limit = 50, tools }) {
   const stored = kept(`table ${key}`, FIRST_PAGE);
+  const toolbox = h("div.row");
   let typing;
   const change = (changes) => {
     stored.write({ ...stored.read(), offset: 0, ...changes });
@@ -25,6 +26,7 @@ export function dataTable({ title, key, read, openSample, limit = 50, tools }) {
       stored.write({ ...FIRST_PAGE, search: asked.search }); // the sorted column may be gone
       throw error;
     });
+    fill(toolbox, tools?.(asked));
     return [grid(title, page, asked, change, openSample), pager(page, asked, change)];
   });
   const oninput = ({ target }) => {
@@ -32,7 +34,8 @@ export function dataTable({ title, key, read, openSample, limit = 50, tools }) {
     typing = setTimeout(() => change({ search: target.value }), TYPING_MILLISECONDS);
   };
   const search = { type: "search", value: stored.read().search, maxlength: 200, placeholder: "Search", oninput };
-  return h("div.stack", h("div.row.spread", h("input", { ...search, "aria-label": `Search ${title}` }), tools), body);
+  const head = h("div.row.spread", h("input", { ...search, "aria-label": `Search ${title}` }), toolbox);
+  return Object.assign(h("div.stack", head, body), { ready: body.ready });
 }
 
 function grid(title, { columns, rows }, query, change, openSample) {
@@ -56,9 +59,9 @@ function grid(title, { columns, rows }, query, change, openSample) {
         button(text, () => openSample(text), { look: "link" }),
       );
     if (name === "status" && Object.hasOwn(STATUS_TONES, text)) return h("td", badge(STATUS_TONES[text], text));
-    return numeric
-      ? h("td.number", { title: text }, shortened(text))
-      : h("td", { class: text.length > 40 && "long" }, text);
+    if (numeric) return h("td.number", { title: text }, shortened(text));
+    const said = name === "reason" ? withoutFlags(text) : name === "qc_flags" ? failedChecks(text) : text;
+    return h("td", { class: said.length > 40 && "long", title: said !== text && text }, said);
   };
   return h(
     "div.grid",
@@ -75,6 +78,9 @@ function grid(title, { columns, rows }, query, change, openSample) {
     rows.length === 0 && h("p.none", query.search ? `No row holds “${query.search}”.` : "There are no rows."),
   );
 }
+
+/** The sample's drawer says which, and what they mean. */
+const failedChecks = (names) => `${counted(names.split(",").length, "check")} failed`;
 
 function pager({ rows, total, total_columns: width }, { offset, limit, column_offset: skipped }, change) {
   const step = (label, changes, disabled) => button(label, () => change(changes), { look: "plain.small", disabled });

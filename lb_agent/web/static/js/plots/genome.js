@@ -1,7 +1,7 @@
 // Values along the genome. Select a region, by pointer, keyboard or its coordinates, and ask about it.
 
 import { fill, h } from "../lib/dom.js";
-import { count } from "../lib/format.js";
+import { count, listing } from "../lib/format.js";
 import { go } from "../lib/route.js";
 import { kept } from "../lib/storage.js";
 import { button, field, form, select, submit } from "../parts/controls.js";
@@ -17,15 +17,12 @@ export async function genomePlot(study, figure, label, params) {
   const contigs = zoomed.length ? zoomed : plot.contigs;
   const colourOf = plot.series_of === "group" ? colours(plot.names, label) : () => "series-0";
 
+  const asked = figure.region && { ...figure.region, ...(ofSamples && { samples: [series[0].name] }) };
   const stored = kept(`region ${study.source.id}`, null);
   const [actions, readout] = [h("div.selection"), h("small.readout", { role: "status" })];
   const choose = (region) => {
     stored.write(region);
-    fill(
-      actions,
-      regionForm(plot.contigs, region, choose),
-      region && regionActions(study, region, ofSamples && series[0].name, choose),
-    );
+    fill(actions, regionForm(plot.contigs, region, choose), region && regionActions(study, region, asked, choose));
     surface.refresh();
   };
   const surface = track({
@@ -94,18 +91,13 @@ function regionForm(contigs, region, choose) {
   );
 }
 
-function regionActions(study, region, sample, choose) {
-  const request = {
-    kind: "region_detail",
-    region: `${region.chrom}:${region.start}-${region.end}`,
-    samples: sample ? [sample] : [],
-  };
+/** `asked` has the figure's quantity and samples. Without it, no follow-up answers a region of this figure. */
+function regionActions(study, region, asked, choose) {
+  const request = { kind: "region_detail", region: `${region.chrom}:${region.start}-${region.end}`, ...asked };
+  const whose = asked?.samples.length ? ` in ${listing(asked.samples, 3)}` : "";
+  const ask = () => study.startJob("follow-ups", request);
   return row(
-    button(
-      `Look closer at ${regionText(region)}${sample ? ` in ${sample}` : ""}`,
-      () => study.startJob("follow-ups", request),
-      { look: "primary" },
-    ),
+    asked && button(`Look closer at ${regionText(region)}${whose}`, ask, { look: "primary" }),
     button("Clear", () => choose(null), { look: "quiet" }),
   );
 }

@@ -91,6 +91,7 @@ function selectionActions(study, samples, clear) {
       ask("Do the findings depend on them?", { kind: "sample_influence", samples }, "primary"),
       ask("Compare them with the rest", { kind: "group_comparison", case: samples }),
       samples.length === 1 && button("Open the sample", () => openSample(study, samples[0])),
+      button("Exclude", () => study.exclude(samples)),
       button("Clear", clear, { look: "quiet" }),
     ),
   ];

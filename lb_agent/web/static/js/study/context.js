@@ -2,7 +2,10 @@
 
 import { refreshActivity } from "../lib/activity.js";
 import { address, belowPage, get, path, post, remove } from "../lib/api.js";
+import { listing } from "../lib/format.js";
 import { go, link } from "../lib/route.js";
+import { kept } from "../lib/storage.js";
+import { toast } from "../parts/toast.js";
 
 export const UNTITLED = "Untitled study";
 export const studyLink = (id, tab = "data", params = {}) => link(["study", id, tab], params);
@@ -21,18 +24,28 @@ export async function openStudy(id, sourceId, signal) {
     url,
     get: (name, query) => get(url(name, query)),
     link: (tab, params) => studyLink(id, tab, { source: session.sources.length > 1 ? source.id : null, ...params }),
-    hasUnconfirmedGroups: false,
+    /** Groups that were chosen and not confirmed. They outlast the Data tab, and no job starts while there are any. */
+    groupDraft: kept(`groups ${id} ${source?.id}`, null),
     async startJob(name, body) {
-      if (this.hasUnconfirmedGroups)
-        throw new Error("You have changed the groups. Press Confirm groups first, or reload the page to undo that.");
+      if (this.groupDraft.read())
+        throw new Error("You have changed the groups. Confirm groups first, or undo the change, in the Data tab.");
       const job = await post(url(name), body);
       await refreshActivity();
       this.follow(job.dataset);
     },
+    /** Leave samples out of the next run, or take them in again. */
+    async exclude(samples, excluded = true, onSaved) {
+      const scan = await post(url("exclusions"), { samples, excluded });
+      await onSaved?.();
+      if (!this.follow(scan.source)) go();
+      toast(`${listing(samples, 3)} will be ${excluded ? "left out of" : "part of"} the next run.`);
+    },
     /** An analysis that another study has too is left to that one when this one changes it. True if it was. */
     follow(sourceId) {
-      if (sourceId !== source.id) go(studyLink(id, "data", { source: sourceId }));
-      return sourceId !== source.id;
+      if (sourceId === source.id) return false;
+      kept(`groups ${id} ${sourceId}`).write(this.groupDraft.read());
+      go(studyLink(id, "data", { source: sourceId }));
+      return true;
     },
     upload(file) {
       const body = new FormData();

@@ -2,17 +2,19 @@
 
 import { path, post, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, sum, withoutFlags } from "../lib/format.js";
+import { count, listing, sum, withoutFlags } from "../lib/format.js";
 import { go } from "../lib/route.js";
 import { button } from "../parts/controls.js";
 import { confirmDialog } from "../parts/dialog.js";
 import { badge, bullets, card, fold, loaded, notice, row } from "../parts/states.js";
 import { dataTable } from "../parts/table.js";
 import { studyLink } from "./context.js";
+import { declarationsCard } from "./declare.js";
 import { groupsCard } from "./groups.js";
 import { openSample } from "./sample.js";
 import { changeOptions, settingsCard } from "./settings.js";
 
+const MOST_BUTTONS = 8;
 const RESULT_STATES = {
   current: ["good", "Results are up to date"],
   out_of_date: ["warn", "Results are out of date"],
@@ -23,16 +25,26 @@ const advice = (texts) => bullets(texts.map(withoutFlags));
 
 /** The last scan is shown at once. The plan needs a new one, which also tells whether the folder has changed. */
 export async function dataTab(study, reload) {
-  const scan = await study.get("scan");
-  const change = (options) => changeOptions(study, options).then(({ source }) => study.follow(source) || reload());
+  const [scan, declarations, { doubts }] = await Promise.all(
+    ["scan", "declarations", "results"].map((name) => study.get(name)),
+  );
+  const redraw = ({ source }) => study.follow(source) || reload();
+  const change = async (options, onSaved) => {
+    const changed = await changeOptions(study, options);
+    onSaved?.();
+    await redraw(changed);
+  };
   const plan = loaded(
     async () => {
       const fresh = await post(study.url("scan"));
       if (JSON.stringify({ ...fresh, plan: null, results: null }) !== JSON.stringify(scan)) reload();
-      return planCard(study, fresh);
+      return planCard(study, fresh, said);
     },
     { text: "Planning" },
   );
+  // The card of unknown tables takes the place of the lines for lb.toml.
+  const said = (texts) =>
+    texts.map((text) => declarations.unknown.reduce((own, one) => own.replace(one.advice, "Declare it below."), text));
   const table = (title, name, more) =>
     card(
       title,
@@ -50,11 +62,13 @@ export async function dataTab(study, reload) {
     scan.blockers.length > 0 &&
       notice(
         "bad",
-        h("div", h("strong", "This folder cannot be analysed yet"), advice(scan.blockers)),
+        h("div", h("strong", "This folder cannot be analysed yet"), advice(said(scan.blockers))),
         button("Look again", reload),
       ),
     overview(scan),
-    scan.warnings.length > 0 && warnings(scan.warnings),
+    scan.warnings.length > 0 && warnings(said(scan.warnings)),
+    doubtsCard(study, doubts, scan),
+    declarationsCard(study, declarations, change, redraw),
     h("div.pair", groupsCard(study, scan, change), plan),
     Object.keys(scan.samples).length > 0 &&
       table("Samples", "scan/samples", { openSample: (id) => openSample(study, id) }),
@@ -90,7 +104,17 @@ function warnings(texts) {
   return notice("warn", h("div", h("strong", "Worth a look"), advice(first), more));
 }
 
-function planCard(study, { plan, results, blockers }) {
+function doubtsCard(study, doubts, { options }) {
+  const doubt = ({ text, samples }) => {
+    const kept = samples.filter((id) => !options.exclude?.includes(id));
+    const exclude = (ids) => button(`Exclude ${listing(ids, 2)}`, () => study.exclude(ids), { look: "plain.small" });
+    const buttons = kept.length > MOST_BUTTONS ? exclude(kept) : kept.map((id) => exclude([id]));
+    return h("div.stack", h("p", text), row(kept.length ? buttons : badge("warn", "Excluded from the next run")));
+  };
+  return doubts.length > 0 && card("Doubted samples", null, doubts.map(doubt));
+}
+
+function planCard(study, { plan, results, blockers }, said) {
   if (blockers.length)
     return card("Plan", badge("bad", "Blocked"), h("p.soft", "There will be a plan once the folder can be analysed."));
   if (!plan)
@@ -115,7 +139,7 @@ function planCard(study, { plan, results, blockers }) {
       "p.soft",
       plan.tasks.length ? "Run analysis does all of this, then follows up what it finds." : "Nothing is left to run.",
     ),
-    plan.missing.length > 0 && notice("warn", advice(plan.missing)),
+    plan.missing.length > 0 && notice("warn", advice(said(plan.missing))),
   );
 }
 

@@ -2,15 +2,14 @@
 
 import { h } from "../lib/dom.js";
 import { chooser } from "../parts/chooser.js";
-import { download } from "../parts/controls.js";
-import { badge, empty, lazyFold, loaded } from "../parts/states.js";
+import { badge, empty, loaded } from "../parts/states.js";
 import { genomePlot } from "../plots/genome.js";
 import { projectionPlot } from "../plots/projection.js";
-import { picture, resultsTab, resultTable } from "./results.js";
+import { figureCard, resultsTab } from "./results.js";
 
 const PLOTS = { projection: projectionPlot, genome: genomePlot };
 
-export const figuresTab = resultsTab((study, { figures, summary }, params) => {
+export const figuresTab = resultsTab(async (study, { figures, summary }, params) => {
   if (figures.length === 0)
     return empty("activity", "No figures", "This analysis drew none. The report says what was measured.");
   const entries = figures.map((figure) => ({
@@ -24,26 +23,12 @@ export const figuresTab = resultsTab((study, { figures, summary }, params) => {
   const chosen =
     first(({ name }) => name === params.figure) ?? first(({ plot }) => plot === "projection") ?? entries[0];
   const { figure } = chosen;
-  const drawn = [picture(study, figure.picture, figure.title), h("p.soft", figure.caption)];
+  const plot = figure.plot && loaded(() => PLOTS[figure.plot](study, figure, summary.label, params));
+  await plot?.ready;
   return chooser(
     "Figures",
     entries,
     chosen,
-    h(
-      "section.card",
-      h(
-        "header",
-        h("h2", figure.title),
-        download("Picture", study.url("file", { path: figure.picture }), "plain.small"),
-      ),
-      figure.plot
-        ? [
-            loaded(() => PLOTS[figure.plot](study, figure, summary.label, params)),
-            h("h3.ruled", "As in the report"),
-            drawn,
-          ]
-        : drawn,
-      lazyFold("The numbers behind it", () => resultTable(study, figure.table, { limit: 10 })),
-    ),
+    figureCard(study, figure, plot && [plot, h("h3.ruled", "As in the report")]),
   );
 });

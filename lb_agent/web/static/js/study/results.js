@@ -4,7 +4,7 @@ import { fill, h } from "../lib/dom.js";
 import { fileName } from "../lib/format.js";
 import { route } from "../lib/route.js";
 import { download } from "../parts/controls.js";
-import { empty, notice } from "../parts/states.js";
+import { card, empty, lazyFold, notice, row } from "../parts/states.js";
 import { dataTable } from "../parts/table.js";
 import { openSample } from "./sample.js";
 
@@ -37,9 +37,29 @@ export function resultTable(study, path, { sample, limit, isOfSource = true } = 
     limit,
     read: (query) => study.get("table", { path, sample, ...query }),
     openSample: isOfSource && ((id) => openSample(study, id)),
-    tools: download("Download", study.url("file", { path }), "plain.small"),
+    tools: ({ search, sort, descending }) =>
+      sample || search
+        ? download(
+            "Download these rows",
+            study.url("table/file", { path, sample, search, sort, descending }),
+            "plain.small",
+          )
+        : download("Download", study.url("file", { path }), "plain.small"),
   });
 }
 
 export const picture = (study, path, title) =>
   h("img.picture", { src: study.url("artifact", { path }), alt: title, loading: "lazy" });
+
+/** A figure with its caption, its downloads and its numbers. `above` comes before the picture. */
+export function figureCard(study, figure, ...above) {
+  const file = (label, path) => path && download(label, study.url("file", { path }), "plain.small");
+  return card(
+    figure.title,
+    row(file("PNG", figure.picture), file("SVG", figure.vector)),
+    above,
+    picture(study, figure.picture, figure.title),
+    h("p.soft", figure.caption),
+    lazyFold("The numbers behind it", () => resultTable(study, figure.table, { limit: 10 })),
+  );
+}

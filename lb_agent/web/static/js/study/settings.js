@@ -2,20 +2,20 @@
 
 import { get, patch, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { inWords } from "../lib/format.js";
+import { inWords, withoutFlags } from "../lib/format.js";
 import { button, checkbox, field, form, iconButton, pickLocalFile, select, submit } from "../parts/controls.js";
 import { formDialog } from "../parts/dialog.js";
 import { pickFile } from "../parts/picker.js";
 import { card, facts, loaded, row } from "../parts/states.js";
 import { toast } from "../parts/toast.js";
 
-const SET_ELSEWHERE = ["goal", "label", "case", "control"];
+const SET_ELSEWHERE = ["goal", "label", "case", "control", "declare"];
 const MOST_USED = ["sheet", "reference"];
 
 export const changeOptions = ({ root, source }, options) => patch(root + path`/sources/${source.id}`, { options });
 
 export function settingsCard(study, { options }, change) {
-  const stated = Object.entries(options).filter(([name]) => !SET_ELSEWHERE.includes(name));
+  const stated = Object.entries(options).filter(([name, value]) => !SET_ELSEWHERE.includes(name) && `${value}`);
   const goal = h("input", {
     name: "goal",
     value: options.goal,
@@ -63,7 +63,7 @@ async function optionDialog(study, options, change) {
   const others = Object.keys(described).filter((name) => ![...MOST_USED, ...SET_ELSEWHERE].includes(name));
   const [value, hint] = [h("input", { name: "value", required: true, autocomplete: "off" }), h("span")];
   const show = (name) => {
-    hint.textContent = described[name];
+    hint.textContent = withoutFlags(described[name]);
     value.value = options[name] ?? "";
   };
   const choices = [...MOST_USED, ...others.sort()].map((name) => [name, inWords(name)]);

@@ -11,22 +11,25 @@ import { formDialog } from "../parts/dialog.js";
 import { showJob } from "../parts/job.js";
 import { pickFolder } from "../parts/picker.js";
 import { empty, loaded, row } from "../parts/states.js";
-import { hideToast, toast } from "../parts/toast.js";
+import { hideProblem, hideToast, toast } from "../parts/toast.js";
 import { agendaTab } from "./agenda.js";
 import { openStudy, studyLink, UNTITLED } from "./context.js";
 import { dataTab } from "./data.js";
 import { downloadsTab } from "./downloads.js";
 import { figuresTab } from "./figures.js";
+import { unconfirmedWarning } from "./groups.js";
 import { patientsTab } from "./patients.js";
 import { reportTab } from "./report.js";
 import { staleWarning } from "./results.js";
 import { openSample } from "./sample.js";
+import { signatureTab } from "./signature.js";
 import { tablesTab } from "./tables.js";
 
 const TABS = new Map([
   ["data", ["Data", dataTab]],
   ["report", ["Report", reportTab]],
   ["patients", ["Patients", patientsTab]],
+  ["signature", ["Signature", signatureTab]],
   ["figures", ["Figures", figuresTab]],
   ["tables", ["Tables", tablesTab]],
   ["agenda", ["Agenda", agendaTab]],
@@ -51,6 +54,7 @@ export async function studyView({ parts: [, id, asked], params }, signal) {
     study.source && button("Run analysis", () => study.startJob("autopilot"), { look: "primary", symbol: "play" });
   const stale = run && tab !== "data" && staleWarning(study); // the Data tab's plan says so itself
   const onEnd = () => {
+    hideProblem();
     if (stale) stale.check();
     if (tab !== "chat") content.reload();
   };
@@ -59,7 +63,7 @@ export async function studyView({ parts: [, id, asked], params }, signal) {
   await Promise.race([content.ready, new Promise((resolve) => setTimeout(resolve, PATIENCE_MILLISECONDS))]);
   document.title = `${title} · ${study.session.title || UNTITLED} · Plasmagraph`;
   const head = h("div.study-head", heading(study, tab, run), h("nav.tabs", { "aria-label": "Study" }, tabs));
-  return [head, jobs, stale, content];
+  return [head, jobs, tab !== "data" && unconfirmedWarning(study), stale, content];
 }
 
 const place = ({ folder, analysis }) => (analysis ? `${folder} · analysis ${analysis}` : folder);

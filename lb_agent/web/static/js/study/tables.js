@@ -22,7 +22,7 @@ function groupOf(path) {
   return OF_FOLLOW_UP.test(path) ? "Follow-ups" : path.startsWith("matrices/") ? "Matrices" : "Tables";
 }
 
-export const tablesTab = resultsTab((study, { files }, { table, only: sample }) => {
+export const tablesTab = resultsTab(async (study, { files }, { table, only: sample }) => {
   const listed = files.filter(
     (file) => file.is_table && !file.path.startsWith("figures/") && (!sample || file.has_samples),
   );
@@ -40,5 +40,7 @@ export const tablesTab = resultsTab((study, { files }, { table, only: sample }) 
       h("small", `Only ${sample}`),
       h("a", { href: study.link("tables", { table: chosen.path }) }, "Show all samples"),
     );
-  return chooser("Tables", entries, chosen, card(chosen.text, filter, resultTable(study, chosen.path, { sample })));
+  const rows = resultTable(study, chosen.path, { sample });
+  await rows.ready;
+  return chooser("Tables", entries, chosen, card(chosen.text, filter, rows));
 });

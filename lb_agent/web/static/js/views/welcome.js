@@ -17,11 +17,15 @@ const STEPS = [
 export async function welcomeView() {
   const datasets = await get("/api/datasets");
   const begin = async (sources, tab) => go(studyLink(await createStudy(sources), tab));
+  const open = async (dataset) => {
+    const id = dataset.session ?? (await createStudy([dataset]));
+    go(studyLink(id, dataset.has_results ? "report" : "data", { source: dataset.id }));
+  };
   const known = (dataset) =>
     h(
       "li",
       h("span", h("b", dataset.title), h("small", dataset.folder)),
-      button("Open", () => begin([dataset], dataset.has_results ? "report" : "data"), {
+      button("Open", () => open(dataset), {
         look: "plain.small",
         "aria-label": `Open ${dataset.title}`,
       }),
