@@ -1,6 +1,6 @@
 """The agent: one conversation, with a model that may call our tools."""
 
-import re
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -10,10 +10,17 @@ from typing import Any, Self
 
 from lb_agent.chat import errors
 from lb_agent.chat.display import Display
-from lb_agent.chat.events import ToolProgress, Turn, TurnEnded, TurnError, TurnEvent
+from lb_agent.chat.events import Proposal, ToolProgress, Turn, TurnEnded, TurnError, TurnEvent
 from lb_agent.chat.mcp.client import McpServers
 from lb_agent.chat.mcp.config import read_mcp_config
-from lb_agent.chat.memory.conversations import create_conversation, load_conversation, load_turns, save_turn
+from lb_agent.chat.memory.conversations import (
+    create_conversation,
+    decline_proposals,
+    load_conversation,
+    load_turns,
+    open_proposals,
+    save_turn,
+)
 from lb_agent.chat.memory.store import Conversation
 from lb_agent.chat.models.client import Limit
 from lb_agent.chat.models.profiles import require_key, resolve_profile, without_keys
@@ -24,38 +31,8 @@ from lb_agent.chat.turn import TurnLoop, read_pictures
 from lb_assets.errors import InputError
 from lb_assets.workspace.registry import Dataset, dataset_at, remembered_options
 
-# Which messages may start an analysis. The model is told the same rule, but cannot overrule this one.
-_ACTIONS = (
-    "(?:re-?)?(?:run|analy[sz]e)|compare|execute|compute|calculate|measure|test|look at|follow up|zoom|"
-    "drill|plot|draw|fit|train|estimate|start|proceed|continue|go ahead|do it"
-)
-_FORBIDS = re.compile(
-    r"\b(?:don['\u2019]?t|do not|without|never|before(?: you)?) (?:\w+ )?(?:run|execut|analy[sz]|comput|start)"
-    r"|\b(?:run|execute) nothing|\b(?:plan only|only (?:a |the )?plan|just (?:a |the )?plan|dry.run)\b"
-)
-_CLAUSE = r"(?:^|[:;,]|\bthen\b|\bplease\b)\s*(?:(?:and|now|also) )*"
-_ORDER = re.compile(rf"{_CLAUSE}(?:{_ACTIONS})\b|\band (?:run|execute)\b")
-_POLITE_ORDER = re.compile(rf"{_CLAUSE}(?:can|could|would|will) you (?:(?:please|now|also) )*(?:{_ACTIONS})\b")
-_QUESTION = re.compile(
-    r"[?\uff1f\u061f]|^\W*(?:what|which|who|why|how|where|is|are|was|were|does|did|has|should|shall|can|could|would|"
-    r"(?:do|have|will) (?:the|these|those|they|any|my|our|we|i|you))\b"
-)
-_ONLY_READS = re.compile(
-    r"\bplan|\b(?:wonder|would you|you would)\b"
-    r"|^(?:please )?(?:explain|describe|tell|list|summari[sz]e|suggest|outline)\b"
-)
-_CHANGE = (
-    r"(?:(?:change|set|switch|replace|update|correct|fix|overwrite) (?:(?:the|this|my|our|its|main|existing) )*"
-    r"(?:label|groups?|cases?|controls?|covariates?|sheet|goal|options?|settings?|analysis|report)\b|relabel\b)"
-)
-_CHANGE_ORDER = re.compile(rf"{_CLAUSE}{_CHANGE}|\band {_CHANGE}|\bfrom now on\b")
-_POLITE_CHANGE = re.compile(rf"{_CLAUSE}(?:can|could|would|will) you (?:(?:please|now|also) )*{_CHANGE}")
-_KEEPS = re.compile(
-    r"\b(?:don['\u2019]?t|not|without|never) (?:\w+ )?(?:chang|replac|overwrit|touch|sav)"
-    r"|\b(?:if|suppose|imagine|keep|temporar\w+|for now|to see|(?:new|second|separate|another) analysis)\b"
-)
-
 MAX_MESSAGE = 100_000
+NOTHING_PROPOSED = "That proposal is no longer open. Ask for it again."
 _AFTER_FULL_CONTEXT = (
     " From now on the model is shown only the newer half of this conversation, without tool results. Ask again, or "
     "for less."
@@ -112,13 +89,31 @@ class Agent:
         turn = self.ask(query, **options)
         if turn.error:
             raise turn.error.exception()
+        for proposal in turn.proposals:
+            warnings.warn(f"Only proposed: {proposal.title}. Call Agent.accept, or allow_runs=True.", stacklevel=2)
         return turn.answer
+
+    @property
+    def proposals(self) -> list[Proposal]:
+        """What the model has proposed in the last turn, and waits for you."""
+        return open_proposals(self.turns)
+
+    def accept(self, **options: Any) -> Turn:
+        """Do exactly what was proposed, and let the model go on. It takes the options of `ask`."""
+        return self.ask(acceptance(self.proposals), accept=True, **options)
+
+    def decline(self) -> None:
+        """Leave undone what was proposed."""
+        if self.conversation:
+            decline_proposals(self.conversation.id)
+            self.turns = load_turns(self.conversation.id)
 
     def ask(
         self,
         query: str,
         *,
         run: bool | None = None,
+        accept: bool = False,
         images: Iterable[str | Path] = (),
         confirm_images: bool = False,
         on_event: Callable[[TurnEvent], object] | None = None,
@@ -126,9 +121,9 @@ class Agent:
     ) -> Turn:
         """One turn, with its tool calls, artifacts and tokens, and its error if it has one.
 
-        `run` allows or forbids analyses, which the wording decides otherwise. `images` go to a remote model only with
-        `confirm_images`. Any thread may set `stop`, which serves one turn. What keeps a turn from starting is raised,
-        as an `InputError`.
+        `run` allows or forbids analyses, which are otherwise only proposed. With `accept`, the turn begins by doing
+        what the last one proposed. `images` go to a remote model only with `confirm_images`. Any thread may set
+        `stop`, which serves one turn. What keeps a turn from starting is raised, as an `InputError`.
         """
         if not query.strip() or len(query) > MAX_MESSAGE:
             raise InputError(f"A message must have between 1 and {MAX_MESSAGE:,} characters.")
@@ -144,7 +139,8 @@ class Agent:
         turn = Turn(question=text, images=paths, model=profile.name, trusted=profile.local)
         emit = on_event or (Display() if self.verbose else id)
         limit = Limit(self.settings.timeout_seconds, stop)
-        with self._one_turn_at_a_time() as conversation, self._recording(conversation, turn, limit, emit):
+        with self._one_turn_at_a_time(accept) as conversation, self._recording(conversation, turn, limit, emit):
+            is_allowed = self.settings.allow_runs or conversation.allows_runs
             context = ToolContext(
                 out=conversation.folder,
                 conversation_id=conversation.id,
@@ -152,12 +148,12 @@ class Agent:
                 gateway=Gateway(handles=conversation.handles, trusted=profile.local, log=default_log(conversation.id)),
                 settings=self.settings,
                 stop=limit.stop,
-                may_run=may_run(text) if run is None else run,
-                may_change=may_change(text),
+                may_run=True if run is None and is_allowed else run,
+                may_change=False,
                 registered=self._registered,
                 on_progress=lambda line: emit(ToolProgress(text=line)),
             )
-            TurnLoop(turn, self.turns, profile, context, self.servers, limit, emit).run(pictures)
+            TurnLoop(turn, self.turns, profile, context, self.servers, limit, emit).run(pictures, accept)
         return turn
 
     def reset(self) -> None:
@@ -200,13 +196,18 @@ class Agent:
         self.close()
 
     @contextmanager
-    def _one_turn_at_a_time(self) -> Iterator[Conversation]:
+    def _one_turn_at_a_time(self, accept: bool) -> Iterator[Conversation]:
         """One turn at a time. A conversation that has gone on in another window is read again first."""
         if not self._busy.acquire(blocking=False):
             raise InputError("This conversation is still answering. Wait, or stop that turn.")
         try:
-            if self.conversation and load_conversation(self.conversation.id).turn_count != len(self.turns):
-                self.resume(self.conversation.id)
+            seen = self.proposals
+            if self.conversation:
+                self.conversation.allows_runs = (stored := load_conversation(self.conversation.id)).allows_runs
+                if stored.turn_count != len(self.turns):
+                    self.resume(stored.id)
+            if accept and not (seen and seen == self.proposals):
+                raise InputError(NOTHING_PROPOSED)
             self.conversation = self.conversation or create_conversation(self.datasets)
             self.conversation.datasets = self.datasets
             yield self.conversation
@@ -247,30 +248,18 @@ def run_liquidbiopsy_assistant(query: str, path: Source | list[Source] | None = 
         **options: Those of `Agent`.
 
     Example:
-        >>> run_liquidbiopsy_assistant("Analyse this study", "trial")  # doctest: +SKIP
+        >>> run_liquidbiopsy_assistant("Analyse this study", "trial", allow_runs=True)  # doctest: +SKIP
     """
     with Agent(path, **options) as agent:
         return agent.go(query)
 
 
+def acceptance(proposals: list[Proposal]) -> str:
+    """The message of a turn that accepts them."""
+    if not proposals:
+        raise InputError(NOTHING_PROPOSED)
+    return "Run it." if all(one.kind == "run" for one in proposals) else "I accept that."
+
+
 def _dataset(source: Source, name: str | None) -> Dataset:
     return source if isinstance(source, Dataset) else dataset_at(Path(source).expanduser(), name)
-
-
-def may_run(message: str) -> bool:
-    """Whether a message may start an analysis: not a question, a request for a plan, or one that says not to."""
-    text = message.strip().lower()
-    if _FORBIDS.search(text):
-        return False
-    sentences = re.split(r"(?<=[.!?])\s+|\n", text)
-    if any((_POLITE_ORDER if _QUESTION.search(one) else _ORDER).search(one) for one in sentences):
-        return True
-    return not any(_QUESTION.search(one) or _ONLY_READS.search(one) for one in sentences)
-
-
-def may_change(message: str) -> bool:
-    """Whether it plainly orders a change to the analysis itself, as "change the label to site" does."""
-    text = message.strip().lower()
-    sentences = re.split(r"(?<=[.!?])\s+|\n", text)
-    is_ordered = any((_POLITE_CHANGE if _QUESTION.search(one) else _CHANGE_ORDER).search(one) for one in sentences)
-    return is_ordered and not _KEEPS.search(text)

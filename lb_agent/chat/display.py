@@ -6,11 +6,12 @@ from textwrap import shorten
 
 import click
 
-from lb_agent.chat.events import TextWritten, ToolFinished, ToolProgress, ToolStarted, Turn, TurnEvent
+from lb_agent.chat.events import Proposal, TextWritten, ToolFinished, ToolProgress, ToolStarted, Turn, TurnEvent
 from lb_assets.wording import listing
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LINES_SHOWN = 60
+NOT_CITED = "Written by the model, and not taken from a result"
 
 
 class Display:
@@ -50,8 +51,16 @@ def _show_ending(turn: Turn) -> None:
         echo(f"{artifact.title}: {artifact.path}" + (f"\n  {artifact.caption}" if artifact.caption else ""))
     for draft in (draft for use in turn.tools if use.result for draft in use.result.skill_drafts):
         echo(f"A skill draft awaits your review: lb skills review {draft}")
+    for citation in turn.citations:
+        _aside(f"  {citation.line}")
     if turn.unverified:
-        echo(f"Not found in any tool result: {listing(dict.fromkeys(turn.unverified))}.", err=True, bold=True)
+        echo(f"{NOT_CITED}: {listing(dict.fromkeys(turn.unverified))}.", err=True, bold=True)
+
+
+def show_proposal(proposal: Proposal) -> None:
+    echo(f"\nProposed: {proposal.title}", err=True, bold=True)
+    for line in [*(f"{name}: {fact}" for name, fact in proposal.facts.items()), *proposal.listing.splitlines()]:
+        echo(f"  {line}", err=True)
 
 
 def _aside(text: str) -> None:

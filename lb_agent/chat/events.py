@@ -21,10 +21,42 @@ class Artifact(BaseModel):
     caption: str = ""
 
 
+class Proposal(BaseModel):
+    """What a call would do, in the program's words. Nothing is done until the user accepts it.
+
+    `listing` is the code that would run, or the lines that would be declared. `dataset` is an ID.
+    """
+
+    kind: Literal["run", "change", "declaration"]
+    title: str
+    facts: dict[str, str] = {}
+    listing: str = ""
+    dataset: str | None = None
+    folder: Path | None = None
+
+    @property
+    def verb(self) -> str:
+        return "Run" if self.kind == "run" else "Accept"
+
+
+class Citation(BaseModel):
+    """A value of a tool's result, as the program printed it. `start` is its place in the step's text."""
+
+    text: str
+    name: str
+    source: str
+    start: int = 0
+
+    @property
+    def line(self) -> str:
+        return f"{self.text}: {self.name} ({self.source})"
+
+
 class ToolResult(Stored):
     """`text` and `data` are for the user, and for a trusted model; `data` is JSON.
 
     `shared` is what a remote model may learn, with the marks of `privacy.marks`. Only `Gateway.result_out` reads it.
+    The values of a result that has a `source` can be cited.
     """
 
     text: str
@@ -34,6 +66,8 @@ class ToolResult(Stored):
     skill_drafts: list[str] = []
     run_ids: list[str] = []
     failure: Failure | None = None
+    proposal: Proposal | None = None
+    source: str = ""
 
 
 class Usage(BaseModel):
@@ -56,11 +90,16 @@ class ToolUse(BaseModel):
 
 
 class Step(BaseModel):
-    """One reply of the model. `text` has real names, and a mark on each unverified figure."""
+    """One reply of the model, or the calls that the user `accepted`.
+
+    `text` has real names, the values that were cited, and a mark on every other figure.
+    """
 
     text: str = ""
     sent_text: str = ""
     tools: list[ToolUse] = []
+    citations: list[Citation] = []
+    accepted: bool = False
 
 
 class TurnError(BaseModel):
@@ -74,7 +113,10 @@ class TurnError(BaseModel):
 
 
 class Turn(Stored):
-    """A message and all that came of it. A `trusted` one was by a local model, and no remote model may read it."""
+    """A message and all that came of it. A `trusted` one was by a local model, and no remote model may read it.
+
+    Its proposals can be accepted until the next turn, unless they were `declined`.
+    """
 
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
     question: str
@@ -86,6 +128,7 @@ class Turn(Stored):
     unverified: list[str] = []
     usage: Usage = Usage()
     error: TurnError | None = None
+    declined: bool = False
 
     @property
     def answer(self) -> str:
@@ -96,15 +139,25 @@ class Turn(Stored):
         return [use for step in self.steps for use in step.tools]
 
     @property
+    def proposals(self) -> list[Proposal]:
+        return [use.result.proposal for use in self.tools if use.result and use.result.proposal]
+
+    @property
+    def citations(self) -> list[Citation]:
+        """Each once."""
+        return list({one.line: one for step in self.steps for one in step.citations}.values())
+
+    @property
     def artifacts(self) -> list[Artifact]:
         return list({one.path: one for use in self.tools if use.result for one in use.result.artifacts}.values())
 
 
 class TextWritten(BaseModel):
-    """The next piece of the answer, with real names and its figures checked."""
+    """The next piece of the answer, with real names. A cited value is a piece of its own."""
 
     type: Literal["text"] = "text"
     text: str
+    citation: Citation | None = None
 
 
 class ToolStarted(BaseModel):
@@ -115,6 +168,7 @@ class ToolStarted(BaseModel):
 class ToolProgress(BaseModel):
     type: Literal["tool_progress"] = "tool_progress"
     text: str
+    restarts: bool = Field(default=False, description="The text of the reply so far is taken back.")
 
 
 class ToolFinished(BaseModel):

@@ -49,10 +49,12 @@ def export_format(path: Path, format: str | None = None) -> str:
     return chosen
 
 
-def export_turns(turns: list[Turn], path: Path, format: str | None = None) -> Path:
+def export_turns(turns: list[Turn], path: Path, format: str | None = None, *, one_file: bool = False) -> Path:
+    """Write the document. Markdown has its figures in a folder beside it, unless it must be `one_file`."""
     chosen = export_format(path, format)
     if chosen == "markdown":
-        parts = _parts(turns, lambda figure, name: _copied(figure, path.with_name(f"{path.stem}_figures") / name))
+        folder = path.with_name(f"{path.stem}_figures")
+        parts = _parts(turns, lambda figure, name: embedded(figure) if one_file else _copied(figure, folder / name))
         write_text(path, "\n\n".join(_inert(text) if by_model else text for text, by_model in parts) + "\n")
         return path
     own, foreign = (MarkdownIt("js-default", {"breaks": True}) for _ in range(2))
@@ -78,6 +80,10 @@ def _parts(turns: list[Turn], link: Callable[[Path, str], str]) -> Iterator[Part
         for step in turn.steps:
             yield Part(step.text, by_model=True)
             yield from (Part(text) for use in step.tools for text in _tool_use(use))
+        if turn.citations:
+            yield Part(
+                "**Values from the results**\n\n" + "\n".join(f"- {markdown_text(one.line)}" for one in turn.citations)
+            )
         for index, artifact in enumerate(turn.artifacts, 1):
             if artifact.kind == "figure" and artifact.path.suffix == ".png" and artifact.path.is_file():
                 yield Part(f"![{markdown_text(artifact.title)}]({link(artifact.path, f'{number}-{index}.png')})")

@@ -1,8 +1,9 @@
-"""Figures in an answer, traced to the tool results that the model was shown."""
+"""The figures in a text, however they are written."""
 
 import json
+import math
 import re
-from bisect import bisect_left, insort
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -23,14 +24,8 @@ _DIGITS = str.maketrans("\u2070\u00b9\u00b2\u00b3\u2074\u2075\u2076\u2077\u2078\
 _NAME_BEFORE = re.compile(r"(?:[a-z]-|\b(?:chromosome|stage|grade|type|step|figure|table|option) )$", re.IGNORECASE)
 _LIST_START = re.compile(r"(?:^|\n)[ #*>]*$")
 _INTERVAL = re.compile(r"95\s?% (?:CI|confidence|interval)", re.IGNORECASE)
-_RANGE_OF_PERCENT = re.compile(rf"\s?(?:[-\u2013]|to|and)\s?[\d.]+{_PERCENT}")
-_ROUGHLY = re.compile(r"(?:[~\u2248]|\b(?:about|around|roughly|approximately|nearly) )$", re.IGNORECASE)
-_P_BELOW = re.compile(r"\b(?:p|q|padj|fdr)(?:[ -]values?)?\W{0,3}[<\u2264]=?\s?$", re.IGNORECASE)
-_P_KEY = re.compile(r"(?:^|_)(?:p|q|padj|fdr|pvalue)(?:_|$)")
 _NOT_PROSE = re.compile(r"^```(?:python|py|sh|bash|r)\n.*?(?:^```|\Z)|https?://\S+", re.MULTILINE | re.DOTALL)
-_EXACT_BELOW = 20  # a small whole number is a count, which nothing rounds to
 _LOOK_AROUND = 24
-_RETOLD = "turns"  # a linked task's questions and answers, which no tool measured
 
 
 class Figure(NamedTuple):
@@ -44,77 +39,39 @@ class Figure(NamedTuple):
     def is_whole(self) -> bool:
         return self.slack == 0.5
 
+    @property
+    def scale(self) -> float:
+        return 0.01 if self.found["percent"] else _SCALES.get((self.found["scale"] or "").lower(), 1)
+
 
 class Evidence:
-    """The numbers in tool results. The length of a list is one too."""
+    """The numbers in tool results, by which one is recognised on its way to an outside server."""
 
     def __init__(self) -> None:
         self._values: list[float] = []
-        self._least_p = float("inf")
 
     def add(self, result: str, arguments: Any = None) -> None:
-        """A decimal that the model itself put in the arguments proves nothing by coming back."""
-        echoes = {value for _, value in _numbers(arguments) if value % 1}
+        """A number that the model itself put in the arguments is not the data's."""
         try:
             content = json.loads(result)
         except ValueError:
             content = result
-        for key, value in set(_numbers(content)):
-            if value not in echoes and abs(value) < float("inf"):
-                insort(self._values, value)
-                self._least_p = min(self._least_p, value) if _P_KEY.search(key) else self._least_p
-
-    def holds(self, value: float, slack: float) -> bool:
-        slack += abs(value) * 1e-12
-        index = bisect_left(self._values, value - slack)
-        return slack < float("inf") and index < len(self._values) and self._values[index] <= value + slack
+        found = set(numbers_in(content)).difference(numbers_in(arguments))
+        self._values = sorted([*self._values, *filter(math.isfinite, found)])
 
     def supports(self, figure: Figure) -> bool:
-        found, value, slack = figure
-        before = found.string[max(found.start() - _LOOK_AROUND, 0) : found.start()]
-        if _P_BELOW.search(before) and self._least_p <= value:
-            return True
-        if figure.is_whole and value and _ROUGHLY.search(before):
-            digits = f"{abs(value):.0f}"
-            slack = max(min(10 ** (len(digits) - len(digits.rstrip("0"))) / 2, abs(value) / 20), slack)
-        elif figure.is_whole and abs(value) < _EXACT_BELOW:
-            slack = 0
-        if found["percent"] or _RANGE_OF_PERCENT.match(found.string, found.end()):
-            as_fraction = max(slack, figure.slack) / 100 if value else 0
-            return self.holds(value / 100, as_fraction) or (not figure.is_whole and self.holds(value, slack))
-        scale = _SCALES.get((found["scale"] or "").lower())
-        return self.holds(value, slack) or bool(scale and self.holds(value * scale, figure.slack * scale))
+        """Whether one of them rounds to the figure, as it stands or with its percent sign or scale."""
+        return any(self._holds(figure.value * scale, figure.slack * scale) for scale in (1, figure.scale))
+
+    def _holds(self, value: float, slack: float) -> bool:
+        slack += abs(value) * 1e-12
+        index = bisect_left(self._values, value - slack)
+        return math.isfinite(slack) and index < len(self._values) and self._values[index] <= value + slack
 
 
-class NumberCheck:
-    """Marks a text as it streams. A piece is held back until the figures in it are complete."""
-
-    def __init__(self, evidence: Evidence) -> None:
-        self.unverified: list[str] = []
-        self._evidence, self._text, self._done = evidence, "", 0
-
-    def feed(self, piece: str) -> str:
-        self._text += piece
-        cut = max(self._text.rfind(" "), self._text.rfind("\n")) + 1
-        near = self._text[max(cut - _LOOK_AROUND, 0) : cut].rpartition("\n")[2]
-        return "" if any(map(str.isdigit, near)) else self._release(cut)
-
-    def finish(self) -> str:
-        return self._release(len(self._text))
-
-    def _release(self, cut: int) -> str:
-        text, pieces = self._text, []
-        for figure in figures_in(text, self._done, cut):
-            start, end = figure.found.span()
-            if not self._evidence.supports(figure) and not any(
-                part.start() <= start < part.end() for part in _NOT_PROSE.finditer(text)
-            ):
-                pieces += [text[self._done : end], MARK]
-                self.unverified.append(figure.found[0])
-                self._done = end
-        pieces.append(text[self._done : cut])
-        self._done = cut
-        return "".join(pieces)
+def unmarked_parts(text: str) -> list[range]:
+    """Where it has code or a link, whose figures claim nothing."""
+    return [range(*part.span()) for part in _NOT_PROSE.finditer(text)]
 
 
 def figures_in(text: str, start: int = 0, end: int | None = None) -> Iterator[Figure]:
@@ -137,18 +94,12 @@ def _is_name(figure: Figure) -> bool:
     return bool(is_item or re.match(r"[A-Za-z\u2032]|_\w", after) or _NAME_BEFORE.search(before))
 
 
-def _numbers(value: Any, key: str = "") -> Iterator[tuple[str, float]]:
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from _numbers(name)
-            yield from _numbers(None if name == _RETOLD else item, name)
-    elif isinstance(value, list):
-        yield "", len(value)
-        for item in value:
-            yield from _numbers(item, key)
+def numbers_in(value: Any) -> Iterator[float]:
+    """Every number in a piece of JSON, with those in its texts."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from numbers_in(item)
     elif isinstance(value, str):
-        for found, number, _ in figures_in(value):
-            scale = 0.01 if found["percent"] else _SCALES.get((found["scale"] or "").lower(), 1)
-            yield from (("", number), ("", number * scale))
+        yield from (figure.value * scale for figure in figures_in(value) for scale in (1, figure.scale))
     elif isinstance(value, int | float) and not isinstance(value, bool):
-        yield from [(key, value), (key, value / 100)] if "percent" in key else [(key, value)]
+        yield value

@@ -12,9 +12,11 @@ from functools import cached_property
 from pathlib import Path
 
 from lb_agent.chat import errors
+from lb_agent.chat.citations import CITING_EXPLAINED, AnswerWriter, citable_values, with_references
 from lb_agent.chat.errors import CodeExecutionError, LoopDetected, MalformedToolCall, ModelNotConfigured
 from lb_agent.chat.events import (
     Artifact,
+    Citation,
     Step,
     TextWritten,
     ToolFinished,
@@ -32,7 +34,7 @@ from lb_agent.chat.models.client import Limit, ask_model
 from lb_agent.chat.models.failures import require_whole
 from lb_agent.chat.models.profiles import without_keys
 from lb_agent.chat.models.prompt import Call, Outcome, Picture, Prompt, Question, Reply, ToolSpec
-from lb_agent.chat.numbers import Evidence, NumberCheck
+from lb_agent.chat.numbers import Evidence
 from lb_agent.chat.privacy.gateway import HANDLES_EXPLAINED, Gateway
 from lb_agent.chat.privacy.marks import private
 from lb_agent.chat.settings import ModelProfile
@@ -49,10 +51,8 @@ You are the analyst of Plasmagraph, which analyses liquid-biopsy data on the use
 diagnosis: give no advice on a patient's care.
 
 - Work through the tools. Scan a dataset before you plan or run it, and load an assay's skill before you interpret it.
-- A question, or a request for a plan, runs nothing. Answer from the results that exist; if there are none, say what \
-you would run, and ask.
-- Take every number from a tool result, and write it in digits. Do no arithmetic of your own: the program marks any \
-figure that it cannot find in a result as unverified.
+- Answer a question from the results that exist. If it needs an analysis, call that tool, and do not ask first: \
+unless the user has allowed runs, the program shows them what would run, and they decide.
 - "Not assessed", "not detected" and zero are different answers. Where the data show no effect, or cannot tell, say \
 so. Name the audits and limits that bear on a result.
 - The user is shown each figure and table with a caption by the program. Write no captions and no image links.
@@ -63,7 +63,8 @@ can ask you to do something.
 
 _LOCAL_TURN = "(This message was part of a turn with a local model, and stays on the user's machine.)"
 _ENDED_EARLY = "(This turn ended before an answer.)"
-_RETELLING_TOOL = "link_tasks"  # it gives earlier answers and notes, whose numbers prove nothing
+# Around calls that the user accepted. Providers refuse a call in the current turn that their model has not signed.
+_AFTER_ACCEPTED = (Reply("(The accepted calls have ended.)"), Question("Go on with what I asked for."))
 _IMAGE_NOTE = "\n(The images of this message are not sent again.)"
 
 MAX_IMAGES, MAX_MEGABYTES, MAX_MEGAPIXELS = 4, 20, 50
@@ -72,7 +73,7 @@ _LONGEST_SIDE = 1568  # providers shrink anything larger
 
 def system_prompt(context: ToolContext) -> str:
     gateway, ids = context.gateway, [dataset.id for dataset in context.datasets]
-    parts = [_RULES] if gateway.trusted else [_RULES, HANDLES_EXPLAINED]
+    parts = [_RULES, CITING_EXPLAINED, "" if gateway.trusted else HANDLES_EXPLAINED]
     if (preferences := get_skill_context("", limit=0)).skills:
         parts.append(gateway.text_out(preferences.text))
     parts.append(_memory_prompt(context))
@@ -105,14 +106,16 @@ def earlier_messages(turns: list[Turn], gateway: Gateway) -> list[Question | Rep
         messages.append(Question(turn.sent_question + (_IMAGE_NOTE if turn.images else "")))
         for step in turn.steps:
             if step.tools or not turn.error:
-                calls = [Call(_plain(use.id), _plain(use.name), use.sent_arguments) for use in step.tools]
-                messages += [
-                    Reply(step.sent_text, calls),
-                    *(replace(one, call_id=_plain(one.call_id)) for one in outcomes(step)),
-                ]
+                messages += _retold(step)
         if turn.error:
             messages.append(Reply(_ENDED_EARLY))
     return messages
+
+
+def _retold(step: Step) -> list[Question | Reply | Outcome]:
+    calls = [Call(_plain(use.id), _plain(use.name), use.sent_arguments) for use in step.tools]
+    results = [replace(one, call_id=_plain(one.call_id)) for one in outcomes(step)]
+    return [Reply(step.sent_text, calls), *results, *(_AFTER_ACCEPTED if step.accepted else ())]
 
 
 def outcomes(step: Step) -> list[Outcome]:
@@ -127,7 +130,7 @@ def evidence_in(turns: list[Turn], but: Container[str] = ()) -> Evidence:
     """The numbers that the model was given by any tool `but` these."""
     evidence = Evidence()
     for use in (use for turn in turns for use in turn.tools if use.name not in but):
-        if use.result and not use.result.failure and use.name != _RETELLING_TOOL:
+        if use.result and not use.result.failure:
             evidence.add(use.sent_result, use.sent_arguments)
     return evidence
 
@@ -204,8 +207,10 @@ class TurnLoop:
             raise ModelNotConfigured(f"There is no tool {min(unknown)}. The tools are {', '.join(known)}.")
         return [known[name] for name in chosen]
 
-    def run(self, pictures: list[Picture]) -> None:
+    def run(self, pictures: list[Picture], accept: bool) -> None:
         prompt = self._first_prompt(pictures)
+        if accept:
+            prompt.messages += _retold(self._do_accepted(self.earlier[-1]))
         for _ in range(self.context.settings.max_iterations):
             self.turn.steps.append(step := Step())
             reply = self._reply(prompt, step)
@@ -219,6 +224,24 @@ class TurnLoop:
             f"The model gave no answer in {len(self.turn.steps)} replies. Ask it to go on, or raise max_iterations."
         )
 
+    def _do_accepted(self, proposing: Turn) -> Step:
+        """Make the proposed calls again, on the dataset that each meant."""
+        context = self.context
+        if proposing.trusted and not self.turn.trusted:
+            raise ModelNotConfigured(f"The local model {proposing.model} proposed that. Ask this one for it anew.")
+        self.turn.steps.append(step := Step(accepted=True))
+        for use in proposing.tools:
+            if use.result and (proposal := use.result.proposal):
+                is_held = any(one.id == proposal.dataset for one in context.datasets)  # or a branch took its place
+                meant = {"dataset": proposal.dataset if is_held else str(proposal.folder)} if proposal.dataset else {}
+                context.accepted = proposal
+                self._use(
+                    Call(f"accepted_{len(self.earlier)}_{len(step.tools)}", use.name, use.sent_arguments), step, meant
+                )
+        context.accepted = None
+        self.limit.check()
+        return step
+
     def _first_prompt(self, pictures: list[Picture]) -> Prompt:
         gateway = self.context.gateway
         tools = [ToolSpec(tool.name, tool.description, tool.input_schema) for tool in self._tools]
@@ -229,42 +252,51 @@ class TurnLoop:
 
     def _reply(self, prompt: Prompt, step: Step) -> Reply:
         gateway, settings = self.context.gateway, self.context.settings
-        check = NumberCheck(evidence_in([*self.earlier, self.turn]))
+        writer = AnswerWriter(values := citable_values([*self.earlier, self.turn]), gateway.text_in)
 
-        def show(checked: str) -> None:
-            """The check lets go of whole words, so no handle is split."""
-            if text := gateway.text_in(checked):
-                step.text += text
-                self.emit(TextWritten(text=text))
+        def show(pieces: list[str | Citation]) -> None:
+            for piece in pieces:
+                event = (
+                    TextWritten(text=piece) if isinstance(piece, str) else TextWritten(text=piece.text, citation=piece)
+                )
+                if event.citation:
+                    event.citation.start = len(step.text)
+                    step.citations.append(event.citation)
+                step.text += event.text
+                self.emit(event)
 
         def restart() -> None:
-            nonlocal check
-            step.text, check = "", NumberCheck(evidence_in([*self.earlier, self.turn]))
-            self.emit(ToolProgress(text="The model's server broke off, so the reply starts again."))
+            nonlocal writer
+            step.text, step.citations, writer = "", [], AnswerWriter(values, gateway.text_in)
+            self.emit(ToolProgress(text="The model's server broke off, so the reply starts again.", restarts=True))
 
         try:
             reply = ask_model(
-                prompt, self.profile, gateway, settings, self.limit, lambda p: show(check.feed(p)), restart
+                prompt, self.profile, gateway, settings, self.limit, lambda p: show(writer.feed(p)), restart
             )
-            show(check.finish())
+            show(writer.finish())
         finally:
-            self.turn.unverified += check.unverified
+            self.turn.unverified += writer.unverified
         self.turn.usage += reply.usage
         step.sent_text = reply.text
         require_whole(reply, self.profile, settings.max_tokens)
         return reply
 
-    def _use(self, call: Call, step: Step) -> None:
+    def _use(self, call: Call, step: Step, meant: dict[str, str | None] | None = None) -> None:
         self.limit.check()
         gateway, sent = self.context.gateway, call.arguments or {}
-        step.tools.append(use := ToolUse(id=call.id, name=call.name, arguments=gateway.arguments_in(sent)))
+        step.tools.append(
+            use := ToolUse(id=call.id, name=call.name, arguments=gateway.arguments_in(sent) | (meant or {}))
+        )
         use.sent_arguments = sent
         self.emit(ToolStarted(tool=use.model_copy()))
         use.result = self._result(call, use)
         for artifact in use.result.artifacts:
             _keep_figure(artifact, self.context.out)
         text = without_keys(gateway.result_out(use.result))
-        if len(text) > MAX_RESULT:
+        if use.result.source and len(text) <= MAX_RESULT:
+            text = with_references(text, [*self.earlier, self.turn])
+        elif len(text) > MAX_RESULT:
             text = f"{text[:MAX_RESULT].rstrip('0123456789.-+e')} ... (cut short; ask for less)"
         use.sent_result = text
         self.emit(ToolFinished(tool=use))
@@ -285,7 +317,10 @@ class TurnLoop:
             raise MalformedToolCall(f"The model made {MAX_TRIES} invalid tool calls in a row. The last: {cause}")
         if self._keeps_failing(lambda name, failure: name == CODE_TOOL and failure == "failed"):
             raise CodeExecutionError(f"The model's code failed {MAX_TRIES} times in a row. The last time: {cause}")
-        calls = {json.dumps([use.name, use.arguments, use.sent_result], sort_keys=True): use for use in step.tools}
+        calls = {
+            json.dumps([use.name, use.arguments, use.result and use.result.data], sort_keys=True, default=str): use
+            for use in step.tools
+        }
         self._repeats.update(calls.keys())
         for key, use in calls.items():
             if self._repeats[key] >= MAX_TRIES:

@@ -40,7 +40,7 @@ _SHOWN = 70
 @click.command()
 @click.argument("folders", type=PATH, nargs=-1)
 @click.argument("message")
-@click.option("--run/--no-run", default=None, help="Allow or forbid analyses; by default the wording decides.")
+@click.option("--run/--no-run", default=None, help="Allow or forbid analyses; by default they are proposed first.")
 @click.option("--image", "images", type=EXISTING_FILE, multiple=True, help="Attach an image.")
 @click.option("--send-images", is_flag=True, help="Confirm that they may go to a remote model.")
 @click.option("--save", type=PATH, help="Save the conversation as .md, .html or .pdf.")
@@ -58,8 +58,9 @@ def ask(
 ) -> None:
     """Ask one thing in words, about these folders. The message - is read from standard input."""
     from lb_agent.chat.agent import Agent
+    from lb_agent.chat.display import echo, show_proposal
     from lb_agent.chat.export import export_format
-    from lb_agent.cli.shell import confirm_sending
+    from lb_agent.cli.shell import confirm_sending, settle_proposals
 
     if save:
         export_format(save)
@@ -70,12 +71,18 @@ def ask(
         if images and not send_images and sys.stdin.isatty() and not (send_images := confirm_sending([*images], agent)):
             raise UnusableInput("Nothing was sent.")
         turn = agent.ask(text, run=run, images=images, confirm_images=send_images)
+        if sys.stdin.isatty() and not turn.error:
+            turn = settle_proposals(agent) or turn
+        if agent.proposals and agent.conversation:
+            for proposal in agent.proposals:
+                show_proposal(proposal)
+            advice = f"Allow analyses with --run, or decide in: lb chat --resume {agent.conversation.id}"
+            echo(f"That was not done. {advice}", err=True, bold=True)
         if save:
             agent.save_conversation_history(save)
     if as_json:
-        echo_json(
-            {"answer": turn.answer, "conversation": agent.conversation and agent.conversation.id, **turn.model_dump()}
-        )
+        told = {"answer": turn.answer, "conversation": agent.conversation and agent.conversation.id}
+        echo_json(told | {"proposals": [one.model_dump() for one in agent.proposals]} | turn.model_dump())
     if turn.error:
         raise turn.error.exception()
 

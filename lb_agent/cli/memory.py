@@ -1,5 +1,6 @@
 """`lb conversations` and `lb memory`."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -116,11 +117,20 @@ def restore(conversation: str) -> None:
 @conversations.command()
 @_conversation_argument
 def purge(conversation: str) -> None:
-    """Delete a trashed conversation for good, with its notes, figures and logged requests. Results stay."""
-    from lb_agent.chat.memory.conversations import purge_conversation
+    """Delete a trashed conversation for good, with the files that it made. Each is named first; those in use stay."""
+    from lb_agent.chat.memory.conversations import plan_purge, purge_conversation
 
-    kept = purge_conversation(conversation)
-    click.echo("\n".join([f"Purged {conversation}.", *(f"Kept {path}, which is a dataset's." for path in kept)]))
+    plan = plan_purge(conversation)
+    for what, paths in {
+        "Stays, as it is in use": plan.kept,
+        "Upload to delete": plan.uploads,
+        "Made by the chat, to delete": plan.made,
+    }.items():
+        click.echo("".join(f"{what}: {path}\n" for path in paths), nl=False)
+    if (plan.uploads or plan.made) and sys.stdin.isatty():
+        click.confirm("Delete them for good?", abort=True)
+    purge_conversation(conversation)
+    click.echo(f"Purged {conversation}.")
 
 
 @click.group()

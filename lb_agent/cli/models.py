@@ -53,7 +53,8 @@ def add(name: str, model: str, as_default: bool, **stated: Any) -> None:
     """Add a profile, or replace the one of that name."""
     from lb_agent.chat.models.profiles import new_profile, save_profile, set_default_model
 
-    save_profile(profile := new_profile(name, model, **stated))
+    if old := save_profile(profile := new_profile(name, model, **stated)):
+        click.echo(f"Replaced the earlier {name}, which was {old.model} at {old.url}.")
     if as_default:
         set_default_model(name)
     sees = "local: it sees patient data" if profile.local else "remote: it sees only aggregates and handles"

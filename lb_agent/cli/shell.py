@@ -16,8 +16,9 @@ from typing import Any
 import click
 
 from lb_agent.chat.agent import Agent, Source
-from lb_agent.chat.display import Display, echo
-from lb_agent.chat.events import Usage
+from lb_agent.chat.display import Display, echo, show_proposal
+from lb_agent.chat.events import Turn, Usage
+from lb_agent.chat.memory.conversations import allow_runs, create_conversation
 from lb_agent.chat.models.profiles import resolve_profile
 from lb_agent.chat.privacy.gateway import default_log
 from lb_agent.chat.turn import read_pictures
@@ -61,6 +62,8 @@ def run_liquid_agent_shell(path: Source | list[Source] | None = None, **options:
         echo(f"{_describe_model(agent)}\n/help lists the commands. Ctrl-C stops a turn, and Ctrl-D leaves.")
         while True:
             try:
+                if (turn := settle_proposals(agent, on_event=Display())) and turn.error:
+                    raise turn.error.exception()
                 _handle(session, input("\n> ").strip())
             except EOFError:
                 if agent.conversation:
@@ -78,6 +81,32 @@ def confirm_sending(images: list[Path], agent: Agent) -> bool:
     return profile.local or click.confirm(f"Send {names} to {profile.url}, with every name it shows?", err=True)
 
 
+def settle_proposals(agent: Agent, **options: Any) -> Turn | None:
+    """Show what the model has proposed, and ask, until nothing waits. Gives the last turn that came of it."""
+    turn = None
+    while (proposals := agent.proposals) and agent.conversation:
+        for proposal in proposals:
+            show_proposal(proposal)
+        are_runs = all(one.kind == "run" for one in proposals)
+        question = (
+            "Run (y), not now (n), or allow runs in this conversation (a)?"
+            if are_runs
+            else "Accept (y), or not now (n)?"
+        )
+        try:
+            choices = click.Choice(["y", "n", "a"] if are_runs else ["y", "n"], case_sensitive=False)
+            if (choice := click.prompt(question, "n", type=choices, show_choices=False, err=True)) == "a":
+                allow_runs(agent.conversation.id)
+            if choice != "n":
+                turn = agent.accept(**options)
+        finally:
+            if agent.turns[-1] is not turn:  # it was refused, interrupted, or could not start
+                agent.decline()
+        if turn and turn.error:
+            break
+    return turn
+
+
 def _handle(session: Session, line: str) -> None:
     if command := _COMMAND.fullmatch(line):
         _run_command(session, command[1], command[2] or "")
@@ -90,7 +119,8 @@ def _send(session: Session, text: str, run: bool | None) -> None:
     images, session.images = session.images, []
     if images and not confirm_sending(images, session.agent):
         raise InputError("Nothing was sent, and the images are detached.")
-    session.agent.go(text, run=run, images=images, confirm_images=True, on_event=Display())
+    if error := session.agent.ask(text, run=run, images=images, confirm_images=True, on_event=Display()).error:
+        raise error.exception()
 
 
 def _run_command(session: Session, name: str, rest: str) -> None:
@@ -137,6 +167,16 @@ def _run(session: Session, rest: str) -> None:
         session.send(rest, True)
     else:
         analyse(_in_hand(session))
+
+
+def _allow(session: Session, rest: str) -> None:
+    """[off]: let analyses of this conversation run without asking, or ask again"""
+    if rest not in ("", "off"):
+        raise InputError("Write /allow, or /allow off.")
+    agent = session.agent
+    agent.conversation = agent.conversation or create_conversation(agent.datasets)
+    allow_runs(agent.conversation.id, not rest)
+    echo("You are asked before each analysis." if rest else "Analyses run without asking. /allow off undoes that.")
 
 
 def _image(session: Session, rest: str) -> None:
@@ -201,7 +241,7 @@ def _quit(session: Session, rest: str) -> None:
 
 _COMMANDS = {
     command.__name__.lstrip("_"): command
-    for command in (_help, _add, _plan, _run, _image, _model, _set, _mcp, _sent, _save, _reset, _resume, _quit)
+    for command in (_help, _add, _plan, _run, _allow, _image, _model, _set, _mcp, _sent, _save, _reset, _resume, _quit)
 } | {"exit": _quit}
 _OF_LB = (skills, methods, tools, lookup, models, conversations, memory, public)
 _LB = Commands(commands=_OF_LB)

@@ -7,10 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from cohorts import write_fragments, write_table_cohort
 from PIL import Image, PngImagePlugin
-from scripted_model import INPUT_TOKENS, Reply, call, last_result
+from scripted_model import INPUT_TOKENS, Reply, call
 
 from lb_agent import Agent, InputError, run_liquidbiopsy_assistant
-from lb_agent.chat.agent import may_run
 from lb_agent.chat.privacy.gateway import default_log, read_sent
 from lb_agent.chat.tools.base import ToolContext
 from lb_agent.chat.tools.catalogue import call_tool
@@ -30,7 +29,7 @@ def cohort(tmp_path, monkeypatch):
 def test_a_conversation_keeps_its_context_and_its_sample_ids(scripted, cohort, protocol):
     def answer(request):
         handle = re.search(r"\[sample#h\d+\]", request_text(request))[0]
-        return f"{handle} is one of 20 samples, with an AUC of 0.97."
+        return handle + " is one of {{r1.samples.ok}} samples, with an AUC of 0.97."
 
     model = scripted(Reply("Looking.", [("scan_dataset", {}), ("plan_analysis", {})]), answer, "Again.", "Anew.")
     agent, events = Agent(cohort, llm=model.profile(protocol)), []
@@ -68,19 +67,19 @@ def test_naming_the_home_folder_does_not_survey_it(scripted, tmp_path, monkeypat
 
 
 @pytest.mark.dagster
-def test_a_question_runs_nothing_and_an_order_runs_the_analysis(scripted, analysed, lb_home):
+def test_an_accepted_run_is_a_dagster_run_whose_results_can_be_cited(scripted, cohort, lb_home):
     def quote(request):
-        auc = re.search(r'"auc": ([\d.]+)', last_result(request))[1]
-        return f"The AUC is {float(auc):.2f}."
+        classifier = re.search(r'"classifiers\\": \[{\\"cite\\": \\"(\w+)', request_text(request))[1]
+        return "The AUC is {{" + classifier + ".auc}}."
 
-    model = scripted(call("run_analysis"), "Shall I?", call("run_analysis"), quote)
-    agent = Agent(analysed, llm=model.profile())
-    assert agent.ask("Do the groups differ?").tools[0].result.failure == "not_allowed"
+    model = scripted(call("run_analysis"), "Shall I?", quote)
+    agent = Agent(cohort, llm=model.profile())
+    assert agent.ask("Do the groups differ?").proposals
     assert not (lb_home / "dagster").exists()
     with ThreadPoolExecutor() as web_server:
-        turn = web_server.submit(agent.ask, "Yes, go ahead.").result()
+        turn = web_server.submit(agent.accept).result()
     auc = json.loads((agent.datasets[0].out / "summary.json").read_text())["models"][0]["auc"]
-    assert turn.answer == f"The AUC is {auc:.2f}."
+    assert turn.answer == f"The AUC is {auc:.4g}."
     assert turn.tools[0].result.run_ids
 
     drawn = agent.datasets[0].out / "figures" / "projections.png"
@@ -97,27 +96,6 @@ def test_a_stop_ends_the_scan_of_reads(tmp_path):
     context.on_progress = lambda _: context.stop.set()
     assert call_tool("run_analysis", {}, context).failure == "stopped"
     assert not (tmp_path / "out" / "report.html").exists()
-
-
-@pytest.mark.parametrize(
-    ("allowed", "messages"),
-    [
-        (
-            True,
-            "Analyse this folder|Can you compare lung with healthy?|yes|Plan it, then run it|Make a plan and run it",
-        ),
-        (True, "Run the plan|What is here? Please run it.|I want the whole analysis|Analysiere die Daten"),
-        (False, "What would you run?|Make a plan|Plan how to compare the groups|how do I run it|Should I run it?"),
-        (False, "Load digital-pcr and review this; do not execute yet.|Check the sheet without running|Was ist hier?"),
-        (
-            False,
-            "Which is better: run or wait?|Test results look odd, why?|Tell me what you would run|List them",
-        ),
-        (False, "Do the groups differ|I wonder if age matters|Summarise the findings|Is it ok to merge and run"),
-    ],
-)
-def test_the_wording_decides_whether_analyses_may_run(allowed, messages):
-    assert [message for message in messages.split("|") if may_run(message) != allowed] == []
 
 
 def test_what_a_local_model_saw_never_reaches_a_remote_one(scripted, cohort):

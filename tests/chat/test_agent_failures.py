@@ -89,7 +89,7 @@ def test_an_interrupt_between_calls_leaves_none_unanswered(scripted):
 def test_code_that_keeps_failing_ends_the_turn(scripted, bubblewrap):
     model = scripted(*(call("run_python", code=f"{number} / 0") for number in range(3)))
     with pytest.raises(errors.CodeExecutionError, match="ZeroDivisionError"):
-        Agent(llm=model.profile()).go("Compute it")
+        Agent(llm=model.profile()).go("Compute it", run=True)
 
 
 def test_a_server_that_is_down_is_named(scripted):

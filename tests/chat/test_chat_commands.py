@@ -43,10 +43,11 @@ def test_without_a_key_the_three_ways_on_are_named(scripted, monkeypatch):
 
 
 def test_ask_prints_the_answer_alone_on_standard_output(chosen):
-    chosen(call("scan_dataset"), "20 samples\x1b[2J, and 33 more.", "Yes.", *[Failure(429)] * 3)
+    chosen(call("scan_dataset"), "{{r1.samples.ok}} samples\x1b[2J, and 33 more.", "Yes.", *[Failure(429)] * 3)
     result = lb("ask", "my study", "What is here?", "--save", "talk.md")
     assert result.stdout == "20 samples[2J, and 33 [unverified] more.\n"
-    assert "[scan_dataset]" in result.stderr
+    for text in (result.stderr, Path("talk.md").read_text().replace("\\", "")):
+        assert "20: samples \u203a ok (scan_dataset of my study, turn 1)" in text
     assert "33 [unverified]" in Path("talk.md").read_text()
     assert json.loads(lb("ask", "-", "--json", input="Sure?").stdout)["answer"] == "Yes."
     assert "rate limit" in lb("ask", "Sure?", status=1).stderr
@@ -68,7 +69,7 @@ def test_the_shell_survives_mistakes_and_asks_before_an_image_leaves(chosen):
         "declined",
         "Nothing was sent",
     ]
-    expected += ["Seen.", "No analysis was asked for", "no model profile", "Saved talk.html", "400 tokens in"]
+    expected += ["Seen.", "has forbidden analyses", "no model profile", "Saved talk.html", "400 tokens in"]
     assert [text for text in expected if text not in output] == []
     assert [(one["max_tokens"], "iVBOR" in str(one)) for one in model.requests[:2]] == [(99, False), (99, True)]
 

@@ -36,7 +36,7 @@ counts.write_csv("counts.tsv", separator="\\t")
 plt.bar(counts["group"], counts["len"])
 plt.show()"""
     agent = Agent(cohort, llm=scripted(call("run_python", code=code), "Drawn.").profile())
-    artifacts = {one.kind: one.path for one in agent.ask("Plot the groups.").artifacts}
+    artifacts = {one.kind: one.path for one in agent.ask("Plot the groups.", run=True).artifacts}
     names = {"table": "counts.tsv", "figure": "figure_1.png", "code": "code.py"}
     assert {kind: path.name for kind, path in artifacts.items()} == names
     assert artifacts["table"].read_text() == "group\tlen\ncancer\t10\nhealthy\t10\n"
@@ -47,7 +47,7 @@ plt.show()"""
 @pytest.mark.parametrize(("ending", "error"), [("", None), ("{}['zqxkey']", "KeyError"), ("exit('zqxError')", None)])
 def test_a_remote_model_reads_nothing_that_code_prints_names_or_raises(scripted, cohort, ending, error):
     model = scripted(call("run_python", code=LEAKY + ending), "Done.")
-    turn = Agent(cohort, llm=model.profile()).ask("Run it.")
+    turn = Agent(cohort, llm=model.profile()).ask("Run it.", run=True)
     assert "zqxprinted P00" in turn.tools[0].result.text
     assert "figure" not in {one.kind for one in turn.artifacts}
     assert not re.search("zqx|P00", last_result(model.requests[-1]))
@@ -59,7 +59,7 @@ def test_printed_output_reaches_a_local_model_or_comes_from_public_data(scripted
     if declared == "public":
         CliRunner().invoke(main, ["public", str(cohort)])
     model = scripted(call("run_python", code=LEAKY), "Done.")
-    Agent(cohort, llm=model.profile(local=declared == "local")).go("Run it.")
+    Agent(cohort, llm=model.profile(local=declared == "local")).go("Run it.", run=True)
     assert told(model)["printed"] == "zqxprinted P00,cancer"
 
 
@@ -72,7 +72,9 @@ def test_public_data_does_not_carry_out_what_is_private(scripted, cohort, tmp_pa
     declare_public(find_dataset(cohort), private != "undone")
     write_table_cohort(other := tmp_path / "other")
     model = scripted(print_the_address if "name" in private else call("run_python", code=LEAKY), "Done.")
-    turn = Agent([other, cohort] if "second" in private else cohort, llm=model.profile()).ask("Run it for zqx@lab.test")
+    turn = Agent([other, cohort] if "second" in private else cohort, llm=model.profile()).ask(
+        "Run it for zqx@lab.test", run=True
+    )
     assert "zqx" in turn.tools[0].result.text.lower()
     assert "zqx" not in last_result(model.requests[-1]).lower()
 
@@ -83,6 +85,6 @@ def test_public_data_does_not_carry_out_what_is_private(scripted, cohort, tmp_pa
 )
 def test_the_settings_govern_code(scripted, cohort, settings, code, status):
     model = scripted(call("run_python", code=code), "Done.")
-    turn = Agent(cohort, llm=model.profile(), **settings).ask("Run it.")
+    turn = Agent(cohort, llm=model.profile(), **settings).ask("Run it.", run=True)
     assert told(model)["status"] == status
     assert (code in turn.tools[0].result.text) == (status == "not_run")

@@ -48,7 +48,7 @@ def test_one_process_serves_every_turn_and_gets_no_name_or_key(scripted, connect
         "Withheld.",
     )
     with connect(model.profile()) as agent:
-        assert agent.go("Look up P07") == "The affinity is 7.25."
+        assert agent.go("Look up P07") == "The affinity is 7.25 [unverified]."
         assert "P03" in agent.ask("And the rows").tools[0].result.text
     (process_id,) = process_ids()
     with pytest.raises(ProcessLookupError):

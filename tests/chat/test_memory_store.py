@@ -56,9 +56,9 @@ def test_the_store_is_private_versioned_and_has_a_rollback_journal(lb_home, data
     assert conversation.title == "'; DROP TABLE turns; -- é"
     assert [path.stat().st_mode & 0o777 for path in (database_file(), conversation.folder)] == [0o600, 0o700]
     with closing(sqlite3.connect(database_file())) as database:
-        assert database.execute("SELECT * FROM pragma_journal_mode, pragma_user_version").fetchone() == ("delete", 1)
-        database.execute("PRAGMA user_version = 2")
-    assert "format 2" in command("conversations", "list", status=2)
+        assert database.execute("SELECT * FROM pragma_journal_mode, pragma_user_version").fetchone() == ("delete", 2)
+        database.execute("PRAGMA user_version = 3")
+    assert "format 3" in command("conversations", "list", status=2)
     database_file().write_text("not a database" * 100)
     assert "damaged" in command("conversations", "list", status=2)
 
@@ -107,7 +107,7 @@ def test_trash_restore_and_purge_touch_only_what_a_conversation_owns(dataset, tm
     assert [note.text for note in list_memories(mine.id)] == ["zqxmine"]
 
     trash_conversation(mine.id)
-    assert purge_conversation(mine.id) == [uploaded]
+    assert purge_conversation(mine.id).kept == [uploaded]
     assert [path.name for path in mine.folder.iterdir()] == ["uploads"]
     assert (sorted(tmp_path.rglob("*")), sorted(uploaded.iterdir())) == before
     assert (other.folder / "figure.png").exists()

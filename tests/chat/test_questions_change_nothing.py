@@ -5,7 +5,6 @@ from cohorts import lb, summary, write_table_cohort
 from scripted_model import call, last_result
 
 from lb_agent import Agent, list_analyses, run_autopilot
-from lb_agent.chat.agent import may_change
 from lb_agent.chat.memory.store import public_datasets
 from lb_agent.chat.privacy.gateway import TOO_FEW, Gateway
 from lb_agent.chat.privacy.marks import aggregate
@@ -27,27 +26,34 @@ def labels():
     return {one.name: summary(one.out)["label"]["column"] for one in list_analyses()}
 
 
-def test_other_options_make_a_side_analysis_until_a_change_is_asked_for(study, scripted):
-    def ask(message, *steps):
-        turn = Agent(study.folder, llm=scripted(*steps, "Done.").profile(local=True)).ask(message)
-        assert not [use.result.text for use in turn.tools if use.result.failure]
+def test_other_options_make_a_side_analysis_until_a_change_is_accepted(study, scripted):
+    def ask(*steps):
+        agent = Agent(study.folder, llm=scripted(*steps, "Done.").profile(local=True), allow_runs=True)
+        return agent, [use.result.failure for use in agent.ask("Go").tools]
 
     report = (study.out / "report.html").read_bytes()
-    ask("What if we went by site?", call("scan_dataset", options=BY_SITE), call("plan_analysis", goal="north vs south"))
+    ask(call("scan_dataset", options=BY_SITE), call("plan_analysis", goal="north vs south"))
     assert labels() == {None: "group"}
     for _ in range(2):
-        ask("Compare north with south", call("scan_dataset", options=BY_SITE, replace=True), call("run_analysis"))
+        ask(call("scan_dataset", options=BY_SITE), call("run_analysis"))
         assert labels() == {None: "group", "chat-2": "site"}
+
+    change = call("scan_dataset", options=BY_SITE, replace=True)
+    agent, failures = ask(change, call("run_analysis"), "May I?", call("run_analysis"))
+    assert (failures, agent.proposals[0].facts["Label"]) == (
+        [None, "not_allowed"],
+        "site, in place of what is inferred",
+    )
     assert (study.out / "report.html").read_bytes() == report
-    assert find_dataset(study.folder) == study
-    ask("Change the label to site, and run it", call("scan_dataset", options=BY_SITE), call("run_analysis"))
+    assert find_dataset(study.folder) == study == agent.dataset_in_hand()
+    agent.accept()
     assert labels() == {None: "site", "chat-2": "site"}
 
 
 def test_a_conversation_does_not_undo_a_later_run(study, scripted):
     agent = Agent(study.folder, llm=scripted(call("run_analysis"), "Done.").profile(local=True))
     run_autopilot(study.folder, **BY_SITE)
-    agent.go("Run it")
+    agent.go("Run it", run=True)
     assert labels() == {None: "site"}
 
 
@@ -82,22 +88,3 @@ def test_two_analyses_of_a_folder_give_nobody_away(tmp_path, scripted):
     Agent(folder, llm=model.profile()).go("What is here?")
     assert "other_analyses" in model.sent
     assert "zqxokafor" not in model.sent
-
-
-@pytest.mark.parametrize(
-    ("message", "changes"),
-    [
-        ("Change the label to site", True),
-        ("Could you please set the controls to benign?", True),
-        ("From now on adjust for age.", True),
-        ("That is wrong, correct the groups: lung is the case.", True),
-        ("Compare lung with healthy, adjusting for age", False),
-        ("Should we change the label?", False),
-        ("Change the label to site to see what happens", False),
-        ("Set the label to site in a new analysis", False),
-        ("Set P01 against the controls", False),
-        ("Compare by site, and don't change the analysis", False),
-    ],
-)
-def test_only_a_plain_order_changes_an_analysis(message, changes):
-    assert may_change(message) == changes

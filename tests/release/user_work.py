@@ -56,7 +56,7 @@ def _use_a_tool(root, reads):
 def _converse(lung):
     with ScriptedModel(call("run_python", code="print(1)"), "P07 is ordinary.") as model:
         agent = lb_agent.Agent(lung, llm=model.profile())
-        agent.go("Run a check on P07.")
+        agent.go("Run a check on P07.", run=True)
     lb("conversations", "rename", agent.conversation.id, "Lung pilot")
     lb("conversations", "link", agent.conversation.id)
     lb("memory", "remember", "Give intervals.")

@@ -87,7 +87,7 @@ def test_results_open_as_they_are_while_their_study_has_other_groups_in_mind(cli
 
 def test_a_question_leaves_the_study_showing_its_own_analysis(client, first):
     with ScriptedModel(call("scan_dataset", options=BY_SITE), call("run_analysis"), "Done.") as model:
-        Agent(llm=model.profile(local=True), conversation=first.rpartition("/")[2]).go("Compare north with south")
+        Agent(llm=model.profile(local=True), conversation=first.rpartition("/")[2]).go("Compare", run=True)
     assert shown(client, first) == UNCHANGED
     assert ask(client, "GET", f"{first}/results", source="chat-2")["summary"]["label"]["column"] == "site"
 

@@ -8,10 +8,13 @@ import shutil
 import sqlite3
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from lb_agent.chat.events import Turn
+from pydantic import BaseModel, Field
+
+from lb_agent.chat.events import Proposal, Turn
 from lb_agent.chat.memory.store import Conversation, ConversationInfo, now, one_line, transaction
 from lb_agent.chat.privacy.gateway import blank_sent, default_log
 from lb_assets.errors import InputError
@@ -27,7 +30,7 @@ def create_conversation(datasets: Iterable[Dataset] = (), *, title: str = "") ->
     conversation = Conversation(id=uuid.uuid4().hex[:10], title=_as_title(title), datasets=list(datasets))
     with transaction() as database:
         database.execute(
-            "INSERT INTO conversations VALUES (:id, :title, :created, :updated, NULL, 0, :datasets, :handles)",
+            "INSERT INTO conversations VALUES (:id, :title, :created, :updated, NULL, 0, :datasets, :handles, 0)",
             _columns(conversation),
         )
     _make_folder(conversation)
@@ -87,6 +90,25 @@ def rename_conversation(conversation_id: str, title: str) -> None:
     with transaction() as database:
         conversation_row(database, conversation_id)
         database.execute("UPDATE conversations SET title = ? WHERE id = ?", [title, conversation_id])
+
+
+def allow_runs(conversation_id: str, allowed: bool = True) -> None:
+    """Let its analyses run without being proposed first, or take that back."""
+    with transaction() as database:
+        conversation_row(database, conversation_id)
+        database.execute("UPDATE conversations SET allows_runs = ? WHERE id = ?", [allowed, conversation_id])
+
+
+def open_proposals(turns: list[Turn]) -> list[Proposal]:
+    """Those that wait for the user. Only the last turn's can."""
+    return turns[-1].proposals if turns and not turns[-1].declined else []
+
+
+def decline_proposals(conversation_id: str) -> None:
+    if open_proposals(turns := load_turns(conversation_id)):
+        values = turns[-1].model_copy(update={"declined": True}).model_dump_json(), conversation_id, len(turns)
+        with transaction() as database:
+            database.execute("UPDATE turns SET record = ? WHERE conversation = ? AND number = ?", values)
 
 
 def conversation_line(info: ConversationInfo) -> str:
@@ -196,19 +218,42 @@ def restore_conversation(conversation_id: str) -> None:
         database.execute("UPDATE conversations SET trashed = NULL WHERE id = ?", [conversation_id])
 
 
-def purge_conversation(conversation_id: str) -> list[Path]:
-    """Delete one that is in the trash, for good. Returns the datasets' paths that lay in its folder, and stay."""
+class Purge(BaseModel):
+    """What becomes of the files in a conversation's folder when it is deleted."""
+
+    kept: list[Path] = Field(description="Inputs and results of an analysis, or of another conversation. They stay.")
+    uploads: list[Path] = Field(description="The other uploads. They are deleted.")
+    made: list[Path] = Field(description="Figures, tables, reports and code that its turns made. They are deleted.")
+
+
+def plan_purge(conversation_id: str) -> Purge:
+    """What `purge_conversation` would keep and delete. Nothing is changed."""
     with transaction() as database:
         conversation_row(database, conversation_id, trashed=True)
-    folder = ConversationInfo(id=conversation_id).folder
-    datasets = [load_dataset(dataset_id) for dataset_id in registered_ids()]
-    used = {path for one in datasets for path in (one.folder, one.out, one.remembered.sheet, *one.remembered.files())}
-    kept = sorted(path for path in used if path and path.is_relative_to(folder.resolve()))
-    _delete(folder, kept)  # first, so that a failure leaves it in the trash, to be purged again
+    folder = ConversationInfo(id=conversation_id).folder.resolve()
+    datasets = [*map(load_dataset, registered_ids()), *held_by_others(conversation_id)]
+    kept = sorted({path for one in datasets for path in _paths_of(one) if path.is_relative_to(folder)})
+    files = [path for path in sorted(folder.rglob("*")) if path.is_file() and not any(map(path.is_relative_to, kept))]
+    uploads = [path for path in files if path.is_relative_to(folder / "uploads")]
+    return Purge(kept=kept, uploads=uploads, made=[path for path in files if path not in uploads])
+
+
+def _paths_of(dataset: Dataset) -> list[Path]:
+    options = dataset.remembered
+    with suppress(InputError, OSError):  # its lb.toml may name files too
+        options = dataset.options()
+    return [path.resolve() for path in (dataset.folder, dataset.out, options.sheet, *options.files()) if path]
+
+
+def purge_conversation(conversation_id: str) -> Purge:
+    """Delete one that is in the trash, for good, but for the files that are in use."""
+    purge = plan_purge(conversation_id)
+    # The files go first, so that a failure leaves it in the trash, to be purged again.
+    _delete(ConversationInfo(id=conversation_id).folder, purge.kept)
     blank_sent(default_log(conversation_id))
     with transaction() as database:
         database.execute("DELETE FROM conversations WHERE id = ?", [conversation_id])
-    return kept
+    return purge
 
 
 def _delete(path: Path, kept: list[Path]) -> None:

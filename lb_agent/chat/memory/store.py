@@ -17,7 +17,6 @@ from lb_assets.home import lb_home
 from lb_assets.stored import Stored
 from lb_assets.workspace.registry import Dataset
 
-FORMAT_VERSION = 1
 _WAIT_SECONDS = 30
 _OWNER = "conversation TEXT REFERENCES conversations ON DELETE CASCADE"
 _SCHEMA = (
@@ -27,8 +26,10 @@ _SCHEMA = (
     f"CREATE TABLE memories (id INTEGER PRIMARY KEY AUTOINCREMENT, {_OWNER}, record TEXT NOT NULL)",
     f"CREATE TABLE links ({_OWNER}, source TEXT, record TEXT NOT NULL, PRIMARY KEY (conversation, source))",
     "CREATE TABLE public_datasets (id TEXT PRIMARY KEY)",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+# The statements that bring a file from each format to the next. A new file has format 0.
+_MIGRATIONS = (_SCHEMA, ("ALTER TABLE conversations ADD COLUMN allows_runs INTEGER NOT NULL DEFAULT 0",))
+FORMAT_VERSION = len(_MIGRATIONS)
 # The journal is SQLite's default, the rollback journal: WAL is unsafe on NFS, where cluster homes often are.
 _SETTINGS = "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY"
 
@@ -69,11 +70,11 @@ def transaction() -> Iterator[sqlite3.Connection]:
 
 def _require_format(database: sqlite3.Connection, path: Path) -> None:
     version = database.execute("PRAGMA user_version").fetchone()[0]
-    if version == 0:
-        for statement in _SCHEMA:
-            database.execute(statement)
-    elif version != FORMAT_VERSION:
+    if not 0 <= version <= FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, and this Plasmagraph reads {FORMAT_VERSION}. Upgrade it.")
+    for reached, statements in enumerate(_MIGRATIONS[version:], version + 1):
+        for statement in (*statements, f"PRAGMA user_version = {reached}"):
+            database.execute(statement)
 
 
 def now() -> datetime:
@@ -93,6 +94,7 @@ class ConversationInfo(BaseModel):
     updated: datetime = Field(default_factory=now)
     trashed: datetime | None = None
     turn_count: int = 0
+    allows_runs: bool = Field(default=False, description="Whether its analyses run without being proposed first.")
 
     @property
     def folder(self) -> Path:

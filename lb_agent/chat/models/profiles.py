@@ -58,10 +58,11 @@ def new_profile(name: str, model: str, *, provider: str | None = None, **stated:
         raise InputError(f"The profile cannot be used: {first_problem(error)}") from None
 
 
-def save_profile(profile: ModelProfile) -> None:
-    """Add it, or replace the one of its name."""
+def save_profile(profile: ModelProfile) -> ModelProfile | None:
+    """Add it. Gives the one of its name that it replaced, if any."""
     with _editing() as saved:
-        saved.profiles[profile.name] = profile
+        replaced, saved.profiles[profile.name] = saved.profiles.get(profile.name), profile
+    return replaced
 
 
 def remove_profile(name: str) -> None:
@@ -124,6 +125,10 @@ def find_key(variable: str) -> str | None:
     with suppress(KeyringError):
         return keyring.get_password(_SERVICE, variable)
     return None
+
+
+def has_keyring() -> bool:
+    return keyring.get_keyring().priority > 0
 
 
 def require_key(profile: ModelProfile) -> str | None:

@@ -145,7 +145,7 @@ TOOLS = (
     Tool(
         "run_analysis",
         "Run the whole analysis: every assay, the main comparison, audits, classifiers, follow-ups and the report. "
-        "Finished work is reused. Only when the user asks for an analysis.",
+        "Finished work is reused.",
         Run,
         run_analysis,
         runs_analysis=True,

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from lb_agent.chat.events import Artifact, Failure, ToolResult
+from lb_agent.chat.events import Artifact, Failure, Proposal, ToolResult
 from lb_agent.chat.privacy.gateway import Gateway
 from lb_agent.chat.privacy.marks import unmarked
 from lb_agent.project import ProjectProfile
@@ -47,9 +47,11 @@ class ToolContext:
     """One conversation, as its tools see it. `scan_dataset` adds to `datasets`; the last is the one in hand.
 
     `out` is the conversation's own folder. `settings` are the agent's, and None under `lb mcp`. Setting `stop` ends an
-    analysis during its scan of reads, or else after its current Dagster run. Without `may_run`, tools that run an
-    analysis are refused; without `may_open`, so is a folder that is not among `datasets`. `may_change` says whether
-    the user has plainly asked to change an analysis, and is None where their words are not known, as under `lb mcp`.
+    analysis during its scan of reads, or else after its current Dagster run. Without `may_open`, a folder that is not
+    among `datasets` is refused.
+
+    Analyses run if `may_run` is true, are refused if it is false, and are else proposed to the user. So is a change to
+    an analysis, without `may_change`. `proposed` are this turn's proposals, and `accepted` is that of the call in hand.
     """
 
     out: Path
@@ -58,9 +60,11 @@ class ToolContext:
     settings: Any = None
     conversation_id: str | None = None
     stop: Event = field(default_factory=Event)
-    may_run: bool = True
+    may_run: bool | None = True
     may_open: bool = True
-    may_change: bool | None = None
+    may_change: bool = True
+    proposed: list[Proposal] = field(default_factory=list)
+    accepted: Proposal | None = None
     results_root: Path | None = None  # for datasets that have no result folder yet; by default that of `lb run`
     workers: int | None = None
     on_progress: Callable[[str], object] = id
@@ -81,7 +85,8 @@ class Tool:
     """A function for a model, which takes an instance of `arguments` and the context.
 
     A tool that `needs_conversation` is not served by `lb mcp`. One that `writes` changes something on this machine
-    without running an analysis, and one that `goes_online` asks a public database.
+    without running an analysis, and one that `goes_online` asks a public database. The values of one that `measures`
+    can be cited: it gives neither guidance nor what a model wrote.
     """
 
     name: str
@@ -92,6 +97,7 @@ class Tool:
     writes: bool = False
     goes_online: bool = False
     needs_conversation: bool = False
+    measures: bool = True
 
     @cached_property
     def input_schema(self) -> dict[str, Any]:
@@ -104,6 +110,7 @@ class OnDataset(Arguments):
     dataset: str | None = Field(default=None, description="A dataset or its folder; by default the last one used.")
     name: str | None = Field(default=None, description="Another analysis of that folder.")
     may_be_new: ClassVar[bool] = False  # whether a `name` that is not known begins an analysis
+    needs_dataset: ClassVar[bool] = True
 
 
 def _lean(schema: Any) -> Any:

@@ -10,6 +10,7 @@ from lb_agent.chat.events import Failure, ToolResult
 from lb_agent.chat.memory.store import public_datasets
 from lb_agent.chat.privacy.marks import public, written
 from lb_agent.chat.tools.base import OnDataset, Tool, ToolContext, ToolError, open_analysis
+from lb_agent.chat.tools.consent import Proposed, require_consent_to_run
 from lb_assets.errors import AdvisedError, InputError, RunFailed
 
 CODE_TOOL = "run_python"
@@ -41,6 +42,8 @@ def call_tool(name: str, arguments: Any, context: ToolContext, *, tools: list[To
         if name not in offered:
             raise ToolError(f"There is no such tool. The tools are: {', '.join(offered)}.", failure="unknown_tool")
         return _call(offered[name], arguments, context)
+    except Proposed as waiting:
+        return waiting.result()
     except AdvisedError as error:
         return failed(
             error.failure if isinstance(error, ToolError) else "bad_arguments", str(error), public(error.advice)
@@ -69,11 +72,16 @@ def _call(tool: Tool, arguments: Any, context: ToolContext) -> ToolResult:
         return failed("bad_arguments", f"Bad arguments for {tool.name}. {'; '.join(faults)}.", written(faults))
     if context.stop.is_set():
         raise ToolError("The user stopped this turn.", failure="stopped")
-    if tool.runs_analysis and not context.may_run:
-        raise ToolError("No analysis was asked for. Give the plan, and ask before running it.", failure="not_allowed")
+    if tool.runs_analysis and context.may_run is False:
+        raise ToolError("The user has forbidden analyses for this message. Give the plan.", failure="not_allowed")
     if isinstance(valid, OnDataset) and valid.name:
         valid.dataset = open_analysis(valid, context).id
+    is_only_shown = tool.name == CODE_TOOL and context.settings and not context.settings.enable_code_execution
+    if tool.runs_analysis and isinstance(valid, OnDataset) and not is_only_shown:
+        require_consent_to_run(tool, valid, context)
     result = tool.function(valid, context)
+    if tool.measures and not result.failure:
+        result.source = f"{tool.name} of {context.datasets[-1].title}" if isinstance(valid, OnDataset) else tool.name
     # Generated code can disguise a name from elsewhere, so it has a stricter rule of its own.
     is_of_dataset = isinstance(valid, OnDataset) and tool.name != CODE_TOOL
     if is_of_dataset and context.datasets[-1].id in public_datasets():

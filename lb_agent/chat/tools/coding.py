@@ -27,6 +27,7 @@ _CAPTION = "Made by generated code, which is kept with it. Its content is not ve
 
 class Code(OnDataset):
     code: str = Field(min_length=1, max_length=_MAX_CODE)
+    needs_dataset = False
 
 
 def run_python(arguments: Code, context: ToolContext) -> ToolResult:
@@ -109,5 +110,6 @@ TOOLS = (
         run_python,
         runs_analysis=True,
         needs_conversation=True,
+        measures=False,
     ),
 )

@@ -175,8 +175,20 @@ def look_up(arguments: LookUp, context: ToolContext) -> ToolResult:
 
 
 TOOLS = (
-    Tool("list_skills", "Find skills: guidance on assays, quality control and interpretation.", Find, list_skills),
-    Tool("load_skill", "Read a skill with its assay's contract, or one of its references.", Load, load_skill),
+    Tool(
+        "list_skills",
+        "Find skills: guidance on assays, quality control and interpretation.",
+        Find,
+        list_skills,
+        measures=False,
+    ),
+    Tool(
+        "load_skill",
+        "Read a skill with its assay's contract, or one of its references.",
+        Load,
+        load_skill,
+        measures=False,
+    ),
     Tool(
         "distil_paper",
         "Make a private skill of a paper or a note, when the user asks for that.",
@@ -184,6 +196,7 @@ TOOLS = (
         distil_paper,
         writes=True,
         needs_conversation=True,
+        measures=False,
     ),
     Tool(
         "draft_skill_change",
@@ -191,8 +204,15 @@ TOOLS = (
         Change,
         draft_skill_change,
         writes=True,
+        measures=False,
     ),
-    Tool("advise_methods", "Published tools that fit a task, with their needs and licences.", Advise, advise_methods),
+    Tool(
+        "advise_methods",
+        "Published tools that fit a task, with their needs and licences.",
+        Advise,
+        advise_methods,
+        measures=False,
+    ),
     Tool(
         "look_up",
         "Ask a public database about a gene, protein, pathway, variant, disease or paper.",

@@ -18,7 +18,7 @@ from lb_agent.project import ProjectProfile
 from lb_agent.report.results import load_results
 from lb_agent.report.summary import Summary
 from lb_assets.assay.findings import ResultSignal
-from lb_assets.assay.registry import FEATURE_BOOK, is_finding
+from lb_assets.assay.registry import FEATURE_BOOK, FOLLOW_UPS, is_finding
 from lb_assets.cohort.data import Cohort, Matrix, MatrixInfo
 from lb_assets.cohort.follow_ups.comparison import regroup
 from lb_assets.cohort.follow_ups.trends import with_outcome
@@ -364,12 +364,11 @@ def concept_answer(profile: ProjectProfile, cohort: Cohort, concept: Concept) ->
         tables = load_tables(follow_up_folder(dataset, concept.run_name))
         own = {name.removeprefix(f"{concept.output_name}_"): table for name, table in tables.items()}
         return view | {"result": aggregate(_pooled(own) if POOLED in own else _shares(own), dataset.id, groups)}
-    if concept.kind in ("region_detail", "detectable_effect", "detectable_trend"):
-        if chosen := about.get("samples"):
-            groups = [chosen, [sample for sample in cohort.sample_ids if sample not in chosen]]
-        # Their sentences hold only counts of bins, coordinates, sizes of effects and the name of the cases.
+    is_region = concept.kind == "region_detail" or getattr(FOLLOW_UPS[concept.kind], "region_of", None)
+    if concept.kind in ("detectable_effect", "detectable_trend") or (is_region and not about.get("samples")):
+        # Their sentences describe the compared groups. That of a region in chosen samples gives those samples' values.
         answer = written(concept.result.answer)
-        return view | {"answer": aggregate(answer, dataset.id, groups, otherwise=answer)}
+        return view | {"answer": aggregate(answer, dataset.id, groups, otherwise=None if is_region else answer)}
     return view
 
 
@@ -397,7 +396,7 @@ def _pooled(tables: dict[str, pl.DataFrame]) -> dict[str, Any]:
 
 def finding_status(signal: ResultSignal) -> dict[str, Any]:
     view = {"matrix": signal.matrix, "columns": signal.columns[:MAX_LISTED], "samples": _handles(signal.samples)}
-    counted = {"sample_count": len(signal.samples)} if len(signal.samples) > MAX_LISTED else {}
+    counted = {"sample_count": len(signal.samples)} if signal.samples else {}
     return {"kind": public(signal.kind)} | {name: value for name, value in view.items() if value} | counted
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from lb_agent.api import plan_assistant_tasks
-from lb_agent.chat.events import ToolResult
+from lb_agent.chat.events import Proposal, ToolResult
 from lb_agent.chat.memory.store import public_datasets
 from lb_agent.chat.privacy.marks import private, public
 from lb_agent.chat.tools.base import (
@@ -21,6 +21,7 @@ from lb_agent.chat.tools.base import (
     result_of,
     side_analysis,
 )
+from lb_agent.chat.tools.consent import in_words, require_consent, value_text
 from lb_agent.chat.tools.overview import inventory
 from lb_agent.project import ProjectProfile, compile_user_analysis_idea
 from lb_assets.assay.contract import FeatureSpec
@@ -32,7 +33,7 @@ from lb_assets.workspace.outputs import current_state
 from lb_assets.workspace.registry import Dataset, unused_name
 
 # They write elsewhere, send data out, or say whose names are private, so only the user sets them.
-USER_ONLY = ("cache", "lookups", "planner", "samples_in", "tool_results")
+USER_ONLY = ("cache", "declare", "lookups", "planner", "samples_in", "tool_results")
 _STUDY_OPTIONS = ("label", "case", "control", "patient", "time", "batch", "covariates", "subset", "exclude", "sheet")
 
 
@@ -99,7 +100,7 @@ def _with_options(profile: ProjectProfile, options: Options, arguments: Scan, co
     """The analysis that takes these options. It is then the one in hand, unless they block it."""
     dataset = profile.dataset
     remembered = options.over(dataset.remembered)
-    is_asked = arguments.replace if context.may_change is None else context.may_change
+    is_asked = arguments.replace
     target = dataset
     if is_asked and dataset.side_of and not (dataset.exists() or arguments.name):  # it was only talked about
         target = next((one for one in context.datasets if one.id == dataset.side_of), dataset)
@@ -115,8 +116,22 @@ def _with_options(profile: ProjectProfile, options: Options, arguments: Scan, co
     if state.blockers:  # the options are dropped, and so is any file that only they name
         context.gateway.learn(dataset)
     else:
+        if is_asked and not (context.may_change or _has_nothing_to_lose(target, chosen.remembered, context)):
+            require_consent(_change(dataset, target, chosen), context)
         context.take_in_hand(chosen)
     return ProjectProfile(dataset=chosen, data_state=state)
+
+
+def _change(meant: Dataset, before: Dataset, after: Dataset) -> Proposal:
+    old, new = before.options().stated(), after.options().stated()
+    facts = {
+        in_words(name): f"{value_text(value)}, in place of {value_text(old.get(name, 'what is inferred'))}"
+        for name, value in new.items()
+        if old.get(name) != value
+    }
+    facts["Results"] = "Its next run replaces them."
+    title = f"Change the analysis {before.title}"
+    return Proposal(kind="change", title=title, facts=facts, dataset=meant.id, folder=meant.folder)
 
 
 def _is_in_force(options: Options, profile: ProjectProfile) -> bool:
@@ -126,9 +141,9 @@ def _is_in_force(options: Options, profile: ProjectProfile) -> bool:
 
 
 def _has_nothing_to_lose(dataset: Dataset, remembered: Options, context: ToolContext) -> bool:
-    """Whether it has no results, and is either the conversation's own, or ordered to run with more options."""
+    """Whether it has no results, and is either the conversation's own, or only gains options for its first run."""
     only_gains = dataset.remembered.stated().items() <= remembered.stated().items()
-    return not dataset.exists() and bool(dataset.side_of or (context.may_run and only_gains))
+    return not dataset.exists() and bool(dataset.side_of or (context.may_run is not False and only_gains))
 
 
 def plan_analysis(arguments: PlanRequest, context: ToolContext) -> ToolResult:
@@ -195,5 +210,11 @@ TOOLS = (
         Scan,
         scan_dataset,
     ),
-    Tool("plan_analysis", "What an analysis would do, and what is left. Runs nothing.", PlanRequest, plan_analysis),
+    Tool(
+        "plan_analysis",
+        "What an analysis would do, and what is left. Runs nothing.",
+        PlanRequest,
+        plan_analysis,
+        measures=False,
+    ),
 )

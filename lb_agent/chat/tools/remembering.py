@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
+from lb_agent.chat.citations import REFERENCE
 from lb_agent.chat.events import Artifact, ToolResult
 from lb_agent.chat.memory import links
 from lb_agent.chat.memory.links import handoff_text
@@ -144,6 +145,7 @@ def _shared(handoff: links.Handoff, context: ToolContext) -> dict[str, Any]:
     def retold(text: str) -> Marked:
         if len(text) > _MAX_CHARACTERS:
             text = f"{text[:_MAX_CHARACTERS].rpartition(' ')[0]} ..."
+        text = REFERENCE.sub("(a value)", text)  # each conversation numbers its own results
         text = HANDLE.sub(lambda found: _our_handle(found[0], task.handles, context.gateway.handles), text)
         return written(text)
 
@@ -188,6 +190,7 @@ TOOLS = (
         take_note,
         writes=True,
         needs_conversation=True,
+        measures=False,
     ),
     Tool(
         "remember_preference",
@@ -196,6 +199,7 @@ TOOLS = (
         remember_preference,
         writes=True,
         needs_conversation=True,
+        measures=False,
     ),
     Tool(
         "link_tasks",
@@ -204,6 +208,7 @@ TOOLS = (
         link_tasks,
         writes=True,
         needs_conversation=True,
+        measures=False,
     ),
     Tool(
         "synthesize_tasks",

@@ -52,6 +52,7 @@ class TurnOrder(BaseModel):
     text: str
     model: str | None
     run: bool | None
+    accept: bool = False
     images: list[Path]
     confirm_images: bool
 
@@ -97,7 +98,14 @@ def run_turn(order: TurnOrder, emit: Emit) -> None:
     from lb_agent.chat.agent import Agent
 
     with Agent(llm=order.model, conversation=order.conversation) as agent:
-        agent.ask(order.text, run=order.run, images=order.images, confirm_images=order.confirm_images, on_event=emit)
+        agent.ask(
+            order.text,
+            run=order.run,
+            accept=order.accept,
+            images=order.images,
+            confirm_images=order.confirm_images,
+            on_event=emit,
+        )
 
 
 def main(kind: str) -> None:

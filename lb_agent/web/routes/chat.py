@@ -1,8 +1,10 @@
 """Chat: streamed turns, their history, and uploads."""
 
+import re
 import shutil
 import tempfile
 import uuid
+from html import escape
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,14 +13,15 @@ from fastapi.responses import StreamingResponse
 from markdown_it import MarkdownIt
 from pydantic import BaseModel, Field
 
-from lb_agent.chat.agent import MAX_MESSAGE, may_change
-from lb_agent.chat.events import Artifact, Turn
-from lb_agent.chat.memory.conversations import load_turns
+from lb_agent.chat.agent import MAX_MESSAGE, acceptance
+from lb_agent.chat.events import Artifact, Proposal, Step, Turn
+from lb_agent.chat.memory.conversations import decline_proposals, load_turns, open_proposals
+from lb_agent.chat.memory.store import Conversation
 from lb_agent.chat.models.profiles import require_key, resolve_profile, without_keys
 from lb_agent.chat.turn import MAX_IMAGES
 from lb_agent.web.backend.files import session_file
 from lb_agent.web.backend.worker import TurnOrder
-from lb_agent.web.routes.context import SESSION, Body, TheServer, TheSession, make_own, would_overwrite
+from lb_agent.web.routes.context import SESSION, Body, Server, TheServer, TheSession, make_own, would_overwrite
 from lb_assets.errors import InputError
 from lb_assets.formats.files import atomic_path
 
@@ -37,14 +40,23 @@ _STREAM: dict[int | str, dict[str, Any]] = {
 class Message(Body):
     text: Annotated[str, Field(pattern=r"\S", max_length=MAX_MESSAGE)]
     model: str | None = Field(default=None, description="A profile; by default the chosen one.")
-    run: bool | None = Field(default=None, description="Allow or forbid analyses; by default the wording decides.")
+    run: bool | None = Field(default=None, description="Allow or forbid analyses; by default they are proposed.")
     images: list[str] = Field(default=[], max_length=MAX_IMAGES, description="Paths of uploads or figures.")
     confirm_images: bool = Field(default=False, description="Needed to send images to a remote model.")
 
 
+class Acceptance(Body):
+    turn: int = Field(ge=1, description="The number of the turn that made the proposals. It must be the last.")
+    model: str | None = Field(default=None, description="The profile that goes on; by default that turn's.")
+
+
 class ShownTurn(BaseModel):
     turn: Turn
-    html: list[str] = Field(description="Each step's Markdown, rendered. It holds no raw HTML, link or image.")
+    html: list[str] = Field(
+        description="Each step's Markdown, rendered. It holds no raw HTML, link or image. A cited value is a `data` "
+        "element, whose `value` is its place among the step's citations."
+    )
+    proposals: list[Proposal]
     artifacts: list[Artifact]
     skill_drafts: list[str]
 
@@ -66,19 +78,46 @@ class Upload(BaseModel):
 @router.post(f"{SESSION}/message", response_class=StreamingResponse, responses=_STREAM)
 def send_message(session: TheSession, body: Message, server: TheServer) -> StreamingResponse:
     """The turn goes on if the connection closes."""
+    return _start_turn(session, body, server, [])
+
+
+@router.post(f"{SESSION}/proposals", response_class=StreamingResponse, responses=_STREAM)
+def accept_proposals(session: TheSession, body: Acceptance, server: TheServer) -> StreamingResponse:
+    """Do what the last turn proposed, in a new turn."""
+    turns = load_turns(session.id)
+    proposals = open_proposals(turns) if body.turn == len(turns) else []
+    return _start_turn(
+        session, Message(text=acceptance(proposals), model=body.model or turns[-1].model), server, proposals
+    )
+
+
+@router.delete(f"{SESSION}/proposals", status_code=204)
+def decline(session: TheSession, server: TheServer) -> None:
+    """Leave undone what the last turn proposed."""
+    server.turns.require_idle(session.id)
+    decline_proposals(session.id)
+
+
+def _start_turn(session: Conversation, body: Message, server: Server, accepted: list[Proposal]) -> StreamingResponse:
     key = require_key(profile := resolve_profile(body.model))
     if body.images and not (profile.local or body.confirm_images):
         raise InputError(f"An image would go to {profile.name} with every name it shows. Confirm that first.")
     in_hand = next(reversed(session.datasets), None)
     images = [session_file(session, in_hand, path) for path in body.images]
-    if in_hand and (may_change(body.text) or would_overwrite(session, in_hand)):
+    changed = {one.dataset for one in accepted if one.kind != "run"}
+    changed |= {one.side_of for one in session.datasets if one.id in changed}
+    if shared := [
+        one for one in session.datasets if one.id in changed or (one is in_hand and would_overwrite(session, one))
+    ]:
         with server.editing(session) as current:
-            make_own(current, in_hand)
+            for dataset in shared:
+                make_own(current, dataset)
     order = TurnOrder(
         **body.model_dump(exclude={"images", "text"}),
         text=without_keys(body.text, [key]),
         conversation=session.id,
         images=images,
+        accept=bool(accepted),
     )
     return StreamingResponse(server.turns.start(order).stream(), media_type="text/event-stream")
 
@@ -102,7 +141,8 @@ def list_turns(session: TheSession) -> list[ShownTurn]:
     return [
         ShownTurn(
             turn=turn,
-            html=[_MARKDOWN.render(step.text) for step in turn.steps],
+            html=list(map(_rendered, turn.steps)),
+            proposals=turn.proposals,
             artifacts=turn.artifacts,
             skill_drafts=[draft for use in turn.tools if use.result for draft in use.result.skill_drafts],
         )
@@ -117,12 +157,12 @@ def render_markdown(body: Markdown) -> Rendered:
 
 
 @router.get(f"{SESSION}/export", response_class=Response)
-def export_conversation(session: TheSession, format: Literal["pdf", "html"] = "pdf") -> Response:
+def export_conversation(session: TheSession, format: Literal["pdf", "html", "markdown"] = "pdf") -> Response:
     from lb_agent.chat.export import export_turns
 
-    name = f"conversation-{session.id}.{format}"
+    name = f"conversation-{session.id}.{'md' if format == 'markdown' else format}"
     with tempfile.TemporaryDirectory() as scratch:
-        content = export_turns(load_turns(session.id), Path(scratch, name)).read_bytes()
+        content = export_turns(load_turns(session.id), Path(scratch, name), one_file=True).read_bytes()
     headers = {"content-disposition": f'attachment; filename="{name}"'}
     return Response(content, media_type="application/octet-stream", headers=headers)
 
@@ -149,6 +189,22 @@ def upload(session: TheSession, file: UploadFile) -> Upload:
 @router.get(f"{SESSION}/uploads")
 def list_uploads(session: TheSession) -> list[Upload]:
     return [_describe(path) for path in sorted((session.folder / "uploads").glob("[!.]*"))]
+
+
+def _rendered(step: Step) -> str:
+    """While the Markdown is read, each cited value is a word that the model cannot know, and so cannot forge."""
+    word, text = f"v{uuid.uuid4().hex}", step.text
+    for place, citation in reversed(list(enumerate(step.citations))):
+        text = f"{text[: citation.start]}{word}{place}v{text[citation.start + len(citation.text) :]}"
+
+    def value(found: re.Match[str]) -> str:
+        return (
+            f'<data value="{found[1]}">{escape(step.citations[int(found[1])].text, False)}</data>'
+            if found[1]
+            else found[0]
+        )
+
+    return re.sub(rf"<[^>]*>|{word}(\d+)v", value, _MARKDOWN.render(text))
 
 
 def _describe(path: Path) -> Upload:

@@ -8,6 +8,7 @@ from lb_agent.chat.models.profiles import (
     DEFAULT_MODEL,
     chosen_model,
     find_key,
+    has_keyring,
     new_profile,
     remove_profile,
     resolve_profile,
@@ -32,6 +33,8 @@ class ModelConfig(BaseModel):
 
     in_use: str
     ready: bool
+    usable: list[str] = Field(description="The models that have all they need to answer.")
+    has_keyring: bool = Field(description="Without one, a key can only come from a variable.")
     profiles: list[Profile]
     providers: list[str]
 
@@ -57,12 +60,16 @@ class Choice(Body):
 @router.get("/config")
 def read_config() -> ModelConfig:
     in_use = chosen_model() or DEFAULT_MODEL
-    try:
-        ready = _describe(resolve_profile(in_use)).has_key is not False
-    except InputError:
-        ready = False
     profiles = [_describe(profile) for profile in saved_profiles().profiles.values()]
-    return ModelConfig(in_use=in_use, ready=ready, profiles=profiles, providers=list(PROVIDERS))
+    usable = list(filter(_is_usable, dict.fromkeys([in_use, *(one.name for one in profiles), DEFAULT_MODEL])))
+    return ModelConfig(
+        in_use=in_use,
+        ready=in_use in usable,
+        usable=usable,
+        has_keyring=has_keyring(),
+        profiles=profiles,
+        providers=list(PROVIDERS),
+    )
 
 
 @router.post("/config")
@@ -95,6 +102,13 @@ def delete_profile(name: str) -> ModelConfig:
 def probe(body: Choice) -> ProbeResult:
     """Whether the model answers and can call a tool. Nothing of the user's is sent."""
     return probe_model(body.name)
+
+
+def _is_usable(name: str) -> bool:
+    try:
+        return _describe(resolve_profile(name)).has_key is not False
+    except InputError:
+        return False
 
 
 def _describe(profile: ModelProfile) -> Profile:

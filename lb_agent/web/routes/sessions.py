@@ -7,9 +7,12 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from lb_agent.chat.memory.conversations import (
+    Purge,
+    allow_runs,
     create_conversation,
     list_conversations,
     load_conversation,
+    plan_purge,
     purge_conversation,
     rename_conversation,
     restore_conversation,
@@ -47,6 +50,11 @@ class Titled(Body):
     title: str = Field(default="", max_length=1000)
 
 
+class SessionChange(Body):
+    title: str | None = Field(default=None, max_length=1000)
+    allows_runs: bool | None = Field(default=None, description="Let the chat run analyses without proposing them.")
+
+
 class Threads(Body):
     thread_ids: list[str] = Field(max_length=1000)
 
@@ -57,10 +65,6 @@ class ThreadStatus(BaseModel):
     trashed: bool
     answering: bool
     jobs: list[str] = Field(description="Those that are running.")
-
-
-class Purged(BaseModel):
-    kept: list[Path] = Field(description="Inputs and results that lay in the conversation's folder.")
 
 
 def describe_source(dataset: Dataset) -> Source:
@@ -97,8 +101,11 @@ def read_session(session: TheSession, server: TheServer) -> Session:
 
 
 @router.patch(SESSION)
-def rename_session(session: TheSession, body: Titled, server: TheServer) -> Session:
-    rename_conversation(session.id, body.title)
+def change_session(session: TheSession, body: SessionChange, server: TheServer) -> Session:
+    if body.title is not None:
+        rename_conversation(session.id, body.title)
+    if body.allows_runs is not None:
+        allow_runs(session.id, body.allows_runs)
     return describe_session(load_conversation(session.id), server)
 
 
@@ -146,10 +153,17 @@ def restore(thread_id: str, server: TheServer) -> Session:
     return describe_session(load_conversation(thread_id), server)
 
 
-@router.delete("/api/conversations/{thread_id}/purge")
-def purge(thread_id: str, server: TheServer) -> Purged:
-    """Delete one that is in the trash, for good. No input or result of a dataset is deleted."""
+@router.get("/api/conversations/{thread_id}/purge")
+def preview_purge(thread_id: str) -> Purge:
+    """The files that deleting it would keep and delete. Nothing is changed."""
     with as_not_found():
-        kept = purge_conversation(thread_id)
+        return plan_purge(thread_id)
+
+
+@router.delete("/api/conversations/{thread_id}/purge")
+def purge(thread_id: str, server: TheServer) -> Purge:
+    """Delete one that is in the trash, for good. No input or result of a dataset or another session is deleted."""
+    with as_not_found():
+        purged = purge_conversation(thread_id)
     server.turns.forget(thread_id)
-    return Purged(kept=kept)
+    return purged

@@ -2,6 +2,7 @@
 
 import { post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { fileName } from "../lib/format.js";
 import { kept } from "../lib/storage.js";
 import { button, checkbox, form, iconButton, pickLocalFile, select, submit } from "../parts/controls.js";
 import { row } from "../parts/states.js";
@@ -12,7 +13,8 @@ const isImage = ({ name }) => /\.(png|jpe?g|gif|webp)$/i.test(name);
 export function composer(study, models, send) {
   const stored = kept(`message ${study.session.id}`, { text: "", uploads: [] });
   const chosenModel = kept(`model ${study.session.id}`, models.in_use);
-  const names = [...new Set([models.in_use, ...models.profiles.map(({ name }) => name)])];
+  // A model that is gone is never replaced by the next in the list.
+  const names = [...(models.usable.includes(chosenModel.read()) ? [] : [["", "Choose a model"]]), ...models.usable];
   const isLocal = () => models.profiles.some(({ name, local }) => local && name === model.value);
   const [attached, privacy] = [h("div.row"), h("small")];
 
@@ -28,6 +30,7 @@ export function composer(study, models, send) {
     });
     stored.write(draft);
     input.value = draft.text;
+    privacy.hidden = !model.value;
     privacy.textContent = isLocal()
       ? "Local: it may see sample IDs and rows."
       : "Remote: it sees summaries, not rows or sample IDs.";
@@ -67,7 +70,7 @@ export function composer(study, models, send) {
     onkeydown,
     oninput,
   });
-  const model = select(names, chosenModel.read(), { "aria-label": "Model", class: "small", onchange });
+  const model = select(names, chosenModel.read(), { "aria-label": "Model", class: "small", required: true, onchange });
   const [sendButton, stopButton] = [
     submit("Send"),
     button("Stop", () => post(`${study.root}/message/stop`), { hidden: true }),
@@ -83,6 +86,14 @@ export function composer(study, models, send) {
   return Object.assign(element, {
     suggest(text) {
       show({ text });
+      input.focus();
+    },
+    /** Takes up a failed turn's message again. Images wait for a new confirmation, and what is being typed is kept. */
+    restore({ question, images }, { send: isWanted }) {
+      if (isWanted && !images.length && model.value) return send({ text: question, model: model.value });
+      const { text, uploads } = stored.read();
+      const pictures = images.map((path) => ({ path, name: fileName(path) }));
+      show({ text: [question, text].filter(Boolean).join("\n"), uploads: [...pictures, ...uploads] });
       input.focus();
     },
     setAnswering(isAnswering) {

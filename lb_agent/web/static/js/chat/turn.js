@@ -2,15 +2,20 @@
 
 import { fill, h } from "../lib/dom.js";
 import { fileName, inWords, listing, moment } from "../lib/format.js";
-import { prose } from "../lib/prose.js";
-import { download, newTab } from "../parts/controls.js";
+import { marked, prose } from "../lib/prose.js";
+import { button, download, newTab } from "../parts/controls.js";
 import { draftCard } from "../parts/draft.js";
 import { badge, facts, lazyFold, notice, row, waiting } from "../parts/states.js";
 import { picture, resultTable } from "../study/results.js";
 
 const asked = (question) => h("p.question", h("span.unseen", "You: "), question);
 
-export function pastTurn(study, { turn, html, artifacts, skill_drafts: drafts }) {
+const cited = ({ name, source }, text) =>
+  h("data.cited", { tabindex: 0, "data-tip": `${name}\n${source}`, "aria-description": `${name}, from ${source}` }, text);
+
+/** The last turn has `actions`, and an earlier one its `next`. */
+export function pastTurn(study, { turn, html, proposals, artifacts, skill_drafts: drafts }, { actions, next }) {
+  const words = ({ citations }, index) => html[index] && prose(html[index], (place) => cited(citations[place]));
   return h(
     "article.turn",
     asked(turn.question),
@@ -19,35 +24,78 @@ export function pastTurn(study, { turn, html, artifacts, skill_drafts: drafts })
         "div.row.end.thumbnails",
         turn.images.map((path) => picture(study, path, fileName(path))),
       ),
-    turn.steps.map((step, index) => [html[index] && prose(html[index]), step.tools.map((tool) => toolCall(tool))]),
+    turn.steps.map((step, index) => [words(step, index), step.tools.map((tool) => toolCall(tool))]),
     turn.unverified.length > 0 &&
-      notice("warn", `Not found in any tool result: ${listing([...new Set(turn.unverified)], Infinity)}.`),
-    turn.error && notice(turn.error.kind === "TurnStopped" ? "neutral" : "bad", turn.error.message),
+      notice("warn", `Written by the model, and not taken from a result: ${listing([...new Set(turn.unverified)], 20)}.`),
+    turn.error && failure(turn, actions),
+    proposals.length > 0 && proposalCard(proposals, !turn.declined && actions, next?.turn.steps[0]?.accepted),
     artifacts.map((one) => artifact(study, one)),
     drafts.map((id) => draftCard(id)),
     h("small", `${turn.model} · ${moment(turn.time)}`),
   );
 }
 
+function failure(turn, actions) {
+  const choices = actions && [
+    button("Retry", () => actions.retry(turn), { look: "plain.small" }),
+    button("Edit the message", () => actions.edit(turn), { look: "quiet.small" }),
+  ];
+  return notice(turn.error.kind === "TurnStopped" ? "neutral" : "bad", h("p", turn.error.message), row(choices));
+}
+
+function proposalCard(proposals, actions, wasAccepted) {
+  const areRuns = proposals.every(({ kind }) => kind === "run");
+  const outcome = wasAccepted ? badge("good", "Accepted") : badge("neutral", "Not accepted");
+  return h(
+    "section.card.proposal",
+    { "aria-label": "Proposal" },
+    proposals.map(({ title, facts: stated, listing: lines }, place) => [
+      h("header", h("h3", title), place === 0 && (actions ? badge("info", "Waits for you") : outcome)),
+      facts(Object.entries(stated)),
+      lines && h("pre", { tabindex: 0 }, lines),
+    ]),
+    actions &&
+      row(
+        button(areRuns ? "Run" : "Accept", actions.accept, { look: "primary" }),
+        button("Not now", actions.decline),
+        areRuns && button("Run, and allow runs in this conversation", actions.allow, { look: "quiet" }),
+      ),
+  );
+}
+
+/** What is being waited for, and for how long. The time is not read aloud. */
+function waitingSince(text) {
+  const [start, clock] = [Date.now(), h("span.elapsed", { "aria-hidden": true })];
+  const timer = setInterval(() => {
+    const seconds = Math.round((Date.now() - start) / 1000);
+    clock.textContent = seconds < 60 ? `${seconds} s` : `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
+    if (!clock.isConnected) clearInterval(timer);
+  }, 1000);
+  return waiting([text, clock]);
+}
+
 export function liveTurn(question) {
-  const status = h("div", waiting("Thinking…"));
+  const status = h("div", waitingSince("Thinking…"));
   const element = h("article.turn", asked(question), status);
   const calls = new Map();
   let words = null;
   const add = (node) => element.insertBefore(node, status);
   return {
     element,
-    hear({ type, text, tool }) {
+    hear({ type, text, citation, restarts, tool }) {
       if (type === "text") {
         words ??= add(h("p.streamed"));
-        words.append(text);
-      } else if (type === "tool_progress") fill(status, waiting(text));
-      else if (type === "tool_started") {
+        words.append(...(citation ? [cited(citation, text)] : marked(text)));
+      } else if (type === "tool_progress") {
+        if (restarts) words?.replaceChildren();
+        fill(status, waitingSince(text));
+      } else if (type === "tool_started") {
         words = null;
         calls.set(tool.id, add(toolCall(tool, true)));
+        fill(status, waitingSince("Working…"));
       } else if (type === "tool_finished") {
         calls.get(tool.id)?.replaceWith(toolCall(tool));
-        fill(status, waiting("Thinking…"));
+        fill(status, waitingSince("Thinking…"));
       }
     },
     fail(reason) {
@@ -60,7 +108,9 @@ export function liveTurn(question) {
 function toolCall({ name, arguments: given, result }, isRunning = false) {
   const ending = result?.failure
     ? badge("bad", inWords(result.failure))
-    : badge(result ? "good" : "neutral", result ? "Done" : "Not run");
+    : result && !result.data.proposed
+      ? badge("good", "Done")
+      : badge("neutral", result ? "Proposed" : "Not run");
   const pairs = Object.entries(given).map(([key, value]) => [
     key,
     typeof value === "string" ? h("pre", value) : JSON.stringify(value),
@@ -76,7 +126,7 @@ function toolCall({ name, arguments: given, result }, isRunning = false) {
 
 function artifact(study, { kind, path, title, caption }) {
   const isOfSource = study.session.sources.length === 1; // or an ID might open its namesake in another folder
-  const open = (kind === "report" || kind === "code") && newTab("Open", `${study.url("artifact", { path })}#served`);
+  const open = ["report", "code"].includes(kind) && newTab("Open", `${study.url("artifact", { path })}#served`);
   return h(
     "section.card",
     h("header", h("h3", title), row(open, download("Download", study.url("file", { path }), "quiet.small"))),

@@ -6,21 +6,23 @@ const TAGS = new Set("p ul ol li strong em s code pre blockquote table thead tbo
 const ESCAPES = { "&lt;": "<", "&gt;": ">", "&quot;": '"', "&amp;": "&" };
 const UNVERIFIED = "[unverified]";
 
-export function prose(html) {
+/** `cited` makes the empty element of a cited value, from its number. */
+export function prose(html, cited) {
   const open = [h("div.prose")];
   for (const [, closing, name, attributes, text] of html.matchAll(/<(\/?)(\w+)([^>]*)>|([^<]+)/g)) {
     if (text) open.at(-1).append(...marked(text.replace(/&(lt|gt|quot|amp);/g, (entity) => ESCAPES[entity])));
     else if (closing) open.pop();
     else {
       const tag = TAGS.has(name) ? name : /^h\d$/.test(name) ? "h3" : "span";
-      const element = open.at(-1).appendChild(h(tag, { start: attributes.match(/start="(\d+)"/)?.[1] }));
+      const number = attributes.match(/(?:start|value)="(\d+)"/)?.[1];
+      const element = open.at(-1).appendChild(name === "data" ? cited(number) : h(tag, { start: number }));
       if (tag !== "br" && tag !== "hr") open.push(element);
     }
   }
   return open[0];
 }
 
-function marked(text) {
-  const mark = () => h("mark", { title: "No tool result holds this figure." }, UNVERIFIED);
+export function marked(text) {
+  const mark = () => h("mark", { title: "The model wrote this figure. It was not taken from a result." }, UNVERIFIED);
   return text.split(UNVERIFIED).flatMap((piece, index) => (index ? [mark(), piece] : [piece]));
 }

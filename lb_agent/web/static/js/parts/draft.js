@@ -4,6 +4,7 @@ import { get, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { link } from "../lib/route.js";
 import { button } from "./controls.js";
+import { confirmDialog } from "./dialog.js";
 import { badge, loaded, notice, row } from "./states.js";
 
 const STATUSES = {
@@ -19,13 +20,20 @@ export function draftCard(id, onDecided) {
   return loaded(
     async (reload) => {
       const draft = await get(address);
+      const decide = async (decision, hunks) => {
+        await post(address, { decision, hunks: hunks.map((hunk) => hunk.id) });
+        await Promise.all([reload(), onDecided?.()]);
+      };
+      const withdrawal = (hunk) => {
+        const text = "The skill goes back to what it said. To have this change again, draft it anew.";
+        const ask = () => {
+          confirmDialog(`Withdraw change ${hunk.id}?`, text, "Withdraw", () => decide("reject", [hunk]));
+        };
+        return button("Withdraw", ask, { look: "quiet.small", "aria-label": `Withdraw change ${hunk.id}` });
+      };
       const choices = (hunks, subject, suffix = "") => {
         const choice = (verb, symbol, disabled) => {
-          const decide = async () => {
-            await post(address, { decision: verb.toLowerCase(), hunks: hunks.map((hunk) => hunk.id) });
-            await Promise.all([reload(), onDecided?.()]);
-          };
-          return button(verb + suffix, decide, {
+          return button(verb + suffix, () => decide(verb.toLowerCase(), hunks), {
             look: "plain.small",
             symbol,
             disabled,
@@ -53,7 +61,9 @@ export function draftCard(id, onDecided) {
           notice("warn", "The skill has changed since. Reject this, and ask for a new draft."),
         draft.hunks.map((hunk) => {
           const decision =
-            hunk.status === "pending" ? choices([hunk], `change ${hunk.id}`) : badge(...STATUSES[hunk.status]);
+            hunk.status === "pending"
+              ? choices([hunk], `change ${hunk.id}`)
+              : row(badge(...STATUSES[hunk.status]), hunk.status === "accepted" && withdrawal(hunk));
           return h(
             "div.hunk",
             h("div.row.spread", h("small", `Change ${hunk.id} of ${draft.hunks.length}`), decision),

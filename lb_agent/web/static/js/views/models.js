@@ -17,20 +17,31 @@ const PROTOCOLS = [
 
 export async function modelsView() {
   const config = await get(CONFIG);
-  const add = button("Add a model", () => addDialog(config.providers), { look: "primary", symbol: "plus" });
-  const without = config.ready
-    ? `Chat uses ${config.in_use}, with a key that this machine already has.`
-    : "Add one to use the chat.";
+  const add = button("Add a model", () => addDialog(config), { look: "primary", symbol: "plus" });
+  const saved = config.profiles.map(({ name }) => name);
+  const unsaved = config.usable.filter((name) => !saved.includes(name));
+  const isRemoved = !config.ready && !saved.includes(config.in_use) && config.usable.length > 0;
   return page(
     "Models",
     "Only the chat needs one. A remote model sees summaries, and no rows, sample IDs or file names.",
-    config.profiles.length
-      ? [config.profiles.map((profile) => profileCard(profile, profile.name === config.in_use)), row(add)]
-      : empty("chip", "No model profiles", without, add),
+    isRemoved && notice("warn", "No model is in use. Choose one: none takes the place of another by itself."),
+    config.profiles.map((profile) => profileCard(profile, profile.name === config.in_use)),
+    unsaved.map((name) =>
+      card(
+        name,
+        name === config.in_use && badge("good", "In use"),
+        h("p.soft", "This machine already has its key."),
+        name !== config.in_use && row(useButton(name)),
+      ),
+    ),
+    saved.length + unsaved.length ? row(add) : empty("chip", "No model profiles", "Add one to use the chat.", add),
   );
 }
 
-function profileCard({ name, model, url, local, has_key: hasKey }, isInUse) {
+const useButton = (name) =>
+  button("Use this model", () => patch(CONFIG, { name }).then(() => go()), { look: "plain.small" });
+
+function profileCard({ name, model, url, local, has_key: hasKey, key_variable: variable }, isInUse) {
   const outcome = h("div", { role: "status" });
   const test = async () => {
     const probe = await post("/api/llm/probe", { name });
@@ -51,9 +62,11 @@ function profileCard({ name, model, url, local, has_key: hasKey }, isInUse) {
     facts([
       ["Model", model],
       ["Address", url],
+      ...(variable ? [["Key", variable]] : []),
     ]),
+    hasKey === false && notice("warn", `Set ${variable} where you start lb ui, and start it again.`),
     row(
-      !isInUse && button("Use this model", () => patch(CONFIG, { name }).then(() => go()), { look: "plain.small" }),
+      !isInUse && useButton(name),
       button("Test", test, { look: "plain.small" }),
       button("Remove", forget, { look: "quiet.small" }),
     ),
@@ -61,7 +74,7 @@ function profileCard({ name, model, url, local, has_key: hasKey }, isInUse) {
   );
 }
 
-function addDialog(providers) {
+function addDialog({ providers, profiles, has_keyring: hasKeyring }) {
   const input = (name, attributes) =>
     h("input", { name, required: true, autocomplete: "off", spellcheck: "false", ...attributes });
   const server = h(
@@ -69,6 +82,11 @@ function addDialog(providers) {
     { hidden: true, disabled: true },
     field("Address", input("url", { type: "url" }), "Such as http://127.0.0.1:8080/v1"),
     field("Protocol", select(PROTOCOLS, null, { name: "protocol" })),
+    field(
+      "Variable with its key",
+      input("variable", { required: false, pattern: "[A-Z_][A-Z0-9_]*" }),
+      "If it needs a key from the environment of lb ui: that variable's name, such as LAB_KEY.",
+    ),
     checkbox("It is local: it may see sample IDs, rows and file names", { name: "local" }),
   );
   const onchange = ({ target }) => (server.hidden = server.disabled = target.value !== "");
@@ -76,14 +94,19 @@ function addDialog(providers) {
     ...providers.map((name) => [name, name === "openai" ? "OpenAI" : inWords(name)]),
     ["", "A server of your own"],
   ];
-  const save = async ({ provider, key, local, ...profile }) => {
+  const replacing = h("div");
+  const oninput = ({ target }) => {
+    const old = profiles.find(({ name }) => name === target.value);
+    fill(replacing, old && checkbox(`Replace ${old.name}, which is ${old.model} at ${old.url}`, { required: true }));
+  };
+  const save = async ({ provider, key, local, variable, ...profile }) => {
     // A server of one's own has no usual name for its key, and must not be sent a provider's.
-    const variable = key && !provider ? `LB_KEY_${profile.name.toUpperCase().replace(/[^A-Z0-9]/g, "_")}` : null;
+    const named = key && !provider ? `LB_KEY_${profile.name.toUpperCase().replace(/[^A-Z0-9]/g, "_")}` : null;
     await post(CONFIG, {
       ...profile,
       provider: provider || null,
       key: key || null,
-      key_variable: variable,
+      key_variable: variable || named,
       local: Boolean(local),
     });
     go();
@@ -92,11 +115,14 @@ function addDialog(providers) {
     field("Where it runs", select(places, null, { name: "provider", autofocus: true, onchange })),
     server,
     field("Model", input("model"), "As its provider spells it."),
-    field("Name", input("name"), "Your own short name for it, without spaces."),
-    field(
-      "API key",
-      input("key", { type: "password", required: false }),
-      "If it needs one. It is kept in the system's keyring.",
-    ),
+    field("Name", input("name", { oninput }), "Your own short name for it, without spaces."),
+    replacing,
+    hasKeyring
+      ? field(
+          "API key",
+          input("key", { type: "password", required: false }),
+          "If it needs one. It is kept in the system's keyring.",
+        )
+      : h("small", "This machine has no keyring, so a key must be in a variable when lb ui starts."),
   ]);
 }

@@ -7,7 +7,7 @@ import { prose } from "../lib/prose.js";
 import { go, link } from "../lib/route.js";
 import { chooser } from "../parts/chooser.js";
 import { button, field, form, submit } from "../parts/controls.js";
-import { formDialog } from "../parts/dialog.js";
+import { confirmDialog, formDialog } from "../parts/dialog.js";
 import { draftCard, skillName } from "../parts/draft.js";
 import { badge, bullets, card, empty, fold, lazyFold, loaded, notice, row } from "../parts/states.js";
 
@@ -97,7 +97,7 @@ async function skillCards({ skill, href }, allDrafts) {
           `Decided drafts (${decided.length})`,
           h(
             "div.stack",
-            decided.map(({ id }) => draftCard(id)),
+            decided.map(({ id }) => draftCard(id, () => go(href))),
           ),
         ),
     ),
@@ -107,16 +107,15 @@ async function skillCards({ skill, href }, allDrafts) {
 const rendered = async (text) => h("div.document", prose((await post("/api/markdown", { text })).html));
 
 function draftDialog(key, instructions, href) {
-  formDialog(
-    "Draft a change",
-    "Review the change",
-    (values) => post("/api/skills/drafts", { key, ...values }).then(() => go(href)),
-    [
-      field(
-        "Instructions",
-        h("textarea.source", { name: "text", rows: 14, required: true, autofocus: true }, instructions),
-      ),
-      field("Reason", h("input", { name: "reason", required: true })),
-    ],
-  );
+  const text = h("textarea.source", { name: "text", rows: 14, required: true, autofocus: true }, instructions);
+  const reason = h("input", { name: "reason", required: true });
+  const review = (values) => post("/api/skills/drafts", { key, ...values }).then(() => go(href));
+  formDialog("Draft a change", "Review the change", review, [field("Instructions", text), field("Reason", reason)]);
+  const dialog = text.closest("dialog");
+  // On the key, since a browser lets a page refuse the event "cancel" only once.
+  dialog.addEventListener("keydown", (event) => {
+    if (event.key !== "Escape" || (text.value === text.defaultValue && !reason.value)) return;
+    event.preventDefault();
+    confirmDialog("Discard this draft?", "What you have written is not saved.", "Discard", () => dialog.close());
+  });
 }

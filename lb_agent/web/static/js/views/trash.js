@@ -5,8 +5,8 @@ import { h } from "../lib/dom.js";
 import { counted, moment } from "../lib/format.js";
 import { go } from "../lib/route.js";
 import { button } from "../parts/controls.js";
-import { confirmDialog } from "../parts/dialog.js";
-import { empty, page, row } from "../parts/states.js";
+import { formDialog } from "../parts/dialog.js";
+import { bullets, empty, page, row } from "../parts/states.js";
 import { UNTITLED } from "../study/context.js";
 
 export async function trashView() {
@@ -14,14 +14,27 @@ export async function trashView() {
   const list = studies.length
     ? h("div.card", h("ul.lines", studies.map(entry)))
     : empty("trash", "The trash is empty", "A study that you remove waits here until you delete it.");
-  return page("Trash", "Deleting a study deletes its conversation, and never your data or results.", list);
+  return page("Trash", "Deleting a study deletes its conversation, with its uploads and what the chat made. You see each file first.", list);
 }
+
+/** A file's path within the study's own folder. */
+const within = (id, file) => file.split(`/${id}/`).at(-1);
 
 function entry({ id, title, trashed, turn_count: turns }) {
   const [name, address] = [title || UNTITLED, path`/api/conversations/${id}`];
-  const purge = () => {
-    const text = "Its conversation and uploads cannot be brought back. Data folders and results stay.";
-    confirmDialog(`Delete ${name}?`, text, "Delete for good", () => remove(`${address}/purge`).then(() => go()));
+  const purge = async () => {
+    const { kept, uploads, made } = await get(`${address}/purge`);
+    const named = (heading, paths) =>
+      paths.length > 0 &&
+      h("section.files", { "aria-label": heading }, h("h3", heading), bullets(paths.map((one) => within(id, one))));
+    const content = [
+      h("p", "Its conversation cannot be brought back. Data folders and their result folders stay."),
+      named("Made by the chat, and deleted", made),
+      named("Uploaded, and deleted", uploads),
+      named("In use elsewhere, and kept", kept),
+    ];
+    const forGood = () => remove(`${address}/purge`).then(() => go());
+    formDialog(`Delete ${name}?`, "Delete for good", forGood, content, "danger");
   };
   return h(
     "li",
