@@ -10,11 +10,11 @@ from prediction import CANCERSEEK, DATA, folder_of, lb
 from threadpoolctl import threadpool_limits
 from timing import prepare
 
-from lb_assets.cohort.prediction.ensemble import fold_counts
 from lb_assets.cohort.prediction.labels import Labels
 from lb_assets.cohort.prediction.metrics import auc, auc_interval
+from lb_assets.cohort.prediction.nesting import deal_folds
 from lb_assets.cohort.signature.candidates import Measured
-from lb_assets.cohort.signature.selection import MOST_SIZE, SMALLEST, Sizes, choose
+from lb_assets.cohort.signature.selection import MOST_SIZE, SMALLEST, Sizes, choose, path_nest
 
 NEW_PEOPLE, SHIFTED, COHORTS = 1000, 5, 200
 SETTINGS = [(40, 100, 0), (100, 1000, 0), (40, 100, 1), (100, 100, 0.7)]  # people, features, shift in SD
@@ -48,12 +48,12 @@ def trial(people: int, features: int, shift: float, seed: int) -> list[float]:
     values[::2, :SHIFTED] += shift
     labels, names = Labels(everyone % 2 == 0, everyone.astype(str)), [*map(str, range(features))]
     no_limits = np.full((2, features), np.nan)
-    measured = Measured("m", "plain", names, names, values, values, np.zeros(len(everyone)), None, no_limits)
     rows, new = everyone[:people], everyone[people:]
-    outer, inner = fold_counts({"m": values[rows]}, labels[rows])
-    scores, areas = np.empty(people), []
-    for test in (labels[rows].folds(outer) == fold for fold in range(outer)):
-        choice = choose([measured], rows[~test], labels, Sizes(min(MOST_SIZE, people // 4), SMALLEST), inner)
+    measured = Measured("m", "plain", names, names, values, values, np.zeros(len(everyone)), None, no_limits)
+    sizes, folds = Sizes(min(MOST_SIZE, people // 4), SMALLEST), deal_folds(labels[rows], people * features)
+    nest, scores, areas = path_nest([measured], labels, [], sizes, folds), np.empty(people), []
+    for fold in np.unique(folds).tolist():
+        test, choice = folds == fold, choose(nest, labels[rows], SMALLEST, fold)
         scores[test] = choice.path.scores(rows[test])[:, choice.size - 1]
         areas.append(auc(choice.path.scores(new)[:, choice.size - 1], labels.is_case[new]) if shift else 0.5)
     area, low, high = auc_interval(scores, labels.is_case[rows], labels.people[rows], cross_validated=True)

@@ -27,6 +27,7 @@ TYPED = 3  # and of one whose limit was typed as a plain number
 MIN_POOLED = 5  # a stored number is the mean of at least so many measurements
 _MAX_KNOTS = 24
 _MAX_Z = 5.0
+_FURTHEST_Z = -35  # past which a float cannot hold the share under it
 _MAX_FACTORS, _SAMPLES_A_FACTOR, _SWEEPS = 8, 20, 25
 _MIN_TO_KEY = 2
 _UNEVEN_ALPHA, _UNEVEN_FDR = 0.005, 0.5
@@ -72,7 +73,7 @@ class Cells:
         return replace(self, values=values, sides=sides)
 
     def uniforms(self, rows: Indices, columns: Indices, turn: int) -> Floats:
-        keys = _mix(self.row_keys[rows] + np.uint64(turn)) ^ self.column_keys[columns]
+        keys = _mix(self.row_keys + np.uint64(turn))[rows] ^ self.column_keys[columns]
         if self.classes is None:
             return _uniforms(keys)
         cells = {"row": rows, "side": self.sides[rows, columns], "limit": self.values[rows, columns]}
@@ -332,8 +333,8 @@ class _Scores:
         self._draw((loadings @ factors)[self.rows, self.columns], np.sqrt(unique)[self.rows], sweep + 1)
 
     def _draw(self, centres: Floats | float, spreads: Floats | float, turn: int) -> None:
-        room = special.log_ndtr((self.limits - self.signs * centres) / spreads)
-        drawn = special.ndtri_exp(room + np.log(self.cells.uniforms(self.rows, self.columns, turn)))
+        room = special.ndtr(np.maximum((self.limits - self.signs * centres) / spreads, _FURTHEST_Z))
+        drawn = special.ndtri(room * self.cells.uniforms(self.rows, self.columns, turn))
         self.z[self.rows, self.columns] = centres + self.signs * spreads * drawn
 
 

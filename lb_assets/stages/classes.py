@@ -74,8 +74,7 @@ def _train(study: _Study) -> None:
     cohort, design, record = study.cohort, study.cohort.design, study.record
     if not classes_to_name(design):
         return
-    splits = zip(cohort.sample_ids, cohort.cells(design.split, cohort.sample_ids), strict=True)
-    validation = [sample for sample, split in splits if split in design.validation]
+    validation = [*filter(cohort.study.is_validation, cohort.sample_ids)]
     try:
         data = class_panel(cohort, sorted(set(cohort.sample_ids) - set(validation)))
     except TooFew as reason:

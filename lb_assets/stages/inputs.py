@@ -14,7 +14,7 @@ from lb_assets.survey.inventory import input_fingerprint
 from lb_assets.survey.state import DataState
 from lb_assets.wording import listing
 from lb_assets.workspace.cache import SampleTask, sample_task
-from lb_assets.workspace.outputs import load_record, save_record
+from lb_assets.workspace.outputs import load_shared, save_record
 from lb_assets.workspace.registry import Dataset
 from lb_assets.workspace.stage import Check, CheckOutcome, Outcome, Stage, StageRun
 
@@ -26,7 +26,7 @@ class FeatureBook(BaseModel):
 
 
 def load_state(dataset: Dataset) -> DataState:
-    return load_record(dataset, "data_state", DataState)
+    return load_shared(dataset, "data_state", DataState)
 
 
 def watch_inputs(dataset: Dataset) -> str:

@@ -16,7 +16,7 @@ from lb_assets.study.design import Design, Duplicate
 from lb_assets.study.matrix_info import MatrixInfo
 from lb_assets.study.model import Event, Study
 from lb_assets.survey.state import DataState, Sample
-from lb_assets.workspace.outputs import load_record, load_tables, save_record, save_table
+from lb_assets.workspace.outputs import load_record, load_shared, load_tables, save_record, save_table
 from lb_assets.workspace.registry import Dataset
 from lb_assets.workspace.stage import Check, CheckOutcome, Outcome, Stage, StageRun, read_record, stage_folder
 
@@ -45,12 +45,12 @@ class CohortIndex(BaseModel):
 
 
 def load_assay_results(dataset: Dataset) -> dict[str, AssayResult]:
-    return {name: load_record(dataset, name, AssayResult) for name in FEATURE_BOOK}
+    return {name: load_shared(dataset, name, AssayResult) for name in FEATURE_BOOK}
 
 
 def load_cohort(dataset: Dataset) -> "Cohort":
     """The measured cohort, as every statistic reads it."""
-    return _cohort(dataset, load_record(dataset, "matrices", CohortIndex), stage_folder(dataset, "matrices"))
+    return _cohort(dataset, load_shared(dataset, "matrices", CohortIndex), stage_folder(dataset, "matrices"))
 
 
 def _cohort(dataset: Dataset, index: CohortIndex, own_folder: Path) -> "Cohort":

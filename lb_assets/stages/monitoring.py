@@ -12,7 +12,7 @@ from lb_assets.stages.inputs import load_state
 from lb_assets.stages.matrices import MATRICES, load_cohort
 from lb_assets.study.endpoints import SURVIVAL_ROLES
 from lb_assets.wording import counted, listing
-from lb_assets.workspace.outputs import FigureInfo, load_tables, save_drawing, save_record, save_table
+from lb_assets.workspace.outputs import FigureInfo, has_table, save_drawing, save_record, save_table
 from lb_assets.workspace.stage import Outcome, Stage, StageRun, stage_folder
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Monitoring(BaseModel):
 
 
 def _compute(run: StageRun) -> Outcome:
-    if "monitoring" not in load_tables(stage_folder(run.dataset, MATRICES.name)):
+    if not has_table(stage_folder(run.dataset, MATRICES.name), "monitoring"):
         save_record(run.folder, Monitoring())
         return Outcome(status="absent")
     options = load_state(run.dataset).options

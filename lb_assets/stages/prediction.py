@@ -161,14 +161,13 @@ def run_study(
 
     `trained_in` is the result folder of the given model, in which shared samples are looked for.
     """
-    study, design, samples = _Study(cohort, folder), cohort.design, cohort.sample_ids
+    study, samples = _Study(cohort, folder), cohort.sample_ids
     # Thousands of small products: more threads would only spin.
     with threadpool_limits(1):
         if given_model and given_model.exists():
             _score_given(study, given_model, trained_in)
         else:
-            splits = zip(samples, cohort.cells(design.split, samples), strict=True)
-            validation = [sample for sample, split in splits if split in design.validation]
+            validation = [*filter(cohort.study.is_validation, samples)]
             panel = _train(study, sorted(set(samples) - set(validation)))
             if validation and panel:
                 model = read_model(folder / MODEL_FILE)
@@ -202,10 +201,10 @@ def _train(study: _Study, samples: list[str]) -> Panel | None:
         study.rows["model_features"] += result.features
         study.rows["model_leaks"] += [{"matrices": title} | row for row in leak_rows(cohort, panel, result.folds)]
         if panel is panels[0]:
-            record.folds = (int(result.folds.max()) + 1, result.inner_folds)
+            record.folds = (int(result.folds.max()) + 1, int(result.folds.max()))
             study.rows["model_baselines"] += baseline_rows(cohort, result.scored[0], result.folds)
             study.rows["model_baselines"] += left_out_rows(cohort, panel, result.scored[0].matrix)
-            trained = train_signature(cohort, panel, result.folds, result.inner_folds)
+            trained = train_signature(cohort, panel)
         else:
             record.notes.append(f"{title} covers other people, so its AUC cannot be compared with the rest.")
     modelled = {sample for panel in panels if panel.is_large_enough for draw in panel.draws for sample in draw.samples}

@@ -189,6 +189,10 @@ class Study:
         """When a sample was drawn, as the sheet has it."""
         return self.cell(sample, self.design.time)
 
+    def is_validation(self, sample: str) -> bool:
+        """Whether a sample is in the validation set, from which nothing is learned."""
+        return self.cell(sample, self.design.split) in self.design.validation
+
     def person(self, sample: str) -> str:
         """The `Patient.key` of any sample. One without a patient is a person of its own."""
         patient = self.patient_id(sample)

@@ -7,7 +7,7 @@ import shutil
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
 
@@ -32,6 +32,7 @@ Record = TypeVar("Record", bound=BaseModel)
 SUMMARY_FILE = "summary.json"
 LAST_FINISHED = "last_finished"
 _MANIFEST = "published.json"
+_shared: dict[tuple[str, type], tuple[bytes, Any]] = {}  # the last record of each stage and kind, with its text
 
 
 class Publication(Stored):
@@ -52,8 +53,19 @@ def save_record(folder: Path, record: BaseModel) -> None:
 
 
 def load_record(dataset: Dataset, stage: str, kind: type[Record]) -> Record:
-    path = stage_folder(dataset, stage) / PRIVATE_FOLDER / f"{kind.__name__}.json"
-    return kind.model_validate_json(path.read_bytes())
+    return kind.model_validate_json(_record_text(dataset, stage, kind))
+
+
+def load_shared(dataset: Dataset, stage: str, kind: type[Record]) -> Record:
+    """As `load_record`, but parsed once while it is unchanged. Callers share it, so none may change it."""
+    text = _record_text(dataset, stage, kind)
+    if (known := _shared.get((stage, kind))) is None or known[0] != text:
+        known = _shared[stage, kind] = text, kind.model_validate_json(text)
+    return known[1]
+
+
+def _record_text(dataset: Dataset, stage: str, kind: type[BaseModel]) -> bytes:
+    return (stage_folder(dataset, stage) / PRIVATE_FOLDER / f"{kind.__name__}.json").read_bytes()
 
 
 def save_table(folder: Path, name: str, table: "pl.DataFrame", *, within: str = "tables") -> None:
@@ -61,6 +73,10 @@ def save_table(folder: Path, name: str, table: "pl.DataFrame", *, within: str = 
     write_tsv(folder / within / f"{name}.tsv", table)
     (folder / PRIVATE_FOLDER).mkdir(exist_ok=True)
     table.write_parquet(folder / PRIVATE_FOLDER / f"{name}.parquet")
+
+
+def has_table(folder: Path, name: str) -> bool:
+    return (folder / PRIVATE_FOLDER / f"{name}.parquet").exists()
 
 
 def load_tables(folder: Path) -> dict[str, "pl.DataFrame"]:

@@ -10,6 +10,7 @@ from lb_assets.cohort.prediction.baselines import leak_rows
 from lb_assets.cohort.prediction.cross_validation import cross_validate
 from lb_assets.cohort.prediction.labels import Labels
 from lb_assets.cohort.prediction.metrics import auc
+from lb_assets.cohort.prediction.nesting import Nest
 from lb_assets.cohort.prediction.panels import Panel, make_panels
 
 
@@ -42,16 +43,29 @@ def test_selection_among_many_noise_features_learns_nothing():
 
 def test_a_label_changes_no_score_or_threshold_of_its_own_fold(monkeypatch):
     panel = panel_of(cohort(matrix(planted(56), names(56))))
-    first, deal = cross_validate(panel), Labels.folds
-    monkeypatch.setattr(
-        Labels, "folds", lambda self, count: first.folds if len(self.people) == 56 else deal(self, count)
-    )
+    first = cross_validate(panel)
+    monkeypatch.setattr(Labels, "folds", lambda self, count: first.folds)
     own = first.folds == 0
     flipped = Labels(panel.labels.is_case ^ own, panel.labels.people)
     before, after = first.scored[0], cross_validate(Panel(panel.sources, panel.draws, flipped, panel.inputs)).scored[0]
     assert np.array_equal(before.scores[own], after.scores[own])
     assert np.array_equal(before.thresholds[own], after.thresholds[own], equal_nan=True)
     assert not np.array_equal(before.scores, after.scores)
+
+
+def test_each_shared_fit_saw_neither_the_outer_fold_nor_the_row():
+    folds, fits = np.arange(20) % 5, []
+
+    def fit(train):
+        fits.append(train)
+        return train, np.tile(train, ((~train).sum(), 1))  # a row's score is the rows that were learned from
+
+    nest = Nest(folds, fit)
+    for held_out in [*([fold] for fold in range(5)), []]:
+        model, seen = nest.without(*held_out)
+        assert (model == ~np.isin(folds, held_out)).all()
+        assert (seen == model & (folds != folds[:, None])).all()
+    assert len(fits) == 16
 
 
 def test_repeated_draws_do_not_leak(tmp_path):

@@ -108,7 +108,7 @@ def test_nothing_is_learned_from_held_out_samples():
     for own in (first, fill_limits(replace(first, values=values, sides=sides))):
         (panel,) = make_panels(cohort(own), own.samples)
         number = np.array([own.samples.index(draw.samples[0]) for draw in panel.draws])
-        ((test, _, found),) = panel.held_out_scores([number >= 50], 3)
+        found = panel.held_out_scores(test := number >= 50, 3)
         scores.append(found["proteins"][number[test] < 60])
     np.testing.assert_allclose(*scores)
 

@@ -5,16 +5,18 @@ import hashlib
 import json
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from prediction_cohorts import cohort, matrix, names, planted
 
-from lb_assets.cohort.prediction.ensemble import fit_ensemble
+from lb_assets.cohort.prediction.ensemble import blend_learners, fit_matrices
 from lb_assets.cohort.prediction.labels import Labels
-from lb_assets.cohort.prediction.learners import fit_trees
+from lb_assets.cohort.prediction.nesting import Nest
 from lb_assets.cohort.prediction.panels import make_panels
 from lb_assets.cohort.prediction.stored import read_model, train_model, write_model
+from lb_assets.cohort.prediction.trees import fit_trees
 from lb_assets.cohort.scales import for_testing
 
 
@@ -78,11 +80,14 @@ def test_no_leaf_holds_one_persons_draws():
     for tree in range(10):
         one = trees.model_copy(update={name: value[[tree]] for name, value in trees if name != "depth"})
         one.values = np.arange(31.0)[None]
-        assert np.unique(one.score(np.rint(x[::6] * 64) / 64), return_counts=True)[1].min() >= 2
+        assert np.unique(one.score(x[::6]), return_counts=True)[1].min() >= 2
 
 
 def test_merged_learners_score_the_same():
     inputs = {"rna": planted(20).T, "dna": planted(20, features=5, seed=1).T}
-    ensemble = fit_ensemble(inputs, Labels(np.arange(20) % 2 == 0, np.array(names(20))), 3)
+    labels = Labels(np.arange(20) % 2 == 0, np.array(names(20)))
+    ensemble = blend_learners(
+        list(inputs), *Nest(labels.folds(3), partial(fit_matrices, inputs, labels)).without(), labels
+    )
     for name, scores in ensemble.merged().score(inputs).items():
         assert scores == pytest.approx(ensemble.score(inputs)[name])

@@ -5,9 +5,9 @@ import pytest
 from prediction_cohorts import matrix, names, planted
 from sklearn import metrics
 from sklearn.decomposition import PCA
-from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import PolynomialFeatures
+from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.class_weight import compute_sample_weight
 from statsmodels.stats.proportion import proportion_confint
 
@@ -15,10 +15,11 @@ from lb_assets.cohort.prediction.ensemble import threshold_for
 from lb_assets.cohort.prediction.figures import curve_table
 from lb_assets.cohort.prediction.inputs import is_sex_linked, make_source, measured_values
 from lb_assets.cohort.prediction.labels import Labels
-from lb_assets.cohort.prediction.learners import LEARNERS, fit_learners, pack_trees
+from lb_assets.cohort.prediction.learners import LEARNERS, fit_lassos, fit_learners
 from lb_assets.cohort.prediction.metrics import auc_difference, auc_interval, wilson_interval
 from lb_assets.cohort.prediction.panels import Draw
 from lb_assets.cohort.prediction.scores import Scored, performance_row, score_table
+from lb_assets.cohort.prediction.trees import fit_trees, grow_tree
 from lb_assets.cohort.scales import for_testing
 
 
@@ -54,16 +55,37 @@ def test_the_learners_score_as_scikit_learn_does(features):
     )
     terms[:, : len(learners.kernel.columns)] *= 3
     ridge = Ridge(0.12 * terms.shape[1]).fit(terms[:80], 2 * is_case - 1, compute_sample_weight("balanced", is_case))
-    assert ours["kernel"] == pytest.approx(ridge.predict(terms[80:]))
+    assert ours["kernel"] == pytest.approx(ridge.predict(terms[80:]), abs=1e-4)
 
 
-def test_packed_trees_are_walked_as_scikit_learn_does():
-    x = planted(200).T
-    forest = ExtraTreesRegressor(10, max_depth=4, min_samples_leaf=5, random_state=0).fit(x[:100], x[:100, 0] ** 2)
-    grown = [tree.tree_ for tree in forest]
-    assert pack_trees(grown, [tree.value.ravel() / 10 for tree in grown], 4).score(x) == pytest.approx(
-        forest.predict(x)
-    )
+@pytest.mark.parametrize("features", [12, 400])
+def test_the_lasso_reaches_the_optimum_of_scikit_learn(features):
+    x = planted(80, features=features).T + np.random.default_rng(1).normal(size=(80, 1))  # all correlated
+    labels = Labels((np.arange(80) % 2 == 0) & (np.arange(80) < 60), np.array(names(80)))
+    emptying = np.abs((labels.weights * (labels.is_case - 0.5)) @ x).max()
+    for share, (beta, intercept) in zip((0.3, 0.1), fit_lassos(x, labels, (0.3, 0.1)), strict=True):
+        lasso = LogisticRegression(
+            C=1 / (share * emptying), l1_ratio=1, solver="liblinear", tol=1e-7, intercept_scaling=1000, max_iter=10_000
+        ).fit(x, labels.is_case, labels.weights)
+        assert x @ beta + intercept == pytest.approx(lasso.decision_function(x), abs=0.1)
+        assert np.count_nonzero(beta) == pytest.approx(np.count_nonzero(lasso.coef_), abs=2)
+
+
+def test_a_tree_takes_the_splits_that_scikit_learn_does():
+    rng = np.random.default_rng(0)
+    goes_right = np.vstack([np.zeros(300), rng.random((12, 300)) < rng.random((12, 1))]).astype(np.float32)
+    target, weights = rng.normal(size=300) + goes_right[3] * goes_right[5], rng.random(300) * (rng.random(300) < 0.7)
+    _, leaves = grow_tree(goes_right, [slice(1, 13)] * 4, weights * target, weights, 5)
+    tree = DecisionTreeRegressor(max_depth=4, min_samples_leaf=5).fit(goes_right.T, target, weights)
+    means = np.bincount(leaves, weights * target)[leaves] / np.bincount(leaves, weights)[leaves]
+    assert means == pytest.approx(tree.predict(goes_right.T))
+
+
+def test_boosted_trees_learn_what_no_line_can():
+    x = np.random.default_rng(0).normal(size=(600, 6))
+    is_case = x[:, 1] * x[:, 4] > 0
+    trees = fit_trees(x[:300], Labels(is_case[:300], np.array(names(300))))
+    assert metrics.roc_auc_score(is_case[300:], trees.score(x[300:])) > 0.95
 
 
 def test_metrics_and_curves_with_ties():

@@ -20,9 +20,9 @@ from lb_assets.errors import InputError
 from lb_assets.workspace.outputs import load_tables
 
 
-def trained(data, folds=5):
+def trained(data):
     panel = next(make_panels(data, data.sample_ids))
-    return train_signature(data, panel, panel.labels.folds(folds), 3), panel
+    return train_signature(data, panel), panel
 
 
 def levels(count, seed):

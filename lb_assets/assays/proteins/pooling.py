@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
-from scipy import stats
 
 from lb_assets.assay.gathering import row_medians
 from lb_assets.assays.proteins.run import OLINK, Floats, ProteinRun
@@ -120,7 +119,7 @@ def _agreement(values: Floats, differences: Floats) -> float:
     """The correlation of the two exports in what sets the shared samples apart."""
     paired = np.isfinite(differences)
     both = (np.where(paired, own, np.nan) for own in (values, values + differences))
-    return float(stats.pearsonr(*((own - row_medians(own)[:, None])[paired] for own in both)).statistic)
+    return float(np.corrcoef([(own - row_medians(own)[:, None])[paired] for own in both])[0, 1])
 
 
 def _bridged(held: ProteinRun, run: ProteinRun, differences: Floats, pooled: Pooled) -> ProteinRun:

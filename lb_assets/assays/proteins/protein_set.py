@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
-from scipy import special, stats
+from scipy import special
 
 from lb_assets.assay.gathering import own_cohort, row_medians
 from lb_assets.assay.records import AssayInput
@@ -102,6 +102,14 @@ def detection_table(features: list[str], detected: Floats, logs: Floats, groups:
     return pl.DataFrame({"feature_id": features, **counts, "p": p, "padj": benjamini_hochberg(p)}, nan_to_null=True)
 
 
+def _smaller_tail(seen: int, total: int, marked: int, drawn: int) -> float:
+    """Twice that of the hypergeometric distribution at `seen`, and at most 1."""
+    hits = np.arange(max(drawn + marked - total, 0), min(marked, drawn) + 1)
+    cells = np.array([hits, marked - hits, drawn - hits, total - marked - drawn + hits])
+    chances = special.softmax(-special.gammaln(cells + 1).sum(axis=0))
+    return min(2 * chances[hits <= seen].sum(), 2 * chances[hits >= seen].sum(), 1.0)
+
+
 def _fisher_tests(detected: Floats, groups: list[list[int]]) -> tuple[dict[str, Floats], Floats]:
     """The counts, and twice the smaller tail of Fisher's exact test."""
     (hits, people), (other_hits, others) = (
@@ -109,8 +117,7 @@ def _fisher_tests(detected: Floats, groups: list[list[int]]) -> tuple[dict[str, 
     )
     margins = np.column_stack([hits, people + others, hits + other_hits, people])
     distinct, inverse = np.unique(margins, axis=0, return_inverse=True)
-    seen, *shape = distinct.T
-    p = np.minimum(2 * np.minimum(stats.hypergeom.cdf(seen, *shape), stats.hypergeom.sf(seen - 1, *shape)), 1)[inverse]
+    p = np.array([_smaller_tail(*row) for row in distinct.tolist()])[inverse]
     p[(np.minimum(people, others) < MIN_GROUP) | (hits + other_hits == people + others) | (hits + other_hits == 0)] = (
         np.nan
     )

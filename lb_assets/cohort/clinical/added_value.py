@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import special, stats
+from scipy import special
 
 from lb_assets.cohort.arrays import Floats, Indices
 from lb_assets.cohort.clinical.columns import marker_variable
@@ -14,6 +14,7 @@ from lb_assets.cohort.prediction.labels import Labels
 from lb_assets.cohort.prediction.learners import fit_logistic
 from lb_assets.cohort.prediction.metrics import auc_difference, auc_interval
 from lb_assets.cohort.prediction.panels import MIN_CLASS
+from lb_assets.cohort.stats.ranks import ranks
 from lb_assets.cohort.units import Units, Variable, unit_variable
 from lb_assets.wording import listing
 
@@ -76,5 +77,4 @@ def _by_rank(variable: Variable) -> Variable:
     """A marker's normal scores, so that its long tail does not weaken it as a rival."""
     if variable.levels is not None or not variable.present.any():
         return variable
-    ranks = stats.rankdata(variable.numbers, nan_policy="omit")
-    return Variable(variable.name, special.ndtri(ranks / (variable.present.sum() + 1)), None)
+    return Variable(variable.name, special.ndtri(ranks(variable.numbers) / (variable.present.sum() + 1)), None)

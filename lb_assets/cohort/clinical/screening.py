@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import special, stats
+from scipy import special
 
 from lb_assets.cohort.prediction.metrics import SPECIFICITIES, Z_95, placements, wilson_interval
 
@@ -107,8 +107,8 @@ def binomial_size(share: float, floor: float) -> int:
     """The size from which an exact test has its `POWER` at every size, since power rises in a sawtooth."""
     guess = ((Z_95 + special.ndtri(POWER)) / (share - floor)) ** 2 * max(p * (1 - p) for p in (share, floor))
     sizes = np.arange(1, min(int(2 * guess) + 50, _MOST_PEOPLE))
-    most_failing = stats.binom.isf(_ALPHA, sizes, floor)
-    return int(sizes[stats.binom.sf(most_failing, sizes, share) < POWER].max()) + 1
+    most_failing = np.ceil(np.nan_to_num(special.bdtrik(1 - _ALPHA, sizes, floor))).astype(int)
+    return int(sizes[special.bdtrc(most_failing, sizes, share) < POWER].max()) + 1
 
 
 def _auc_size(scores: pl.DataFrame) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy import linalg
 
 from lb_assets.cohort.data import Matrix
 from lb_assets.cohort.robust import standardise, well_measured
@@ -15,22 +16,17 @@ from lb_assets.errors import InputError
 Floats = NDArray[np.float64]
 METHOD_TITLES = {"pca": "PCA", "tsne": "t-SNE", "umap": "UMAP"}
 SCORE_LIMIT = 10
-_MAX_EXACT_SAMPLES = 600
 
 
 def leading_components(scores: Floats, count: int) -> tuple[Floats, Floats]:
     """Samples by components, from standardised features by samples; and each component's share of the variance."""
     centred = scores - scores.mean(axis=1, keepdims=True)
     count = min(count, *centred.shape)
-    if centred.shape[1] <= _MAX_EXACT_SAMPLES:
-        variances, directions = np.linalg.eigh(centred.T @ centred)
-        variances, directions = np.maximum(variances[::-1][:count], 0), directions[:, ::-1][:, :count]
-    else:
-        from sklearn.utils.extmath import randomized_svd
-
-        directions, sizes, _ = randomized_svd(centred.T, count, random_state=0)
-        variances = sizes**2
-    leading = directions * np.sqrt(variances)
+    is_wide = len(centred) >= centred.shape[1]
+    products = centred.T @ centred if is_wide else centred @ centred.T
+    variances, directions = linalg.eigh(products, subset_by_index=(len(products) - count, len(products) - 1))
+    variances, directions = np.maximum(variances[::-1], 0), directions[:, ::-1]
+    leading = directions * np.sqrt(variances) if is_wide else centred.T @ directions
     signs = np.sign(leading[np.abs(leading).argmax(axis=0), np.arange(count)])
     return leading * signs, variances / np.square(centred).sum()
 
@@ -43,19 +39,17 @@ def require_installed(method: str) -> None:
 
 
 def embed(components: Floats, method: str) -> Floats:
-    """A seeded t-SNE or UMAP of samples by principal components."""
-    neighbours = (len(components) - 1) // 3
+    """A repeatable t-SNE or UMAP of samples by principal components."""
     if method == "tsne":
-        from sklearn.manifold import TSNE
-        from threadpoolctl import threadpool_limits
+        from lb_assets.cohort.exploration.tsne import tsne
 
-        with threadpool_limits(1):  # on a busy machine, OpenMP's waiting threads take several times the work
-            return TSNE(perplexity=min(30, neighbours), max_iter=500, random_state=0).fit_transform(components)
+        return tsne(components)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ImportWarning)  # about TensorFlow, which only ParametricUMAP uses
         from umap import UMAP
 
-    umap = UMAP(n_neighbors=min(15, neighbours), init="pca", random_state=0, n_jobs=1, compatibility_layout=True)
+    neighbours = min(15, (len(components) - 1) // 3)
+    umap = UMAP(n_neighbors=neighbours, init="pca", random_state=0, n_jobs=1, compatibility_layout=True)
     return umap.fit_transform(components)
 
 

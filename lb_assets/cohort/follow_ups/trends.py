@@ -15,9 +15,10 @@ from lb_assets.cohort.outcomes.times import NotAssessed
 from lb_assets.cohort.stats import linear
 from lb_assets.cohort.stats.correlated import shared_correlation
 from lb_assets.cohort.stats.effects import FEATURE_FDR, FINDING_ALPHA, carriers, matrix_effects
+from lb_assets.cohort.stats.ranks import ranks
 from lb_assets.cohort.trends.design import MIN_PEOPLE, TrendDesign, describe_design, trend_design
 from lb_assets.cohort.trends.figures import draw_trends
-from lb_assets.cohort.trends.slopes import associate_all, fit_slopes, rank_test, ranks
+from lb_assets.cohort.trends.slopes import associate_all, fit_slopes, rank_test
 from lb_assets.cohort.trends.ties import with_outcome_families
 from lb_assets.cohort.units import DEPTH, ID_FAMILY, unit_variable
 from lb_assets.errors import InputError

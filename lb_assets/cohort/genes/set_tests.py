@@ -13,8 +13,7 @@ from scipy import sparse, special
 
 from lb_assets.cohort.data import Matrix, row_blocks
 from lb_assets.cohort.stats import linear
-from lb_assets.cohort.stats.linear import benjamini_hochberg, two_sided_p
-from lb_assets.cohort.stats.proportions import UNBALANCED, compare_shares
+from lb_assets.cohort.stats.linear import UNBALANCED, benjamini_hochberg, two_sided_p
 from lb_assets.cohort.units import Units
 
 Floats = NDArray[np.float64]
@@ -90,6 +89,8 @@ def compare_event_shares(
     hits = _indicator(_codes(once["gene_set"], names), once["unit"].to_numpy(), (len(names), people)).toarray()
     calls = np.bincount(events.unique(["unit", "event"])["unit"].to_numpy(), minlength=people)
     kept = np.minimum(1, _MOST_EVENTS / np.maximum(calls, 1))
+    from lb_assets.cohort.stats.proportions import compare_shares  # loads numba
+
     found = compare_shares(hits * kept, np.tile(calls * kept, (len(names), 1)), units, design)
     testable = ((hits > 0).sum(axis=1) >= MIN_CARRIERS) & found["p"].is_not_null().to_numpy()
     sources = {"mean_difference": "difference", "t": "t", "p": "p"}

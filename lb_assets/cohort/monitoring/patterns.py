@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.stats import zscore
 
 from lb_assets.cohort.burden_series import leading, title_of
 from lb_assets.cohort.data import Cohort
@@ -12,6 +11,7 @@ from lb_assets.cohort.follow_ups.answer import Answer, Unanswerable, Verdict
 from lb_assets.cohort.monitoring.changes import BASELINE, CLEARED, PROGRESSION, changes_table
 from lb_assets.cohort.monitoring.table import by_draw, start_of
 from lb_assets.cohort.outcomes.trajectories import read_courses
+from lb_assets.cohort.stats.linear import correlate
 from lb_assets.study.burdens import DETECTED, NOT_DETECTED
 from lb_assets.wording import counted, listing
 
@@ -73,8 +73,8 @@ def order_p(courses: pl.DataFrame, state: str) -> float:
         shuffled = np.vstack([ranks, rng.permuted(np.tile(ranks, (_PERMUTATIONS, 1)), axis=1)])
         order = np.arange(len(ranks))
         shapes = np.array([-order, order == 0] if state == CLEARED else [order])
-        correlations = zscore(shuffled, axis=1) @ zscore(shapes, axis=1).T / len(ranks)
-        totals += (len(ranks) - 1) * np.maximum(correlations.max(axis=1), 0) ** 2
+        correlations = correlate(shuffled.T, shapes)
+        totals += (len(ranks) - 1) * np.maximum(correlations.max(axis=0), 0) ** 2
     return float(np.mean(totals >= totals[0] - 1e-9))
 
 

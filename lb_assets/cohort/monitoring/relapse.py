@@ -4,7 +4,7 @@ Every call here is the one that could be made at the draw, without the patient's
 """
 
 import polars as pl
-from scipy.stats import binomtest
+from scipy.special import betaincinv
 
 from lb_assets.cohort.monitoring.clinical import CENSORED, COMPETING, EVENT
 from lb_assets.study.burdens import DETECTED, NOT_DETECTED
@@ -100,5 +100,5 @@ def _share(name: str, right: int, wrong: int) -> dict[str, float | None]:
     names = name, f"{name}_low", f"{name}_high"
     if not right + wrong:
         return dict.fromkeys(names)
-    test = binomtest(right, right + wrong)
-    return dict(zip(names, (test.statistic, *test.proportion_ci()), strict=True))
+    low, high = betaincinv([right, right + 1], [wrong + 1, wrong], [0.025, 0.975]).tolist()
+    return dict(zip(names, (right / (right + wrong), low if right else 0.0, high if wrong else 1.0), strict=True))

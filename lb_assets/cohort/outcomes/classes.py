@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from scipy import special, stats
+from scipy import special
 
 from lb_assets.cohort.data import Cohort, Matrix
 from lb_assets.cohort.outcomes.times import (
@@ -20,6 +20,7 @@ from lb_assets.cohort.outcomes.times import (
 )
 from lb_assets.cohort.stats.effects import matrix_effects
 from lb_assets.cohort.stats.linear import benjamini_hochberg, fit, moderate
+from lb_assets.cohort.stats.ranks import ranks
 from lb_assets.cohort.units import MIN_GROUP, Units
 from lb_assets.study.labels import MAX_CLASSES
 from lb_assets.wording import listing
@@ -121,12 +122,11 @@ def _block_statistics(values: Floats, design: ClassDesign) -> dict[str, Floats]:
         present &= (sizes >= MIN_GROUP) @ membership.T > 0
         count = present.sum(axis=1)
         values = np.where(present, values - (np.where(present, values, 0).sum(axis=1) / count)[:, None], np.nan)
-        ranks = stats.rankdata(np.where(present, values, np.inf), axis=1) - (count[:, None] + 1) / 2
-        ranks[~present] = np.nan
+        ranked = ranks(values) - (count[:, None] + 1) / 2
         between, within, class_freedom, freedom = _mean_squares(values, membership, design.nuisance)
-        rank_between, rank_within, _, _ = _mean_squares(ranks, membership, design.nuisance)
-        testable = (np.nansum(ranks**2, axis=1) > 0) & (class_freedom > 0) & (freedom > 0)
-        p_kruskal = np.nan if design.repeated else _kruskal_wallis(ranks, membership)
+        rank_between, rank_within, _, _ = _mean_squares(ranked, membership, design.nuisance)
+        testable = (np.nansum(ranked**2, axis=1) > 0) & (class_freedom > 0) & (freedom > 0)
+        p_kruskal = np.nan if design.repeated else _kruskal_wallis(ranked, membership)
         tests = {
             "between": between,
             "within": within,
@@ -155,7 +155,7 @@ def _mean_squares(values: Floats, membership: Floats, nuisance: Floats) -> tuple
 
 def _kruskal_wallis(centred_ranks: Floats, membership: Floats) -> Floats:
     """H as the ranks' share of variance between classes, which corrects for ties."""
-    sizes, ranks = np.isfinite(centred_ranks) @ membership, np.nan_to_num(centred_ranks)
-    between = np.nansum((ranks @ membership) ** 2 / sizes, axis=1)
-    statistic = (sizes.sum(axis=1) - 1) * between / (ranks**2).sum(axis=1)
+    sizes, filled = np.isfinite(centred_ranks) @ membership, np.nan_to_num(centred_ranks)
+    between = np.nansum((filled @ membership) ** 2 / sizes, axis=1)
+    statistic = (sizes.sum(axis=1) - 1) * between / (filled**2).sum(axis=1)
     return special.chdtrc((sizes > 0).sum(axis=1) - 1, statistic)

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import special
 
 from lb_assets.cohort.outcomes.curves import Flags, sums_onward
 from lb_assets.cohort.stats.linear import Floats, centred_within
+from lb_assets.cohort.stats.ranks import ranks
 
 _MAX_ERROR = 20  # of a log hazard ratio; beyond it, the likelihood has no maximum
 _MAX_STEPS = 60
@@ -71,10 +72,10 @@ def cox(follow_up: FollowUp, terms: Floats, covariates: Floats, strata: Floats) 
         return fit
     # A term without an estimate, such as a group without events, is held fixed while the others are tested.
     fixed, trends = design[:, :width][:, ~known] @ full[:width][~known], np.full(width, np.nan)
-    ranks = centred_within(stats.rankdata(terms[:, known], axis=0) / len(terms), strata)
+    ranked = centred_within(ranks(terms[:, known].T).T / len(terms), strata)
     clock, values = _clock(follow_up), np.c_[design[:, :width][:, known], basis]
     trends[known], varying = _time_score_test(sets, values, design @ full, clock, tested)
-    _, of_ranks = _time_score_test(sets, np.c_[ranks, basis], fixed + basis @ nuisance, clock, tested)
+    _, of_ranks = _time_score_test(sets, np.c_[ranked, basis], fixed + basis @ nuisance, clock, tested)
     # Royston and Parmar's joint test. It must hold for ranks too, or one extreme patient could decide it.
     p_varying = special.chdtrc(2 * tested, np.minimum(constant + varying, of_ranks))
     return replace(

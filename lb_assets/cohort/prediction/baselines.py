@@ -106,8 +106,8 @@ def _left_out_rows(
     tests = [batches % _MAX_REFITS == turn for turn in range(min(len(levels), _MAX_REFITS))]
     rests = [labels[~np.isin(labels.person, labels.person[test])] for test in tests]
     possible = [test for test, rest in zip(tests, rests, strict=True) if min(rest.cases, rest.controls) >= MIN_CLASS]
-    for test, _, held_out in panel.held_out_scores(possible, _INNER_FOLDS):
-        scores[test] = held_out[model]
+    for test in possible:
+        scores[test] = panel.held_out_scores(test, _INNER_FOLDS)[model]
     scores, units, batches = labels.by_unit(scores), labels.units, batches[labels.first_draws]
     done = np.isfinite(scores)
     if min(units[done].cases, units[done].controls) < MIN_SUBGROUP:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from lb_assets.cohort.arrays import Indices
-from lb_assets.cohort.prediction.ensemble import fold_counts
 from lb_assets.cohort.prediction.metrics import SPECIFICITIES
 from lb_assets.cohort.prediction.panels import Panel
 from lb_assets.cohort.prediction.scores import CROSS_VALIDATION, Scored
@@ -18,20 +17,18 @@ class CrossValidation:
     """`scored` has the headline first. `features` are rows about those that the sparsest lasso chose."""
 
     folds: Indices
-    inner_folds: int
     scored: list[Scored]
     features: list[dict[str, Any]]
 
 
 def cross_validate(panel: Panel) -> CrossValidation:
     labels, size = panel.labels, len(panel.draws)
-    outer, inner = fold_counts(panel.inputs, labels)
-    folds = labels.folds(outer)
+    folds, outer = panel.folds, int(panel.folds.max()) + 1
     scores: dict[str, np.ndarray] = defaultdict(lambda: np.empty(size))
     thresholds: dict[str, np.ndarray] = defaultdict(lambda: np.empty((size, len(SPECIFICITIES))))
     coefficients = {source.name: np.zeros((outer, len(source.features))) for source in panel.sources}
-    tests = [folds == fold for fold in range(outer)]
-    for fold, (test, ensemble, held_out) in enumerate(panel.held_out_scores(tests, inner)):
+    for fold in range(outer):
+        test, (ensemble, held_out) = folds == fold, panel.fold_scores(fold)
         for name, blend in ensemble.blends.items():
             scores[name][test], thresholds[name][test] = held_out[name], blend.thresholds
         for name, learners in ensemble.learners.items():
@@ -46,8 +43,8 @@ def cross_validate(panel: Panel) -> CrossValidation:
             "mean_coefficient": float(values.mean()),
         }
         for source in panel.sources
-        for feature, values in zip(source.features, coefficients[source.name].T, strict=True)
-        if values.any()
+        for column in np.flatnonzero(coefficients[source.name].any(axis=0))
+        for feature, values in [(source.features[column], coefficients[source.name][:, column])]
     ]
     features.sort(key=lambda row: (row["share_of_folds"], abs(row["mean_coefficient"])), reverse=True)
-    return CrossValidation(folds, inner, scored, features)
+    return CrossValidation(folds, scored, features)

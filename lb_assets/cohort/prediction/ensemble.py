@@ -1,21 +1,18 @@
 """A model is a non-negative blend of the learners, weighted and thresholded by their inner out-of-fold scores."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
-import sklearn
 from pydantic import BaseModel
 
 from lb_assets.cohort.arrays import Array, Flags, Floats
 from lb_assets.cohort.prediction.labels import Labels
-from lb_assets.cohort.prediction.learners import LEARNERS, Learners, Linear, fit_learners, fit_logistic
+from lb_assets.cohort.prediction.learners import Learners, Linear, fit_learners, fit_logistic
 from lb_assets.cohort.prediction.metrics import SPECIFICITIES
 
 ACROSS_ASSAYS = "across_assays"
-_BLEND_PENALTY = 3
+_BLEND_PENALTY = 6
 _LEAST_WEIGHT = 0.001  # without a signal the blend is an average, not a constant
-_SMALL_CLASS, _MANY_DRAWS, _MANY_CELLS = 30, 2500, 600_000
 
 Inputs = dict[str, Floats]
 
@@ -37,7 +34,10 @@ class Ensemble(BaseModel):
 
     def score(self, inputs: Inputs) -> dict[str, Floats]:
         """By model, for those whose matrices are all given."""
-        scores = {name: self.learners[name].score(values) for name, values in inputs.items()}
+        return self.blended({name: self.learners[name].score(values) for name, values in inputs.items()})
+
+    def blended(self, scores: Inputs) -> dict[str, Floats]:
+        """As `score`, from the scores of each matrix's learners."""
         return {
             name: np.hstack([scores[matrix] for matrix in blend.matrices]) @ blend.weights + blend.intercept
             for name, blend in self.blends.items()
@@ -66,33 +66,20 @@ class Ensemble(BaseModel):
         return Ensemble(learners=learners, blends=blends)
 
 
-def fold_counts(inputs: Inputs, labels: Labels) -> tuple[int, int]:
-    """Outer and inner. Fewer where a fold would be tiny, or a fit slow."""
-    slow = len(labels.is_case) > _MANY_DRAWS or sum(values.size for values in inputs.values()) > _MANY_CELLS
-    return (5, 3) if slow or min(labels.cases, labels.controls) < _SMALL_CLASS else (10, 5)
+def fit_matrices(inputs: Inputs, labels: Labels, train: Flags) -> tuple[list[Learners], Floats]:
+    """Each matrix's learners, from the rows of `train`; and the other rows by matrices by `LEARNERS`."""
+    own = labels[train]
+    fitted = [fit_learners(values[train], own) for values in inputs.values()]
+    scores = [learners.score(values[~train]) for learners, values in zip(fitted, inputs.values(), strict=True)]
+    return fitted, np.stack(scores, axis=1)
 
 
-def fit_ensemble(inputs: Inputs, labels: Labels, inner_folds: int) -> Ensemble:
-    folds = labels.folds(inner_folds)
-    held_out = {name: np.empty((len(folds), len(LEARNERS))) for name in inputs}
-    with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-        for name, values in inputs.items():
-            for test in (folds == fold for fold in np.unique(folds)):
-                held_out[name][test] = fit_learners(values[~test], labels[~test]).score(values[test])
-        learners = {name: fit_learners(values, labels) for name, values in inputs.items()}
-    models = ({ACROSS_ASSAYS: list(inputs)} if len(inputs) > 1 else {}) | {name: [name] for name in inputs}
-    blends = {name: _fit_blend(matrices, held_out, labels) for name, matrices in models.items()}
-    return Ensemble(learners=learners, blends=blends)
-
-
-def held_out_scores(
-    inputs: Inputs, labels: Labels, tests: list[Flags], inner_folds: int
-) -> Iterator[tuple[Flags, Ensemble, dict[str, Floats]]]:
-    """Each test set's scores, from an ensemble that saw none of its people."""
-    for test in tests:
-        train = ~np.isin(labels.person, labels.person[test])
-        ensemble = fit_ensemble({name: values[train] for name, values in inputs.items()}, labels[train], inner_folds)
-        yield test, ensemble, ensemble.score({name: values[test] for name, values in inputs.items()})
+def blend_learners(names: list[str], learners: list[Learners], held_out: Floats, labels: Labels) -> Ensemble:
+    """Of the matrices with these `names`. `held_out` has the training rows' out-of-fold scores, as `fit_matrices`."""
+    models = ({ACROSS_ASSAYS: names} if len(names) > 1 else {}) | {name: [name] for name in names}
+    scores = dict(zip(names, held_out.swapaxes(0, 1), strict=True))
+    blends = {name: _fit_blend(matrices, scores, labels) for name, matrices in models.items()}
+    return Ensemble(learners=dict(zip(names, learners, strict=True)), blends=blends)
 
 
 def threshold_for(control_scores: Floats, specificity: int) -> float:

@@ -15,6 +15,7 @@ from lb_assets.cohort.censoring import UNSTATED, Distributions, Sides
 from lb_assets.cohort.data import Matrix
 from lb_assets.cohort.prediction.labels import Labels
 from lb_assets.cohort.scales import betas, testing_transform
+from lb_assets.cohort.stats.linear import correlate
 
 MAX_FEATURES = 1000
 _LEAST_PRESENT = 0.3
@@ -82,12 +83,7 @@ def pooled_quantiles(values: Floats, shares: tuple[float, ...], draws_each: floa
 
 def most_correlated(values: Floats, labels: Labels, count: int) -> Indices:
     """The `count` columns that follow the label most closely, in their own order."""
-    absent = np.isnan(values)
-    centred = np.where(absent, 0, values)
-    centred -= centred.sum(axis=0) / (~absent).sum(axis=0)
-    centred[absent] = 0
-    differences = (labels.weights * (labels.is_case - 0.5)) @ centred
-    strength = np.abs(differences) / np.sqrt(np.einsum("ij,ij->j", centred, centred))
+    strength = np.abs(correlate(values, labels.weights * (labels.is_case - 0.5)))
     return np.sort(np.argsort(-strength)[:count])
 
 

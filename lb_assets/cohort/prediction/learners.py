@@ -1,88 +1,20 @@
 """The fixed set of learners. Each is fitted to one matrix, and kept as plain arrays.
 
-scikit-learn grows the trees, and NumPy walks them. The ridge is our own, as thousands of small fits would pay
-scikit-learn's overhead.
+They are our own: hundreds of small fits would pay scikit-learn's overhead, and its import takes longer than they do.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from pydantic import BaseModel
 from scipy import linalg, optimize, special
-from sklearn.linear_model import LogisticRegression
-from sklearn.tree import ExtraTreeRegressor
 
 from lb_assets.cohort.arrays import Array, Floats
 from lb_assets.cohort.prediction.inputs import MAX_FEATURES, Scaler, fit_scaler, most_correlated
 from lb_assets.cohort.prediction.labels import Labels
+from lb_assets.cohort.prediction.trees import Trees, fit_trees
 from lb_assets.cohort.robust import gross_distance, pull_in
-
-DEPTH = 4
-_ROUNDS = (20, 200)  # one for each training row, within these bounds
-_TOTAL_STEP = 15
-_ROW_SHARE = 0.7
-_SPLITS_TRIED = 50
-_LEAF_PEOPLE = (2, 5)
-_GRID = 64  # steps to an SD
-
-
-class Trees(BaseModel):
-    """Trees by nodes. A leaf is its own child, so every walk takes `depth` steps."""
-
-    depth: int
-    features: Array
-    thresholds: Array
-    left: Array
-    right: Array
-    values: Array
-
-    def score(self, x: Floats) -> Floats:
-        x, trees = x.astype(np.float32), np.arange(len(self.values))
-        nodes = np.zeros((len(x), len(trees)), int)
-        for _ in range(min(self.depth, self.values.shape[1])):
-            goes_left = np.take_along_axis(x, self.features[trees, nodes], axis=1) <= self.thresholds[trees, nodes]
-            nodes = np.where(goes_left, self.left[trees, nodes], self.right[trees, nodes])
-        return self.values[trees, nodes].sum(axis=1)
-
-
-def fit_trees(x: Floats, labels: Labels) -> Trees:
-    """A tree sees rounded values and one draw of each person, so that no threshold or leaf tells of one person."""
-    rows, random = np.asfortranarray(np.rint(x * _GRID) / _GRID, np.float32), np.random.RandomState(0)
-    rounds, by_unit = int(np.clip(len(x), *_ROUNDS)), np.argsort(labels.unit, kind="stable")
-    units = np.argsort(labels.first_draws)
-    starts, draws = np.searchsorted(labels.unit[by_unit], units), np.bincount(labels.unit)[units]
-    least = int(np.clip(len(units) // 10 + 1, *_LEAF_PEOPLE))
-    grown, steps, scores = [], [], np.zeros(len(x))
-    for turn in range(rounds if x.shape[1] else 0):
-        fitted = special.expit(scores)
-        residuals = labels.is_case - fitted
-        drawn, weights = random.permutation(len(units)) < _ROW_SHARE * len(units), np.zeros(len(x))
-        weights[by_unit[starts + turn % draws]] = labels.units.weights[units] * drawn
-        tree = ExtraTreeRegressor(
-            max_depth=DEPTH,
-            min_samples_leaf=least,
-            max_features=min(_SPLITS_TRIED, x.shape[1]),
-            random_state=random,
-        )
-        grown.append(tree.fit(rows, residuals, weights, check_input=False).tree_)
-        leaves = grown[-1].apply(rows)
-        newton = np.bincount(leaves, weights * residuals) / (np.bincount(leaves, weights * fitted * (1 - fitted)) + 1)
-        steps.append(newton * _TOTAL_STEP / rounds)
-        scores += steps[-1][leaves]
-    return pack_trees(grown, steps, DEPTH)
-
-
-def pack_trees(grown: list, node_values: list[Floats], depth: int) -> Trees:
-    """From the `tree_` attributes of scikit-learn's trees."""
-    shape = (len(grown), 2 ** (depth + 1) - 1)
-    features, thresholds, values = np.zeros(shape, int), np.zeros(shape), np.zeros(shape)
-    left, right = (np.tile(np.arange(shape[1]), (len(grown), 1)) for _ in range(2))
-    for index, (tree, own) in enumerate(zip(grown, node_values, strict=True)):
-        splits = np.flatnonzero(tree.children_left >= 0)
-        features[index, splits], thresholds[index, splits] = tree.feature[splits], tree.threshold[splits]
-        left[index, splits], right[index, splits] = tree.children_left[splits], tree.children_right[splits]
-        values[index, : len(own)] = own
-    return Trees(depth=depth, features=features, thresholds=thresholds, left=left, right=right, values=values)
 
 
 def fit_logistic(x: Floats, labels: Labels, penalty: float, *, least: float | None = None) -> tuple[Floats, float]:
@@ -112,6 +44,7 @@ DEVIATION_PENALTY = 0.03  # times the number of features
 PAIR_PENALTY = 0.12  # times the number of terms
 _MOST_PAIRED = 40
 RADIAL_PENALTY = 1 / 9
+_LASSO_STEPS, _LASSO_SLACK, _LASSO_NEWCOMERS = 100, 0.01, 10
 LEARNERS = (
     *(f"ridge {penalty}" for penalty in RIDGE_PENALTIES),
     "pca",
@@ -189,7 +122,7 @@ def fit_learners(values: Floats, labels: Labels) -> Learners:
         values = pull_in(values.T, gross_distance(len(values))).T
     scaler = fit_scaler(values, labels)
     x = scaler.apply(values)
-    fits = [*_fit_on_components(x, labels), *(_fit_lasso(x, labels, share) for share in LASSO_PENALTIES)]
+    fits = [*_fit_on_components(x, labels), *fit_lassos(x, labels, LASSO_PENALTIES)]
     linear = Linear(
         coefficients=np.column_stack([beta for beta, _ in fits]), intercepts=np.array([offset for _, offset in fits])
     )
@@ -205,19 +138,21 @@ def fit_learners(values: Floats, labels: Labels) -> Learners:
 def _fit_pairs(x: Floats, labels: Labels) -> Pairs:
     """Ridge least squares. With fewer products than people, their coefficients cannot be solved for anyone's row."""
     columns = most_correlated(x, labels, min(_MOST_PAIRED, math.isqrt(2 * (labels.cases + labels.controls)) - 1))
-    terms, weights = _pair_terms(x[:, columns]), labels.weights
+    terms, weights = _pair_terms(x[:, columns].astype(np.float32)), labels.weights.astype(np.float32)
     centre, roots = weights @ terms / weights.sum(), np.sqrt(weights)
     terms -= centre
     terms *= roots[:, None]
-    squares = terms.T @ terms + PAIR_PENALTY * len(centre) * np.eye(len(centre))
-    beta = linalg.cho_solve(linalg.cho_factor(squares), (roots * (2 * labels.is_case - 1)) @ terms)
+    squares = terms.T @ terms
+    squares[np.diag_indices(len(centre))] += PAIR_PENALTY * len(centre)
+    factor = linalg.cho_factor(squares.T, overwrite_a=True, check_finite=False)
+    beta = linalg.cho_solve(factor, np.where(labels.is_case, roots, -roots) @ terms).astype(float)
     return Pairs(columns=columns, terms=Linear(coefficients=beta[:, None], intercepts=np.array([-centre @ beta])))
 
 
 def _pair_terms(x: Floats) -> Floats:
     """Of values bounded by tanh. Single features weigh more, and so are shrunk less."""
-    bounded = np.tanh(x)
-    return np.hstack([3 * bounded, *(bounded[:, [first]] * bounded[:, first:] for first in range(x.shape[1]))])
+    bounded = np.tanh(np.ascontiguousarray(x.T))
+    return np.vstack([3 * bounded, *(bounded[first] * bounded[first:] for first in range(len(bounded)))]).T
 
 
 def _fit_radial(x: Floats, labels: Labels) -> Radial:
@@ -256,10 +191,36 @@ def _fit_deviations(x: Floats, labels: Labels) -> Linear:
     return Linear(coefficients=beta[:, None], intercepts=np.array([intercept - usual @ beta]))
 
 
-def _fit_lasso(x: Floats, labels: Labels, share: float) -> tuple[Floats, float]:
-    emptying = np.abs((labels.weights * (labels.is_case - 0.5)) @ x).max(initial=0)
-    if emptying < 1e-9:
-        return np.zeros(x.shape[1]), 0.0
-    lasso = LogisticRegression(C=1 / (share * emptying), l1_ratio=1, solver="liblinear", tol=1e-2, random_state=0)
-    lasso.fit(x, labels.is_case, labels.weights)
-    return lasso.coef_[0], float(lasso.intercept_[0])
+def fit_lassos(x: Floats, labels: Labels, shares: tuple[float, ...]) -> Iterator[tuple[Floats, float]]:
+    """Coefficients and intercept, at each falling share of the penalty that leaves no feature.
+
+    Newton's steps, on the features in the model and the few that most want to enter. One that changes sign leaves.
+    """
+    design, weights = np.vstack([np.ones(len(x)), x.T]), labels.weights
+    emptying = np.abs((weights * (labels.is_case - 0.5)) @ x).max(initial=1e-9)
+    beta, sides = np.zeros(len(design)), np.where(labels.is_case, -1.0, 1.0)
+    for share in shares:
+        penalty = share * emptying
+        penalties = np.append(0, np.full(x.shape[1], penalty))
+        for _ in range(_LASSO_STEPS):
+            scores = beta @ design
+            fitted = special.expit(scores)
+            pull = design @ (weights * (labels.is_case - fitted))
+            signs = np.sign(np.where(beta == 0, pull, beta))
+            excess = pull - penalties * signs
+            urge = np.where(beta == 0, excess * signs, np.inf)
+            if max(np.abs(excess[beta != 0]).max(initial=0), urge[beta == 0].max(initial=0)) < _LASSO_SLACK * penalty:
+                break
+            active = np.argsort(-urge)[: min(np.count_nonzero(beta) + _LASSO_NEWCOMERS, (urge > 0).sum())]
+            own, now, costs = design[active], beta[active], penalties[active]
+            hessian = (own * (weights * fitted * (1 - fitted))) @ own.T
+            hessian[np.diag_indices(len(active))] += np.linalg.norm(excess[active]) / 2 + 1e-6  # damped while far off
+            step, loss = np.linalg.solve(hessian, excess[active]), weights @ np.logaddexp(0, sides * scores)
+            for length in 0.5 ** np.arange(20):
+                tried = np.where(((now + length * step) * signs[active] < 0) & (costs > 0), 0, now + length * step)
+                if weights @ np.logaddexp(0, sides * (tried @ own)) + costs @ np.abs(tried) < loss + costs @ np.abs(
+                    now
+                ):
+                    break
+            beta[active] = tried
+        yield beta[1:].copy(), float(beta[0])

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
-from sklearn.metrics import pairwise_distances_argmin
 
 from lb_assets.cohort.arrays import Flags, Floats, Indices
 from lb_assets.cohort.data import Matrix, MatrixInfo
@@ -19,6 +18,7 @@ SAME_ID, SAME_PATIENT = "its ID is in the training set", "its patient is in the 
 SAME_VALUES, DUPLICATE = "its values are those of a training sample", "it looks like a duplicate of a training sample"
 
 _BY_CHANCE = 2e-4  # of one false match in a cohort, for each kind of evidence
+_MOST_PAIRS = 4_000_000  # at once
 _MOST_FEATURES = 2000
 _EQUAL, _MOSTLY = 0.005, 0.5  # SDs, which allows for rounding; and the share of a copy's values that are equal
 _CLOSE = 0.75  # of the distance to the next person
@@ -118,11 +118,18 @@ def _comparable_columns(ours: Floats, theirs: Floats) -> tuple[Floats, Floats]:
     return ours[:, columns], theirs[:, columns]
 
 
+def _nearest_rows(sought: Floats, among: Floats) -> Indices:
+    """For each row of `sought`, the one of `among` at the least Euclidean distance."""
+    halves = np.einsum("ij,ij->i", among, among) / 2
+    blocks = np.array_split(sought, len(sought) * len(among) // _MOST_PAIRS + 1)
+    return np.concatenate([(halves - block @ among.T).argmin(axis=1) for block in blocks])
+
+
 def _are_copies(ours: Floats, theirs: Floats, person: Indices, namesake: Indices) -> Flags:
     """Whether each new sample has a training sample's values, with too many digits to be equal by chance."""
     centre, spread = np.nanmean(ours, axis=0), np.nanstd(ours, axis=0)
     ours, theirs = (ours - centre) / spread, (theirs - centre) / spread
-    nearest = pairwise_distances_argmin(np.nan_to_num(theirs), np.nan_to_num(ours))
+    nearest = _nearest_rows(np.nan_to_num(theirs), np.nan_to_num(ours))
     twins, candidates = ours[nearest], np.where(person[nearest] == namesake, 1, len(ours))
     equal = np.abs(twins - theirs) <= _EQUAL
     steps = np.diff(np.sort(ours, axis=0), axis=0)

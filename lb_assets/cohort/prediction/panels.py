@@ -3,16 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 
 from lb_assets.cohort.arrays import Flags, Floats, Indices
 from lb_assets.cohort.censoring import Cells, Distributions, fit_distributions, keyed_cells, level_groups
 from lb_assets.cohort.data import Cohort, Matrix
-from lb_assets.cohort.prediction.ensemble import Ensemble, held_out_scores
+from lb_assets.cohort.prediction.ensemble import Ensemble, blend_learners, fit_matrices
 from lb_assets.cohort.prediction.inputs import Source, make_source, measured_sides, source_values
 from lb_assets.cohort.prediction.labels import Labels
+from lb_assets.cohort.prediction.learners import Learners
 from lb_assets.cohort.prediction.listed import listed_features
+from lb_assets.cohort.prediction.nesting import Nest, deal_folds
 
 
 @dataclass(frozen=True)
@@ -98,13 +101,34 @@ class Panel:
     def is_large_enough(self) -> bool:
         return min(self.labels.cases, self.labels.controls) >= MIN_CLASS
 
-    def held_out_scores(
-        self, tests: list[Flags], inner_folds: int
-    ) -> Iterator[tuple[Flags, Ensemble, dict[str, Floats]]]:
-        """Each test set's scores. Neither the ensemble nor the draws past a limit learn from its people."""
-        for test in tests:
-            train = np.flatnonzero(~np.isin(self.labels.person, self.labels.person[test]))
-            yield from held_out_scores(self.inputs_for(train), self.labels, [test], inner_folds)
+    @cached_property
+    def folds(self) -> Indices:
+        return deal_folds(self.labels, sum(values.size for values in self.inputs.values()))
+
+    @cached_property
+    def nest(self) -> Nest[list[Learners]]:
+        """The fits that its cross-validation and its final model share."""
+
+        def fit(train: Flags) -> tuple[list[Learners], Floats]:
+            inputs = self.inputs if train.all() else self.inputs_for(np.flatnonzero(train))
+            return fit_matrices(inputs, self.labels, train)
+
+        return Nest(self.folds, fit)
+
+    def fold_scores(self, fold: int) -> tuple[Ensemble, dict[str, Floats]]:
+        """The ensemble that saw nobody of one of its `folds`, and that fold's scores by model."""
+        names, test, (learners, scores) = list(self.inputs), self.folds == fold, self.nest.without(fold)
+        ensemble = blend_learners(names, learners, scores[~test], self.labels[~test])
+        return ensemble, ensemble.blended(dict(zip(names, scores[test].swapaxes(0, 1), strict=True)))
+
+    def held_out_scores(self, test: Flags, inner_folds: int) -> dict[str, Floats]:
+        """Any rows' scores, by model. Neither the ensemble nor the draws past a limit learn from their people."""
+        train = np.flatnonzero(~np.isin(self.labels.person, self.labels.person[test]))
+        inputs, labels = self.inputs_for(train), self.labels[train]
+        own = {name: values[train] for name, values in inputs.items()}
+        learners, scores = Nest(labels.folds(inner_folds), partial(fit_matrices, own, labels)).without()
+        ensemble = blend_learners(list(own), learners, scores, labels)
+        return ensemble.score({name: values[test] for name, values in inputs.items()})
 
     def inputs_for(self, train: Indices) -> dict[str, Floats]:
         """The inputs of all draws, with those past a limit drawn as the rows of `train` alone decide."""

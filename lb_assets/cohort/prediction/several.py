@@ -17,6 +17,7 @@ from lb_assets.cohort.prediction.inputs import MAX_FEATURES, Scaler, fit_scaler
 from lb_assets.cohort.prediction.labels import Labels
 from lb_assets.cohort.prediction.learners import Linear
 from lb_assets.cohort.robust import gross_distance, pull_in
+from lb_assets.cohort.stats.linear import correlate
 
 SEXES = ("female", "male")
 INNER_FOLDS = 3
@@ -181,13 +182,8 @@ def _fit_scaler(values: Floats, labels: ClassLabels) -> Scaler:
 
 def _best_of_each(values: Floats, labels: ClassLabels, count: int) -> Indices:
     """The columns that are among the `count` most correlated with some class."""
-    absent = np.isnan(values)
-    centred = np.where(absent, 0, values)
-    centred -= centred.sum(axis=0) / np.maximum(len(values) - absent.sum(axis=0), 1)
-    centred[absent] = 0
     contrasts = labels.members - np.outer(labels.weights, labels.sizes / labels.sizes.sum())
-    strength = np.abs(contrasts.T @ centred) / np.sqrt(np.einsum("ij,ij->j", centred, centred) + 1e-9)
-    return np.unique(np.argsort(-strength, axis=1)[:, :count])
+    return np.unique(np.argsort(-np.abs(correlate(values, contrasts.T)), axis=1)[:, :count])
 
 
 def _terms(x: Floats) -> Floats:

@@ -20,7 +20,7 @@ from scipy import special
 from lb_assets.cohort.arrays import Array, Floats
 from lb_assets.cohort.censoring import keyed_cells
 from lb_assets.cohort.data import Cohort
-from lb_assets.cohort.prediction.ensemble import Ensemble, fit_ensemble, fold_counts
+from lb_assets.cohort.prediction.ensemble import Ensemble, blend_learners
 from lb_assets.cohort.prediction.inputs import Source
 from lb_assets.cohort.prediction.labels import Labels
 from lb_assets.cohort.prediction.learners import Kernel
@@ -97,8 +97,9 @@ class StoredModel(BaseModel):
 
 
 def train_model(cohort: Cohort, panel: Panel) -> StoredModel:
+    learners, held_out = panel.nest.without()
     panel = without_ids(cohort, panel)
-    ensemble = fit_ensemble(panel.inputs, panel.labels, fold_counts(panel.inputs, panel.labels)[1])
+    ensemble = blend_learners(list(panel.inputs), learners, held_out, panel.labels)
     return StoredModel(
         label=cohort.design.label or "",
         case=_common_classes(cohort, panel, cohort.design.case) or ["case"],

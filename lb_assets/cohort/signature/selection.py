@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from lb_assets.cohort.arrays import Floats, Indices
+from lb_assets.cohort.arrays import Flags, Floats, Indices
 from lb_assets.cohort.prediction.ensemble import threshold_for
 from lb_assets.cohort.prediction.labels import Labels
 from lb_assets.cohort.prediction.metrics import SPECIFICITIES, auc
+from lb_assets.cohort.prediction.nesting import Nest
 from lb_assets.cohort.signature.candidates import Candidates, Measured, make_candidates
 from lb_assets.cohort.signature.formula import Formula
 
@@ -83,16 +84,27 @@ class Choice:
     thresholds: Floats
 
 
-def choose(matrices: list[Measured], rows: Indices, labels: Labels, sizes: Sizes, inner_folds: int) -> Choice:
-    """From the training `rows` alone. `labels` are of all rows."""
-    own = labels[rows]
-    folds, held_out = own.folds(inner_folds), np.empty((len(rows), sizes.most))
-    for test in (folds == fold for fold in np.unique(folds)):
-        held_out[test] = fit_path(matrices, rows[~test], own[~test], sizes).scores(rows[test])
-    scores, is_case = np.array([own.by_unit(column) for column in held_out.T]), own.units.is_case
-    size = _pick_size(scores, own.units, sizes.rule)
+def path_nest(
+    matrices: list[Measured], labels: Labels, batches: list[str | None], sizes: Sizes, folds: Indices
+) -> Nest[Path]:
+    """The paths of a cross-validation in these `folds`. Each learns its detection limits from its own rows."""
+
+    def fit(train: Flags) -> tuple[Path, Floats]:
+        rows = np.flatnonzero(train)
+        path = fit_path([own.with_limits(rows, labels, batches) for own in matrices], rows, labels[rows], sizes)
+        return path, path.scores(np.flatnonzero(~train))
+
+    return Nest(folds, fit)
+
+
+def choose(nest: Nest[Path], labels: Labels, rule: str, *held_out: int) -> Choice:
+    """From the rows outside the folds that are `held_out`. `labels` are of all rows."""
+    train = ~np.isin(nest.folds, held_out)
+    (path, by_size), own = nest.without(*held_out), labels[train]
+    scores, is_case = np.array([own.by_unit(column) for column in by_size[train].T]), own.units.is_case
+    size = _pick_size(scores, own.units, rule)
     thresholds = np.array([threshold_for(scores[size - 1, ~is_case], level) for level in SPECIFICITIES])
-    return Choice(fit_path(matrices, rows, own, sizes), size, np.round(thresholds, _DECIMALS))
+    return Choice(path, size, np.round(thresholds, _DECIMALS))
 
 
 def _pick_size(scores: Floats, units: Labels, rule: str) -> int:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from lb_assets.cohort.arrays import Floats, Indices
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.prediction.labels import Labels
 from lb_assets.cohort.prediction.metrics import SPECIFICITIES
@@ -16,7 +15,8 @@ from lb_assets.cohort.prediction.scores import CROSS_VALIDATION, Scored, auc_row
 from lb_assets.cohort.signature.candidates import Measured, read_cells, read_measured
 from lb_assets.cohort.signature.formula import SIGNATURE, Formula, Term
 from lb_assets.cohort.signature.frozen import Signature, Usual, learn_usual
-from lb_assets.cohort.signature.selection import ALL, BEST, LEAST_SIZE, MOST_SIZE, SMALLEST, Choice, Sizes, choose
+from lb_assets.cohort.signature.selection import ALL, BEST, LEAST_SIZE, MOST_SIZE, SMALLEST, Sizes, choose, path_nest
+from lb_assets.cohort.stats.linear import correlate
 from lb_assets.study.design import MAX_SIGNATURE_SIZE
 from lb_assets.wording import counted, listing
 
@@ -35,23 +35,16 @@ class Trained:
     notes: list[str]
 
 
-def train_signature(cohort: Cohort, panel: Panel, folds: Indices, inner_folds: int) -> Trained | str:
+def train_signature(cohort: Cohort, panel: Panel) -> Trained | str:
     """The signature with its held-out scores, or why there is none."""
-    labels, everyone = panel.labels, np.arange(len(panel.draws))
+    labels, folds, everyone = panel.labels, panel.folds, np.arange(len(panel.draws))
     matrices = [read_measured(source, cohort.matrices[source.name], panel.draws) for source in panel.sources]
     sizes = _sizes(cohort, matrices, labels)
-
-    def chosen_on(rows: Indices) -> Choice:
-        own = [matrix.with_limits(rows, labels, panel.batches) for matrix in matrices]
-        return choose(own, rows, labels, sizes, inner_folds)
-
-    final = chosen_on(everyone)
-    if (formula := final.path.formula(final.size)) is None:
-        return _why_not(matrices)
+    nest = path_nest(matrices, labels, panel.batches, sizes, folds)
     by_size, thresholds = np.empty((len(folds), sizes.most)), np.empty((len(folds), len(SPECIFICITIES)))
     picked, chosen, count = np.empty(len(folds), int), Counter[tuple[str, str]](), int(folds.max()) + 1
-    for test in (folds == fold for fold in range(count)):
-        choice = chosen_on(everyone[~test])
+    for fold in range(count):
+        test, choice = folds == fold, choose(nest, labels, sizes.rule, fold)
         by_size[test], thresholds[test], picked[test] = (
             choice.path.scores(everyone[test]),
             choice.thresholds,
@@ -59,6 +52,9 @@ def train_signature(cohort: Cohort, panel: Panel, folds: Indices, inner_folds: i
         )
         terms = (own.term(index, 0) for own, index in choice.path.markers(choice.size))
         chosen.update((term.matrix, term.feature) for term in terms)
+    final = choose(nest, labels, sizes.rule)
+    if (formula := final.path.formula(final.size)) is None:
+        return _why_not(matrices)
     prior = float(np.log(labels.cases / labels.controls))
     scored = Scored(SIGNATURE, CROSS_VALIDATION, panel.draws, labels, by_size[everyone, picked - 1], thresholds, prior)
     signature = Signature(
@@ -118,21 +114,10 @@ def _stand_ins(term: Term, formula: Formula, matrices: list[Measured], labels: L
     own = next(matrix for matrix in matrices if matrix.matrix == term.matrix)
     marker = own.rough[:, own.features.index(term.feature)]
     rows = np.isfinite(marker)
-    likeness = _correlations(own.rough[rows], marker[rows], labels.weights[rows])
+    likeness = correlate(own.rough[rows], marker[rows], labels.weights[rows])
     taken = {other.feature for other in formula.terms if other.matrix == term.matrix}
     best = [column for column in np.argsort(-likeness)[: _STAND_INS + len(taken)] if own.features[column] not in taken]
     return {own.titles[c]: round(float(likeness[c]), 2) for c in best[:_STAND_INS] if likeness[c] >= LEAST_LIKENESS}
-
-
-def _correlations(values: Floats, marker: Floats, weights: Floats) -> Floats:
-    """Pearson's, with a missing value at its feature's mean."""
-    present = np.isfinite(values)
-    centred = np.where(present, values, 0)
-    centred -= weights @ centred / np.maximum(weights @ present, 1e-12)
-    centred *= present
-    marker = marker - np.average(marker, weights=weights)
-    spreads = np.sqrt(np.einsum("i,ij,ij->j", weights, centred, centred) * (weights @ marker**2))
-    return (weights * marker) @ centred / np.where(spreads > 0, spreads, np.inf)
 
 
 def _usual(cohort: Cohort, panel: Panel, formula: Formula) -> dict[str, Usual]:

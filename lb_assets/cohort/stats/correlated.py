@@ -6,7 +6,6 @@ The columns of `values` and the rows of `design` are draws. Each person's are ad
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import stats
 
 from lb_assets.cohort.arrays import Floats, Indices
 from lb_assets.cohort.stats import linear
@@ -35,7 +34,8 @@ def shared_correlation(values: Floats, design: Floats, starts: Indices) -> float
                 own = spreads.sum(axis=1) - np.linalg.slogdet(inverse)[1] + freedom * np.log(squares)
             deviances[rows, point] = np.where(freedom > 0, own, np.nan)
     best = grid[deviances[np.isfinite(deviances).all(axis=1)].argmin(axis=1)]
-    return max(float(np.tanh(stats.trim_mean(best, _TRIMMED))), 0) if len(best) else 0
+    cut = int(_TRIMMED * len(best))
+    return max(float(np.tanh(np.sort(best)[cut : len(best) - cut].mean())), 0) if len(best) else 0
 
 
 def correlated_fit(

@@ -10,6 +10,7 @@ from lb_assets.cohort.units import MIN_GROUP
 
 Floats = NDArray[np.float64]
 MIN_FEATURES_TO_MODERATE = 10
+UNBALANCED = 1.5  # groups whose sizes differ by more than this factor get a cautious test
 _RIDGE = 1e-10
 _CELLS_AT_ONCE = 1 << 22
 
@@ -72,6 +73,25 @@ def residuals(values: Floats, design: Floats) -> Floats:
     return values - np.where(present, values, means)[:, used] @ np.linalg.pinv(design[used], rtol=1e-10).T @ design.T
 
 
+def correlate(values: Floats, targets: NDArray, weights: Floats | None = None) -> Floats:
+    """Pearson's, of each column with a target, or with each row of several. A gap counts as its column's mean.
+
+    It is 0 where either does not vary. `weights` are of the rows.
+    """
+    roots = np.ones(len(values)) if weights is None else np.sqrt(weights)
+    if (present := np.isfinite(values)).all():
+        centred = values - roots**2 @ values / (roots @ roots)
+    else:
+        centred = np.where(present, values, 0)
+        centred -= roots**2 @ centred / np.maximum(roots**2 @ present, 1e-12)
+        centred *= present
+    if weights is not None:
+        centred *= roots[:, None]
+    targets = (targets - np.average(targets, -1, weights, keepdims=True)) * roots
+    spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred) * (targets**2).sum(axis=-1, keepdims=True))
+    return targets @ centred / np.where(spreads > 0, spreads, np.inf)
+
+
 def centred_within(columns: Floats, strata: NDArray) -> Floats:
     """Less the means of each row's stratum. It does what a regressor for every stratum would."""
     centred = columns.copy()
@@ -128,12 +148,14 @@ def _solve(values: Floats, design: Floats, weights: Floats | None) -> list[Float
 
 
 def _inverse_trigamma(target: float) -> float:
-    """By bisection: trigamma, which is Hurwitz's zeta at 2, falls steadily."""
-    low, high = -20.0, 40.0
-    for _ in range(70):
-        middle = (low + high) / 2
-        low, high = (middle, high) if special.zeta(2, np.exp(middle)) > target else (low, middle)
-    return float(np.exp(low))
+    """By Newton's steps on its reciprocal, which is nearly straight (Smyth 2004). Trigamma is Hurwitz's zeta at 2."""
+    found = 0.5 + 1 / target
+    for _ in range(100):
+        trigamma, slope = special.zeta([2, 3], found)
+        found -= (step := trigamma * (1 - trigamma / target) / (2 * slope))
+        if step < 1e-8 * found:
+            break
+    return float(found)
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from scipy import special
 
 from lb_assets.cohort.data import Matrix, row_blocks
-from lb_assets.cohort.stats.linear import MIN_FEATURES_TO_MODERATE, benjamini_hochberg, two_sided_p
+from lb_assets.cohort.stats.linear import MIN_FEATURES_TO_MODERATE, UNBALANCED, benjamini_hochberg, two_sided_p
 from lb_assets.cohort.units import MIN_GROUP, Units
 from lb_assets.formats.native import helper, kernel
 
-UNBALANCED = 1.5  # groups whose sizes differ by more than this factor get a cautious test
 # `spread` is the residual variance over the modelled one, and `least_spread` what counting alone would make it.
 # `unscaled` is the variance of `difference` at a spread of 1, and `robust` its sandwich estimate.
 # `excess` over `per_phi` estimates the overdispersion. `imbalance` is the ratio of the groups' sizes or weights.

@@ -9,6 +9,7 @@ from lb_assets.cohort.data import Matrix, row_blocks
 from lb_assets.cohort.robust import pull_in
 from lb_assets.cohort.scales import effective_sizes, library_totals, well_counted
 from lb_assets.cohort.stats import linear
+from lb_assets.cohort.stats.lowess import lowess
 from lb_assets.cohort.units import MIN_GROUP, Units
 
 Floats = NDArray[np.float64]
@@ -30,10 +31,11 @@ def unit_counts(matrix: Matrix, units: Units) -> Floats:
     """A person's libraries in one group are added up. A count is missing if one of its parts is."""
     assert matrix.measured is not None
     column_of = {sample: column for column, sample in enumerate(matrix.samples)}
-    counts = np.full((len(matrix.features), len(units.members)), np.nan, matrix.measured.dtype)
-    for unit, members in enumerate(units.members):
-        if columns := [column_of[sample] for sample in members if sample in column_of]:
-            counts[:, unit] = matrix.measured[:, columns].sum(axis=1)
+    columns = [[column_of[sample] for sample in members if sample in column_of] for members in units.members]
+    counts = matrix.measured.take([own[0] if own else 0 for own in columns], axis=1)
+    for unit, own in enumerate(columns):
+        if len(own) != 1:
+            counts[:, unit] = matrix.measured[:, own].sum(axis=1) if own else np.nan
     return counts
 
 
@@ -52,7 +54,7 @@ def weigh_counts(matrix: Matrix, units: Units, design: Floats, counted: NDArray[
     weights = np.ones(responses.shape)
     if trend := _trend(log_cpm, log_millions, units, design):
         for block in row_blocks(log_cpm):
-            variances = np.interp(_fitted(log_cpm[block], units, design) + log_millions, *trend) ** 4
+            variances = np.square(np.square(np.interp(_fitted(log_cpm[block], units, design) + log_millions, *trend)))
             weights[block] = 1 / (np.add(*np.hsplit(variances, 2)) if units.paired else variances)
     return WeightedCounts(rows, log_cpm, weights)
 
@@ -66,8 +68,6 @@ def _testable(counts: Floats, units: Units, *, is_thin: bool) -> NDArray[np.bool
 
 def _trend(log_cpm: Floats, log_millions: Floats, units: Units, design: Floats) -> tuple[Floats, Floats] | None:
     """The root of the residual SD against the mean log count. None if too few features show it."""
-    from statsmodels.nonparametric.smoothers_lowess import lowess
-
     judged = log_cpm[:: len(log_cpm) // _ROWS_FOR_TREND + 1]
     fit = linear.fit(units.responses(judged), design)
     known = fit.freedom > 0
@@ -76,7 +76,7 @@ def _trend(log_cpm: Floats, log_millions: Floats, units: Units, design: Floats) 
     levels = np.nanmean(judged[known], axis=1) + np.nanmean(log_millions)
     root_sds = (fit.residual_squares[known] / fit.freedom[known] / (2 if units.paired else 1)) ** 0.25
     with np.errstate(invalid="ignore", divide="ignore"):
-        levels, trend = lowess(root_sds, levels, frac=_SPAN, it=3, delta=0.01 * np.ptp(levels)).T
+        levels, trend = lowess(levels, root_sds, _SPAN)
     return (levels, np.maximum(trend, _LEAST_ROOT_SD)) if np.isfinite(trend).all() else None
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import special, stats
+from scipy import special
 
 from lb_assets.cohort.arrays import Floats, Indices
 from lb_assets.cohort.data import Cohort
@@ -18,6 +18,7 @@ from lb_assets.cohort.prediction.metrics import Z_95
 from lb_assets.cohort.prediction.panels import Draw, Panel, join_draws, make_panels, source_input
 from lb_assets.cohort.prediction.scores import CROSS_VALIDATION, VALIDATION
 from lb_assets.cohort.prediction.stored import class_means
+from lb_assets.cohort.stats.ranks import ranks
 from lb_assets.cohort.trends.design import MIN_PEOPLE, in_halves, sample_outcomes
 from lb_assets.cohort.trends.regression import outcome_folds, person_weights, predict_outcome
 from lb_assets.wording import listing
@@ -45,7 +46,7 @@ class Prediction:
 def predict_cohort(cohort: Cohort) -> Prediction:
     """Cross-validates on the training samples, and then predicts any validation set. Raises `NotAssessed`."""
     design, outcomes = cohort.design, sample_outcomes(cohort)
-    held_out = [sample for sample in outcomes if cohort.study.cell(sample, design.split) in design.validation]
+    held_out = [*filter(cohort.study.is_validation, outcomes)]
     panels = list(make_panels(in_halves(cohort), sorted(outcomes.keys() - held_out)))
     usable = [panel for panel in panels if len(set(panel.labels.people)) >= MIN_TO_TRAIN]
     if not usable:
@@ -171,7 +172,7 @@ def _performance(rows: pl.DataFrame, everything: pl.DataFrame) -> dict[str, Any]
     weights, (name, evaluation) = person_weights(person), rows.select("matrix", "evaluation").row(0)
 
     def correlation(values: Floats, kept: np.ndarray) -> float:
-        products = np.cov(stats.rankdata([outcome[kept], values[kept]], axis=1), aweights=weights[kept])
+        products = np.cov(ranks(np.array([outcome[kept], values[kept]])), aweights=weights[kept])
         return float(products[0, 1] / np.sqrt(spread)) if (spread := products[0, 0] * products[1, 1]) > 1e-12 else 0
 
     def error(values: Floats, kept: np.ndarray | slice = slice(None)) -> float:

@@ -10,6 +10,7 @@ from sklearn.tree import ExtraTreeRegressor
 from lb_assets.cohort.arrays import Floats, Indices
 from lb_assets.cohort.prediction.inputs import MAX_FEATURES, fit_scaler
 from lb_assets.cohort.prediction.labels import Labels
+from lb_assets.cohort.stats.linear import correlate
 
 Inputs = dict[str, Floats]
 
@@ -110,9 +111,5 @@ def _ridges(x: Floats, target: Floats, penalties: Floats) -> Floats:
 
 
 def _by_correlation(values: Floats, target: Floats) -> Indices:
-    """The columns, the closest to a centred target first. A gap counts as the column's mean."""
-    present = np.isfinite(values)
-    centred = np.where(present, values, 0)
-    centred -= centred.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
-    centred *= present
-    return np.argsort(-np.abs(target @ centred) / np.maximum(np.linalg.norm(centred, axis=0), 1e-12), kind="stable")
+    """The columns, the closest to the target first."""
+    return np.argsort(-np.abs(correlate(values, target)), kind="stable")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from scipy import special, stats
+from scipy import special
 
 from lb_assets.cohort.arrays import Floats
 from lb_assets.cohort.data import Cohort, Matrix, row_blocks
@@ -14,6 +14,7 @@ from lb_assets.cohort.scales import well_counted
 from lb_assets.cohort.stats import linear
 from lb_assets.cohort.stats.correlated import correlated_fit, shared_correlation
 from lb_assets.cohort.stats.linear import Fit, benjamini_hochberg, two_sided_p
+from lb_assets.cohort.stats.ranks import ranks
 from lb_assets.cohort.stats.repeated import within_patients
 from lb_assets.cohort.stats.voom import unit_counts, weigh_counts
 from lb_assets.cohort.trends.design import MIN_PEOPLE, TrendDesign
@@ -98,12 +99,6 @@ def associate(matrix: Matrix, design: TrendDesign) -> pl.DataFrame:
     }
     table = pl.DataFrame({"matrix": matrix.info.name, "feature_id": matrix.features} | columns, nan_to_null=True)
     return table.cast({"people": pl.Int64})
-
-
-def ranks(values: Floats) -> Floats:
-    """Within each row. A gap stays a gap."""
-    present = np.isfinite(values)
-    return np.where(present, stats.rankdata(np.where(present, values, np.inf), axis=-1), np.nan)
 
 
 def rank_test(values: Floats, design: TrendDesign, correlation: float | None = None) -> tuple[Floats, Floats]:
