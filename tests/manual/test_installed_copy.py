@@ -16,7 +16,7 @@ def install_from_git(repository, target):
     """The libraries are those of the tests' own environment."""
     for name in ("lb_assets", "lb_agent", "skills"):
         shutil.copytree(ROOT / name, repository / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
+    for name in ("pyproject.toml", "README.md", "NOTICE", ".gitignore"):
         shutil.copy(ROOT / name, repository)
     author = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
     for step in (["init"], ["add", "."], [*author, "commit", "-m", "Release"]):
@@ -79,6 +79,7 @@ def test_the_tutorial_works_with_an_installed_copy(tmp_path):
     skills = subprocess.check_output(["lb", "skills", "root", "--maintained"], cwd=work, env=environment, text=True)
     assert files_in(Path(skills.strip())) == files_in(ROOT / "skills")
     assert Path(skills.strip()).is_relative_to(installed)
+    assert {path.name for path in installed.glob("*.dist-info/licenses/**/*")} >= {"NOTICE", "gene_symbols.LICENSE"}
     for package in ("lb_assets", "lb_agent"):
         assert files_in(ROOT / package) <= files_in(installed / package)
 
