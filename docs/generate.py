@@ -19,7 +19,7 @@ from lb_assets.assay.registry import FEATURE_BOOK
 from lb_assets.options import Options
 
 DOCS = Path(__file__).parent
-_BLOCK = re.compile(r"(<!-- make docs: ([\w./]+) -->\n).*?(<!-- end -->)", re.S)
+_BLOCK = re.compile(r"(<!-- make docs: (\w+) -->\n).*?(<!-- end -->)", re.S)
 _WRITTEN_WHEN = {
     None: "always",
     "reference": "with a reference",
@@ -50,15 +50,9 @@ def generated(page: Path) -> str:
     parts |= {"commands": _commands, "options": _dataset_options, "api": _api}
 
     def fill(block: re.Match[str]) -> str:
-        paragraphs = parts[block[2]]() if block[2] in parts else _source(DOCS.parent / block[2])
-        return block[1] + "\n\n".join(filter(None, paragraphs)) + "\n" + block[3]
+        return block[1] + "\n\n".join(filter(None, parts[block[2]]())) + "\n" + block[3]
 
     return _BLOCK.sub(fill, page.read_text())
-
-
-def _source(path: Path) -> Iterator[str]:
-    """As `py`, since blocks of `python` are run as examples."""
-    yield f"```{path.suffix[1:]}\n{path.read_text()}```"
 
 
 def _hooks() -> Iterator[str]:
@@ -164,7 +158,7 @@ def _api() -> Iterator[str]:
         return next((_API_AREAS[package] for package in packages if package in _API_AREAS), "Analysis")
 
     for title, names in groupby(sorted(lb_agent.__all__, key=area), key=area):
-        yield f"### {title}"
+        yield f"## {title}"
         yield _table(("Name", "Does"), [_api_row(name) for name in names])
 
 

@@ -4,12 +4,13 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from textwrap import dedent
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 _PROGRAMS = {"sh": ["bash", "-euxo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
-_BLOCK = re.compile(r"^(<!-- not run: .+? -->\n)?```(\w*)\n(.*?)^```", re.M | re.S)
+_BLOCK = re.compile(r"^(<!-- not run: .+? -->\n)? *```(\w*)\n(.*?)^ *```", re.M | re.S)
 
 
 class Block(NamedTuple):
@@ -25,7 +26,7 @@ def name_of(page):
 
 
 def blocks(page):
-    return [Block(*found) for found in _BLOCK.findall(page.read_text())]
+    return [Block(excuse, language, dedent(code)) for excuse, language, code in _BLOCK.findall(page.read_text())]
 
 
 def runnable(page):
