@@ -249,7 +249,7 @@ def exploration_section(results: Results) -> Iterator[Block]:
     yield from (results.picture("exploration", figure) for figure in figures)
 
 
-_LIBRARIES = ("dagster", "numpy", "numba", "polars", "scipy", "scikit-learn", "statsmodels", "pysam", "deflate")
+_LIBRARIES = ("dagster", "numpy", "numba", "polars", "scipy", "scikit-learn", "pysam", "deflate")
 
 
 def methods_section(results: Results) -> Iterator[Block]:
