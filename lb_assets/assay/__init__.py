@@ -3,18 +3,19 @@
 from lb_assets.assay.blocks import Block, Bullets, Heading, Paragraph, Table, long_table
 from lb_assets.assay.code import Code
 from lb_assets.assay.contract import Artifact, Burden, FeatureSpec, Measure, QcCheck
-from lb_assets.assay.findings import Audit, Finding, FollowUp, Question, ResultSignal
+from lb_assets.assay.findings import Audit, Finding, FollowUp, GenomeFigure, Question, ResultSignal
 from lb_assets.assay.pages import Cell, Course, Grid, Level, Line, PagePart, PatientResults
 from lb_assets.assay.readers import Claim, FileHead, Kind, MatrixHead, Reader, Strength
 from lb_assets.assay.records import AssayInput, AssayOutput, AssayResults, SampleSummary
 from lb_assets.assay.settings import AssaySettings, Names, Paths
+from lb_assets.assay.standard import region_follow_up
 from lb_assets.cohort.follow_ups.answer import Answer, Unanswerable
 from lb_assets.errors import InputError
 
 __all__ = [
     "Answer", "Artifact", "AssayInput", "AssayOutput", "AssayResults", "AssaySettings", "Audit", "Block", "Bullets",
-    "Burden", "Cell", "Claim", "Code", "Course", "FeatureSpec", "FileHead", "Finding", "FollowUp", "Grid", "Heading",
-    "InputError", "Kind", "Level", "Line", "MatrixHead", "Measure", "Names", "PagePart", "Paragraph", "Paths",
-    "PatientResults", "QcCheck", "Question", "Reader", "ResultSignal", "SampleSummary", "Strength", "Table",
-    "Unanswerable", "long_table",
+    "Burden", "Cell", "Claim", "Code", "Course", "FeatureSpec", "FileHead", "Finding", "FollowUp", "GenomeFigure",
+    "Grid", "Heading", "InputError", "Kind", "Level", "Line", "MatrixHead", "Measure", "Names", "PagePart", "Paragraph",
+    "Paths", "PatientResults", "QcCheck", "Question", "Reader", "ResultSignal", "SampleSummary", "Strength", "Table",
+    "Unanswerable", "long_table", "region_follow_up",
 ]  # fmt: skip

@@ -2,13 +2,15 @@
 
 import re
 import zipfile
+from statistics import mean
 
 import pytest
-from cohorts import read_tsv, summary, write_table_cohort
+from cohorts import read_tsv, summary, write_table_cohort, write_unknown_table
 from playwright.sync_api import expect, sync_playwright
 from running_ui import ask, new_session
 from scripted_model import Reply, ScriptedModel, call
 
+from lb_agent import run_autopilot
 from lb_assets.simulate.cohort import CONTAMINATED_SAMPLE, simulate_cases_and_controls
 
 pytestmark = pytest.mark.xdist_group("ui")
@@ -181,6 +183,109 @@ def test_a_sorted_table_and_an_open_sample_survive_a_reload(user, demo):
     expect(user.column("samples.tsv", 1)).to_have_text([row["sample_id"] for row in rows])
 
 
+def test_a_table_is_searched_by_number_sorted_in_place_and_downloaded_as_shown(user, demo):
+    session, out = demo
+    rows = read_tsv(out / "samples.tsv")
+    user.open(f"{session}/tables")
+    grid, heading = user.role("group", "samples.tsv, scrollable"), user.role("columnheader", "tumour_evidence")
+    heading.scroll_into_view_if_needed()
+    scrolled = grid.evaluate("grid => grid.scrollLeft")
+    user.press("tumour_evidence")
+    expect(heading).to_have_attribute("aria-sort", "ascending")
+    assert grid.evaluate("grid => grid.scrollLeft") == scrolled > 0
+
+    user.role("searchbox", "Search samples.tsv").fill(f"{int(rows[14]['fragments']):,}")
+    expect(user.column("samples.tsv", 1)).to_have_text([rows[14]["sample_id"]])
+
+    user.open(f"{session}/tables?table=tables/copy_number_segments.tsv&only=S15")
+    expect(user.role("table", "copy_number_segments.tsv")).to_be_visible()
+    with user.page.expect_download() as download:
+        user.press("Download these rows")
+    segments = read_tsv(out / "tables/copy_number_segments.tsv")
+    assert read_tsv(download.value.path()) == [row for row in segments if row["sample_id"] == "S15"] != []
+
+
+def test_a_doubted_sample_is_excluded_and_included_again(user, demo):
+    session, _ = demo
+    user.open(f"{session}/data")
+    user.press(f"Exclude {CONTAMINATED_SAMPLE}")
+    expect(user.role("region", "Plan")).to_contain_text("23 samples")
+    user.open(f"{session}/tables?sample={CONTAMINATED_SAMPLE}")
+    expect(drawer := user.role("dialog", f"Sample {CONTAMINATED_SAMPLE}")).to_contain_text("Excluded")
+    flags = ask(user.ui.client, "GET", f"{session}/sample", sample_id=CONTAMINATED_SAMPLE)["qc_flags"]
+    expect(drawer).to_contain_text("(expected at most")
+    assert not [name for name in flags.split(",") if name in user.page.locator("body").inner_text()]
+    user.press("Include it again")
+    expect(user.page.locator(".toast")).to_contain_text("part of the next run")
+    assert "exclude" not in ask(user.ui.client, "GET", f"{session}/scan")["options"]
+
+
+def test_the_signature_is_shown_and_open_returns_to_the_same_study(user, demo):
+    session, out = demo
+    before = ask(user.ui.client, "GET", "/api/conversations")
+    user.press("Open demo")
+    user.press("Signature")
+    expect(user.page.locator(".formula").first).to_have_text(summary(out)["signature"]["formula"])
+    expect(user.page.get_by_role("main")).to_contain_text("12 cancer against 12 healthy")
+    assert session.split("/")[-1] in user.page.url
+    assert len(ask(user.ui.client, "GET", "/api/conversations")) == len(before)
+
+
+def test_timelines_lead_to_a_draw_and_its_patient(user, tmp_path):
+    (folder := tmp_path / "serial").mkdir()
+    draws = [f"P{n}_{day},P{n},{day},{0.2 * (n / 3) ** (day / 30):.4f}" for n in (1, 2, 4) for day in (0, 30, 60)]
+    (folder / "samples.csv").write_text("\n".join(["sample_id,patient,day,tumour_fraction", *draws]))
+    run_autopilot(folder, out=tmp_path / "out", budget=0)
+    user.open(f"{new_session(user.ui.client, folder, out=str(tmp_path / 'out'))}/patients")
+    expect(user.role("region", "Spider plot").get_by_role("img")).to_be_visible()
+    user.role("table", "monitoring.tsv").get_by_role("button", name="P2_30").click()
+    user.press("The patient's page")
+    expect(user.page.frame_locator("iframe").locator("h1")).to_contain_text("P2")
+
+
+def test_an_unknown_table_is_declared_in_a_form(user, tmp_path):
+    user.add_folder(folder := write_unknown_table(tmp_path / "unknown"))
+    expect(user.page.get_by_role("alert")).to_contain_text("Declare it below.")
+    expect(user.page.get_by_role("main")).not_to_contain_text("[[table]]")
+    user.press("Declare lab.csv")
+    user.role("combobox", "Role of Menge").select_option("ignored")
+    user.press("Read it so")
+    expect(problem := user.page.get_by_role("dialog").get_by_role("alert")).to_contain_text("one value")
+    user.was_refused(400)
+    user.role("combobox", "Role of Menge").select_option("value")
+    expect(problem).to_have_count(0)
+    user.press("Read it so")
+    expect(user.role("region", "Plan")).to_contain_text("12 samples")
+    assert [path.name for path in folder.iterdir()] == ["lab.csv"]
+    user.press("Forget lab.csv")
+    expect(user.role("region", "Plan")).to_contain_text("Blocked")
+
+
+def test_changed_groups_last_until_they_are_confirmed_or_undone(user, tmp_path):
+    session = new_session(user.ui.client, write_table_cohort(tmp_path / "swapped"))
+    user.open(f"{session}/data")
+    user.role("combobox", "Role of cancer").select_option("control")
+    user.role("combobox", "Role of healthy").select_option("case")
+    (question := user.role("textbox", "Your question")).fill("check the quality")
+    before = question.element_handle()
+    user.press("Save")
+    before.wait_for_element_state("hidden")
+    expect(user.role("combobox", "Role of cancer")).to_have_value("control")
+
+    user.press("Report")
+    expect(user.page.locator(".unconfirmed")).to_be_visible()
+    user.press("Run analysis")
+    expect(message := user.page.locator(".toast")).to_contain_text("Confirm groups first")
+    main = user.page.get_by_role("main").bounding_box()
+    assert message.bounding_box()["y"] >= main["y"] + main["height"] - 1  # it covers nothing
+    user.press("See the groups")
+    expect(message).to_have_count(0)
+    expect(user.role("combobox", "Role of healthy")).to_have_value("case")
+    user.press("Undo the change")
+    expect(user.role("combobox", "Role of healthy")).to_have_value("control")
+    expect(user.role("region", "Groups")).not_to_contain_text("Not confirmed")
+
+
 def test_points_are_selected_by_pointer_and_by_keyboard(user, demo):
     session, out = demo
     points = read_tsv(out / "figures/projections.tsv")
@@ -208,23 +313,27 @@ def test_points_are_selected_by_pointer_and_by_keyboard(user, demo):
     assert chosen in asked
 
 
-def test_a_selected_region_is_followed_up_and_its_run_opens_in_dagster(user, demo):
+def test_a_selected_gain_is_followed_up_in_its_sample_and_its_run_opens_in_dagster(user, demo):
     session, out = demo
-    bins = [row for row in read_tsv(out / "figures/copy_number_genome.tsv") if row["chrom"] == "chr2"]
-    start, end, sample = int(bins[1]["start"]), int(bins[5]["end"]), bins[0]["sample_id"]
+    bins = [row for row in read_tsv(out / "figures/copy_number_genome.tsv") if row["chrom"] == "chr1"]
+    sample, gained = bins[0]["sample_id"], mean(float(row["log2"]) for row in bins[5:11])
     user.open(f"{session}/figures?figure=copy_number_genome")
-    user.page.get_by_role("application").press("PageDown")
-    user.keys("ArrowRight", *["Shift+ArrowRight"] * 4)
-    user.press(f"Look closer at chr2:{start / 1e6:g}\N{EN DASH}{end / 1e6:g} Mb in {sample}")
-    user.job_is("Follow-up running")
+    user.page.get_by_role("application").press("Home")
+    user.keys(*["ArrowRight"] * 5, *["Shift+ArrowRight"] * 5)
+    user.press(f"Look closer at chr1:5\N{EN DASH}11 Mb in {sample}")
+    (typed := user.role("spinbutton", "To (Mb)")).fill("2")
+    before = typed.element_handle()
     user.job_ends("Follow-up finished")
+    before.wait_for_element_state("hidden")  # the tab was drawn afresh
+    user.keys("End", "0")
+    expect(typed).to_have_value("20")
     user.press("See the agenda")
 
-    parameters = {"region": f"chr2:{start}-{end}", "samples": [sample]}
+    parameters = {"matrix": "copy_ratios", "region": "chr1:5000000-11000000", "samples": [sample]}
     (concept,) = (one for one in ask(user.ui.client, "GET", f"{session}/agenda") if one["parameters"] == parameters)
     card = user.page.get_by_role("article").filter(has_text=concept["question"])
-    expect(card).to_contain_text("Answered")
-    expect(card).to_contain_text(concept["result"]["answer"])
+    expect(card).to_contain_text(f"In chr1:5-11 Mb, {sample} has a log2 copy ratio of {gained:.2f} (6 bins)")
+    expect(card).to_contain_text("in 12 controls: higher")
     with user.context.expect_page() as opened:
         card.get_by_role("link", name="Dagster run").press("Enter")
     expect(opened.value.get_by_text(concept["run_id"][:8]).first).to_be_visible(timeout=JOB_MILLISECONDS)
@@ -350,7 +459,7 @@ def test_the_trash_restores_and_deletes_no_input(user, tmp_path):
 
 def test_every_screen_fits_a_narrow_window_and_names_its_controls(user, demo):
     figures = ("figures", "figures?figure=copy_number_genome")
-    tabs = ("data", "report", "patients", *figures, "tables", "agenda", "downloads", "chat")
+    tabs = ("data", "report", "patients", "signature", *figures, "tables", "agenda", "downloads", "chat")
     user.page.set_viewport_size({"width": 420, "height": 800})
     user.page.emulate_media(color_scheme="dark")
     for address in (*(f"{demo[0]}/{tab}" for tab in tabs), "activity", "skills", "models", "trash", ""):
@@ -385,10 +494,9 @@ def test_two_studies_of_one_folder_keep_their_own_groups_and_reports(user, tmp_p
         user.press("Run analysis")
         user.job_ends("Analysis finished")
     expect(user.role("heading", "twice (study-2)")).to_be_visible()
+    first = ask(user.ui.client, "GET", f"/api/session/{studies['group']}/sources")[0]["out"]
 
-    user.open("")
-    user.press("Open twice")
-    user.press("Data")
+    user.open(f"{new_session(user.ui.client, folder, out=first)}/data")
     expect(user.role("region", "Plan")).to_contain_text("Results are up to date")
     choose_groups("site", "south", "north")
     expect(user.page.get_by_text("analysis study-3")).to_be_visible()

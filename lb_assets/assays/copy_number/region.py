@@ -27,7 +27,7 @@ def copy_number_region(cohort: Cohort, *, region: str, matrix: str, samples: lis
         raise Unanswerable("Not assessed: no sample has copy ratios.")
     free = cohort.samples.filter(tumour_call="not_detected")["sample_id"].to_list()
     answer = answer_region(cohort, bins, samples, ("people without detected tumour", free))
-    return replace(answer, text=f"{answer.text} {_calls(cohort, place, samples)}".strip())
+    return replace(answer, text=" ".join(filter(None, [answer.text, bins.note, _calls(cohort, place, samples)])))
 
 
 def _segment_bins(cohort: Cohort, imported: pl.DataFrame, region: Region) -> Bins:
@@ -41,7 +41,7 @@ def _segment_bins(cohort: Cohort, imported: pl.DataFrame, region: Region) -> Bin
     values, middles = np.full((len(starts), len(names)), np.nan), starts + width // 2
     for sample, _, start, end, level in segments.filter(pl.col("sample_id").is_in(names), chrom=region.contig).rows():
         values[(middles >= start) & (middles < end), names.index(sample)] = level
-    return Bins(_QUANTITY, region, starts, starts + width, names, values, "The values are those of segments.")
+    return Bins(_QUANTITY, region, starts, starts + width, names, values, "The bins are even steps along segments.")
 
 
 def _calls(cohort: Cohort, region: Region, samples: list[str] | None) -> str:
@@ -53,7 +53,9 @@ def _calls(cohort: Cohort, region: Region, samples: list[str] | None) -> str:
     if (events := there.filter(pl.col("call") != "none")).is_empty():
         return "No gain or loss was called there."
     if there["sample_id"].n_unique() == 1:
-        spans = (f"a {row['call']} of {Region(region.contig, row['start'], row['end'])}" for row in events.to_dicts())
+        runs = there.group_by(run=pl.col("call").rle_id(), maintain_order=True)
+        joined = runs.agg(pl.first("call", "start"), pl.last("end")).filter(pl.col("call") != "none")
+        spans = (f"a {call} of {Region(region.contig, start, end)}" for _, call, start, end in joined.rows())
         return f"Called there: {listing(spans, 4)}."
     counts = events.group_by("call").agg(pl.n_unique("sample_id")).sort("call").rows()
     calls = (f"a {call} in {counted(count, 'sample')}" for call, count in counts)

@@ -17,7 +17,7 @@ from lb_assets.cohort.stats.effects import FEATURE_FDR
 from lb_assets.cohort.stats.linear import benjamini_hochberg, moments, t_test, two_sided_p
 from lb_assets.cohort.units import MIN_GROUP, Units, comparison_units
 from lb_assets.formats.genome import canonical_name
-from lb_assets.wording import counted, listing, p_value, region_title
+from lb_assets.wording import counted, in_sentence, listing, p_value, region_title
 
 CLEAR_P = 0.01
 FAR_SD = 4
@@ -72,7 +72,7 @@ def matrix_region(cohort: Cohort, *, region: str, matrix: str, samples: list[str
     found = next((own for name, own in cohort.matrices.items() if fnmatchcase(name, matrix)), None)
     if found is None:
         raise Unanswerable("Not assessed: no sample has this quantity along the genome.")
-    quantity = f"value of “{found.info.title}”"
+    quantity = in_sentence(title) if (title := found.info.title)[1:].islower() else title
     return answer_region(cohort, matrix_bins(found, Region.parse(region), quantity), samples)
 
 
@@ -110,14 +110,14 @@ def _in_samples(cohort: Cohort, bins: Bins, samples: list[str], stand_ins: tuple
     shown = sorted(rows, key=lambda row: -np.nan_to_num(abs(row["sd"])))[:_MOST_NAMED]
     text = [_sample_sentence(bins, row, called) for row in shown]
     if len(rows) > len(shown):
-        text.append(f"Of all {len(rows)}, {sum(row['p'] < CLEAR_P for row in rows)} differ clearly.")
+        text.append(f"The difference is clear in {sum(row['p'] < CLEAR_P for row in rows)} of the {len(rows)} samples.")
     if people:
         usual, own = moments(others), moments(bins.values[:, np.isin(bins.samples, samples)]).mean
         is_tested = np.isfinite(own) & (usual.count >= MIN_GROUP)
         is_far = is_tested & (np.abs(own - usual.mean) > FAR_SD * np.sqrt(usual.variance))
         text.append(_extent(bins, is_far, is_tested, f"are over {FAR_SD} SD from them"))
     else:
-        text.append(f"There are not {MIN_GROUP} other people to compare with.")
+        text.append(f"There are fewer than {MIN_GROUP} other people to compare with.")
 
     name = listing(samples, 2)
     group_of = {sample: called for members in people for sample in members} | dict.fromkeys(samples, name)
@@ -169,11 +169,15 @@ def _region_means(values: Floats) -> Floats:
 def _sample_sentence(bins: Bins, row: dict, called: str) -> str:
     if not row["bins"]:
         return f"{row['sample_id']} was not assessed: it has no {bins.quantity} there."
-    text = f"In {bins.region}, {row['sample_id']} has a {bins.quantity} of {_number(row['value'])}"
-    text += f" ({counted(row['bins'], 'bin')})"
+    value, usual = _numbers(row["value"], row["their_mean"])
+    span = Region(bins.region.contig, bins.starts[bins.inside].min(), bins.ends[bins.inside].max())
+    wider = f", {span}" if span.end - span.start > bins.region.end - bins.region.start else ""
+    text = (
+        f"In {bins.region}, {row['sample_id']} has a {bins.quantity} of {value} ({counted(row['bins'], 'bin')}{wider})"
+    )
     if not row["people"]:
         return f"{text}."
-    text += f", against {_number(row['their_mean'])} in {row['people']} {called}"
+    text += f", against {usual} in {row['people']} {called}"
     if np.isnan(row["p"]):
         return f"{text}."
     return f"{text}: {_side(row['sd'], row['p'])} ({row['sd']:+.1f} SD, p = {p_value(row['p'])})."
@@ -187,16 +191,16 @@ def _between_groups(cohort: Cohort, bins: Bins) -> Answer:
     values = units.average(np.vstack([means, bins.values]), bins.samples)
     test = t_test(values[:, : units.cases], values[:, units.cases :], paired=units.paired)
     if not units.comparable or np.isnan(p := test.cautious_p[0]):
-        low, middle, high = map(_number, np.nanquantile(means, [0, 0.5, 1]))
+        low, middle, high = _numbers(*np.nanquantile(means, [0, 0.5, 1]))
         text = (
             f"In {bins.region}, the {bins.quantity} of {counted(int(np.isfinite(means).sum()), 'sample')} has a "
             f"median of {middle}, from {low} to {high}. There are no two groups to compare."
         )
         return Answer("described", text, tables | {"bins": profiles}, drawing)
-    verdict = _side(test.difference[0], p)
+    verdict, (case, control) = _side(test.difference[0], p), _numbers(test.case.mean[0], test.control.mean[0])
     text = (
         f"In {bins.region}, the {bins.quantity} is {verdict} in {cohort.design.case_name}: "
-        f"{_number(test.case.mean[0])} in {test.case.count[0]:.0f} people, against {_number(test.control.mean[0])} "
+        f"{case} in {test.case.count[0]:.0f} people, against {control} "
         f"in {test.control.count[0]:.0f} controls (p = {p_value(p)})."
     )
     adjusted = benjamini_hochberg(test.cautious_p[1:])
@@ -235,5 +239,7 @@ def _side(difference: float, p: float) -> str:
     return "not clearly different" if p >= CLEAR_P else "higher" if difference > 0 else "lower"
 
 
-def _number(value: float) -> str:
-    return f"{value:.2g}" if abs(value) < 0.1 else f"{value:,.2f}"
+def _numbers(*values: float) -> list[str]:
+    """All to the decimals that give the largest two digits, and to two at least."""
+    decimals = max(1 - int(np.floor(np.log10(np.nanmax(np.abs(values)) or 1))), 2)
+    return [f"{value:z,.{min(decimals, 8)}f}" for value in values]

@@ -10,9 +10,16 @@ const FIRST_PAGE = { offset: 0, column_offset: 0, search: "" };
 const COLUMNS = 60;
 const TYPING_MILLISECONDS = 200;
 const STATUS_TONES = { ok: "good", used: "good", failed: "bad", excluded: "warn", ignored: "neutral" };
+const IN_WORDS = new Map([
+  ["reason", withoutFlags],
+  ["qc_flags", (names) => `${counted(names.split(",").length, "check")} failed`], // the sample's drawer explains each
+]);
 
-/** `read` gets the query of a page. Its sorting and search are kept under `key`. `tools` gets them too. */
-export function dataTable({ title, key, read, openSample, limit = 50, tools }) {
+/**
+ * `read` gets the query of a page. Its sorting and search are kept under `key`. `tools` gets them too.
+ * `rowAction` gets the cells of each row, and may give a control to end it.
+ */
+export function dataTable({ title, key, read, openSample, rowAction, limit = 50, tools }) {
   const stored = kept(`table ${key}`, FIRST_PAGE);
   const toolbox = h("div.row");
   let typing;
@@ -27,7 +34,7 @@ export function dataTable({ title, key, read, openSample, limit = 50, tools }) {
       throw error;
     });
     fill(toolbox, tools?.(asked));
-    return [grid(title, page, asked, change, openSample), pager(page, asked, change)];
+    return [grid(title, page, asked, change, { openSample, rowAction }), pager(page, asked, change)];
   });
   const oninput = ({ target }) => {
     clearTimeout(typing);
@@ -38,7 +45,7 @@ export function dataTable({ title, key, read, openSample, limit = 50, tools }) {
   return Object.assign(h("div.stack", head, body), { ready: body.ready });
 }
 
-function grid(title, { columns, rows }, query, change, openSample) {
+function grid(title, { columns, rows }, query, change, { openSample, rowAction }) {
   const heading = ({ name, numeric }) => {
     const isSorted = query.sort === name;
     const sort = () => change({ sort: name, descending: isSorted && !query.descending });
@@ -60,7 +67,7 @@ function grid(title, { columns, rows }, query, change, openSample) {
       );
     if (name === "status" && Object.hasOwn(STATUS_TONES, text)) return h("td", badge(STATUS_TONES[text], text));
     if (numeric) return h("td.number", { title: text }, shortened(text));
-    const said = name === "reason" ? withoutFlags(text) : name === "qc_flags" ? failedChecks(text) : text;
+    const said = IN_WORDS.get(name)?.(text) ?? text;
     return h("td", { class: said.length > 40 && "long", title: said !== text && text }, said);
   };
   return h(
@@ -69,18 +76,15 @@ function grid(title, { columns, rows }, query, change, openSample) {
     h(
       "table",
       { "aria-label": title },
-      h("thead", h("tr", columns.map(heading))),
+      h("thead", h("tr", columns.map(heading), rowAction && h("th", h("span.unseen", "Action")))),
       h(
         "tbody",
-        rows.map((cells) => h("tr", cells.map(cell))),
+        rows.map((cells) => h("tr", cells.map(cell), rowAction && h("td", rowAction(cells)))),
       ),
     ),
     rows.length === 0 && h("p.none", query.search ? `No row holds “${query.search}”.` : "There are no rows."),
   );
 }
-
-/** The sample's drawer says which, and what they mean. */
-const failedChecks = (names) => `${counted(names.split(",").length, "check")} failed`;
 
 function pager({ rows, total, total_columns: width }, { offset, limit, column_offset: skipped }, change) {
   const step = (label, changes, disabled) => button(label, () => change(changes), { look: "plain.small", disabled });

@@ -9,7 +9,7 @@ import { confirmDialog } from "../parts/dialog.js";
 import { badge, bullets, card, fold, loaded, notice, row } from "../parts/states.js";
 import { dataTable } from "../parts/table.js";
 import { studyLink } from "./context.js";
-import { declarationsCard } from "./declare.js";
+import { declarationsCard, declareDialog } from "./declare.js";
 import { groupsCard } from "./groups.js";
 import { openSample } from "./sample.js";
 import { changeOptions, settingsCard } from "./settings.js";
@@ -45,6 +45,13 @@ export async function dataTab(study, reload) {
   // The card of unknown tables takes the place of the lines for lb.toml.
   const said = (texts) =>
     texts.map((text) => declarations.unknown.reduce((own, one) => own.replace(one.advice, "Declare it below."), text));
+  const declareButton = (file) => {
+    const known = [...declarations.accepted, ...declarations.unknown.map(({ guess }) => guess)];
+    const start = known.find((one) => one.file === file && !one.worksheet) ?? { file };
+    const open = () => void declareDialog(study, start, redraw);
+    return button("Declare", open, { look: "link", "aria-label": `Say how ${file} is read` });
+  };
+  const further = scan.warnings.filter((text) => !scan.blockers.some((blocker) => blocker.includes(text)));
   const table = (title, name, more) =>
     card(
       title,
@@ -66,13 +73,13 @@ export async function dataTab(study, reload) {
         button("Look again", reload),
       ),
     overview(scan),
-    scan.warnings.length > 0 && warnings(said(scan.warnings)),
+    further.length > 0 && warnings(said(further)),
     doubtsCard(study, doubts, scan),
     declarationsCard(study, declarations, change, redraw),
     h("div.pair", groupsCard(study, scan, change), plan),
     Object.keys(scan.samples).length > 0 &&
       table("Samples", "scan/samples", { openSample: (id) => openSample(study, id) }),
-    table("Files", "scan/files"),
+    table("Files", "scan/files", { rowAction: ([file, kind]) => kind === "table" && declareButton(file) }),
     settingsCard(study, scan, change),
     row(
       button("Look at the folder again", reload),
@@ -93,7 +100,11 @@ function overview({ samples, files, assays, genome_build: build, sheets }) {
     "dl.tiles",
     tally("Samples", samples),
     tally("Files", files),
-    tile("Measurements", Object.values(assays).join(", ") || "None found", build && `Genome ${build}`),
+    tile(
+      "Measurements",
+      Object.values(assays).join(", ") || (samples.ok ? "Those of the sheet" : "None found"),
+      build && `Genome ${build}`,
+    ),
     tile("Sample sheet", sheets.join(", ") || "None found"),
   );
 }

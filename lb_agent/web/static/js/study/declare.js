@@ -40,6 +40,7 @@ const ROLES = {
     ["value", "Value"],
   ],
 };
+const OF_A_DRAW = ["patient", "time"];
 const ROW_NUMBER = "#";
 const MOST_COLUMNS = 60;
 const MOST_LISTED = 4;
@@ -83,68 +84,63 @@ export function declarationsCard(study, { unknown, accepted }, change, onDone) {
 /** The form starts from `table`, a guess or a proposal, and keeps all of it that it does not show. */
 export function declareDialog(study, table, onDone) {
   const key = [table.key ?? []].flat();
-  const roles = new Map([...Object.entries(table.columns ?? {}), ...key.map((name) => [name, "key"])]);
-  const ownRoles = Object.fromEntries(
-    key.filter((name) => table.columns?.[name]).map((name) => [name, table.columns[name]]),
-  );
-  const shape = select(SHAPES, shapeOf(table), { name: "shape", autofocus: true, onchange: () => head.reload() });
-  const level = select(LEVELS, table.level, { name: "level" });
+  const keyRole = (place) => (table.level === "draw" && key.length === 2 ? OF_A_DRAW[place] : "key");
+  const roles = new Map([...Object.entries(table.columns ?? {}), ...key.map((name, place) => [name, keyRole(place)])]);
+  const onchange = () => head.reload();
+  const shape = select(SHAPES, shapeOf(table), { autofocus: true, onchange });
+  const level = select(LEVELS, table.level);
   const kinds = VALUE_KINDS.some(([kind]) => kind === (table.value_kind ?? "")) ? [] : [table.value_kind];
-  const kind = select([...VALUE_KINDS, ...kinds], table.value_kind, { name: "kind" });
-  const header = h("input", {
-    type: "number",
-    name: "header",
-    min: 1,
-    value: table.header_row,
-    placeholder: "Infer it",
-  });
-  header.addEventListener("change", () => head.reload());
-  const levelField = field("The naming columns give", level);
+  const kind = select([...VALUE_KINDS, ...kinds], table.value_kind);
+  const header = h("input", { type: "number", min: 1, value: table.header_row, placeholder: "Infer it", onchange });
+  const part = select([], null, { onchange: () => (roles.clear(), head.reload()) });
+  const [levelField, partField] = [field("Each row is about", level), field("Worksheet", part)];
+  const place = () => ({ file: table.file, worksheet: table.worksheet ?? (part.value || null) });
+  partField.hidden = true;
   const head = loaded(async () => {
     levelField.hidden = !["rows", "long"].includes(shape.value);
-    const start = await study.get("scan/head", {
-      file: table.file,
-      worksheet: table.worksheet,
-      header_row: header.value,
-    });
+    const start = await study.get("scan/head", { ...place(), header_row: header.value });
+    if (!table.worksheet && start.worksheets.length > part.length) {
+      part.append(...start.worksheets.map((name) => h("option", { value: name }, name)));
+      partField.hidden = false;
+    }
     return firstRows(start, ROLES[shape.value], roles);
   });
-  const declare = async () => {
-    const { file, worksheet } = table;
-    let stated = { file, worksheet, use: false };
-    if (shape.value !== "unused") {
-      const offered = ["ignored", ...ROLES[shape.value].map(([role]) => role)];
-      const given = [...roles].filter(([, role]) => offered.includes(role));
-      const named = given.filter(([, role]) => role === "key").map(([name]) => name);
-      const isKept = shape.value === shapeOf(table);
-      stated = {
-        ...(isKept ? table : { file, worksheet }),
-        use: true,
-        header_row: header.value || null,
-        layout: shape.value === "long" ? "long" : null,
-        samples_in: shape.value === "long" ? null : shape.value,
-        level: levelField.hidden ? "feature" : level.value,
-        key: named.length > 1 ? named.filter((name) => name !== ROW_NUMBER) : named,
-        value_kind: kind.value || null,
-        columns: { ...(isKept && ownRoles), ...Object.fromEntries(given.filter(([, role]) => role !== "key")) },
-      };
-    }
-    await onDone(await post(study.url("declarations"), { table: stated }));
+  const stated = () => {
+    const isKept = shape.value === shapeOf(table);
+    const chosen = { level: levelField.hidden ? "feature" : level.value, offered: ROLES[shape.value], roles };
+    return {
+      ...(isKept && table),
+      ...keyAndColumns(chosen, isKept ? table.columns : {}),
+      level: chosen.level,
+      header_row: header.value || null,
+      layout: shape.value === "long" ? "long" : null,
+      samples_in: shape.value === "long" ? null : shape.value,
+      value_kind: kind.value || null,
+    };
   };
+  const declare = async () => {
+    const declared = { ...(shape.value === "unused" ? { use: false } : stated()), ...place() };
+    await onDone(await post(study.url("declarations"), { table: declared }));
+  };
+  const fields = [field("The table has", shape), levelField, field("Its values are", kind)];
   return formDialog(`Declare ${nameOf(table)}`, "Read it so", declare, [
-    h(
-      "div.fields",
-      field("The table has", shape),
-      levelField,
-      field("Its values are", kind),
-      field("Row of the headings", header),
-    ),
+    h("div.fields", partField, fields, field("Row of the headings", header)),
     head,
-    h(
-      "small",
-      "What you leave out is inferred. The declaration is kept with this analysis; the folder stays as it is.",
-    ),
+    h("small", "What you leave out is inferred. It is kept with this analysis, and the folder stays as it is."),
   ]);
+}
+
+/** A draw's key is its patient and its time. A column of the key keeps the role that it had `before`. */
+function keyAndColumns({ level, offered, roles }, before = {}) {
+  const given = [...roles].filter(([, role]) => role === "ignored" || offered.some(([one]) => one === role));
+  const having = (wanted) => given.filter(([, role]) => role === wanted).map(([name]) => name);
+  const isDraw = level === "draw" && having("key").length === 0;
+  if (level === "draw" && (isDraw ? OF_A_DRAW.some((role) => having(role).length !== 1) : having("key").length > 1))
+    throw new Error("For draws, give one column the role Patient and one the role Time.");
+  const named = isDraw ? OF_A_DRAW.flatMap(having) : having("key");
+  const key = named.length > 1 ? named.filter((name) => name !== ROW_NUMBER) : named;
+  const columns = given.map(([name, role]) => [name, named.includes(name) ? before[name] : role]);
+  return { key, columns: Object.fromEntries(columns.filter(([, role]) => role)) };
 }
 
 function shapeOf({ use, layout, samples_in: place, level, columns = {} }) {

@@ -60,7 +60,7 @@ function watching(id, datasets) {
 
 async function optionDialog(study, options, change) {
   const described = await get("/api/options");
-  const others = Object.keys(described).filter((name) => ![...MOST_USED, ...SET_ELSEWHERE].includes(name));
+  const others = Object.keys(described).filter((name) => ![...MOST_USED, "goal", "declare"].includes(name));
   const [value, hint] = [h("input", { name: "value", required: true, autocomplete: "off" }), h("span")];
   const show = (name) => {
     hint.textContent = withoutFlags(described[name]);

@@ -3,17 +3,18 @@
 import { h } from "../lib/dom.js";
 import { count, counted, inWords, rounded } from "../lib/format.js";
 import { button, download } from "../parts/controls.js";
-import { card, empty, facts, notice, row } from "../parts/states.js";
+import { bullets, card, empty, facts, notice, row } from "../parts/states.js";
 import { toast } from "../parts/toast.js";
 import { figureCard, resultsTab, resultTable } from "./results.js";
 
 const TABLES = [
   ["Markers", "tables/signature_markers.tsv"],
   ["Thresholds", "tables/signature_sensitivity.tsv"],
+  ["Within batches and other confounders", "tables/signature_baselines.tsv"],
   ["Each person's held-out score", "tables/signature_scores.tsv"],
 ];
 
-export const signatureTab = resultsTab((study, { summary: { signature, label }, figures, files }) => {
+export const signatureTab = resultsTab((study, { summary: { signature, label, findings }, figures, files }) => {
   const has = (wanted) => files.some(({ path }) => path === wanted);
   if (!signature) {
     return empty("activity", "No signature", "A study gets one beside its classifier, which needs cases and controls.");
@@ -22,6 +23,7 @@ export const signatureTab = resultsTab((study, { summary: { signature, label }, 
     const text = `The AUC is ${area(signature)}, by ${signature.evaluation}. So no marker is put forward.`;
     return empty("activity", "No better than chance", text);
   }
+  const ties = findings.filter(({ kind }) => kind === "confounder").map(({ text }) => text);
   const model = has("model.json") && download("The model", study.url("file", { path: "model.json" }), "plain.small");
   return h(
     "div.sheet",
@@ -29,8 +31,9 @@ export const signatureTab = resultsTab((study, { summary: { signature, label }, 
       `A signature of ${counted(signature.features.length, "marker")}`,
       model,
       signature.not_scored && notice("warn", signature.not_scored),
+      ties.length > 0 && notice("warn", h("div", h("strong", "It may be reading something else"), bullets(ties))),
       facts([...performance(signature, label), ...formulas(signature)]),
-      h("p.soft", "The score is the log odds of being a case. It holds for the assay that measured these samples."),
+      h("p.soft", "The score is the log odds of being a case. Values are in the units of the training table."),
     ),
     figures.filter(({ name }) => name === "signature").map((figure) => figureCard(study, figure)),
     TABLES.map(([title, path]) => has(path) && card(title, null, resultTable(study, path, { limit: 12 }))),
