@@ -108,6 +108,7 @@ class AgentSettings(BaseModel):
     temperature: float | None = Field(default=None, ge=0, le=2, description="Sent only to providers that have it.")
     max_retries: int = Field(default=2, ge=0, description="After a rate limit or a server error, at the same provider.")
     allow_runs: bool = Field(default=False, description="Run analyses without proposing them first.")
+    guess_names: bool = Field(default=True, description="Hide from a remote model the proper nouns that you type.")
     enable_caching: bool = Field(default=True, description="Ask Claude to cache the prompt between replies.")
     enable_code_execution: bool = Field(
         default=True, description="Run generated code in the sandbox; else only show it."

@@ -93,7 +93,10 @@ def _memory_prompt(context: ToolContext) -> str:
     for heading, memories in sections.items():
         shown = [one for one in memories if standing(one) == "current" and (is_local or not one.local_only)]
         if shown:
-            parts.append("\n- ".join([f"{heading}:", *(context.gateway.stored_text_out(one.line) for one in shown)]))
+            lines = [
+                context.gateway.stored_text_out(one.line, guess_names=context.settings.guess_names) for one in shown
+            ]
+            parts.append("\n- ".join([f"{heading}:", *lines]))
     return "\n\n".join([*parts, _LINKED] if task and list_links(task) else parts)
 
 
@@ -246,7 +249,7 @@ class TurnLoop:
         gateway = self.context.gateway
         tools = [ToolSpec(tool.name, tool.description, tool.input_schema) for tool in self._tools]
         tools += self.servers.start(self.limit, gateway)
-        self.turn.sent_question = gateway.text_out(self.turn.question)
+        self.turn.sent_question = gateway.text_out(self.turn.question, guess_names=self.context.settings.guess_names)
         messages = [*earlier_messages(self.earlier, gateway), Question(self.turn.sent_question, pictures)]
         return Prompt(system_prompt(self.context), messages, tools)
 

@@ -1,6 +1,7 @@
 """How the names of columns and classes are compared."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cache, lru_cache
@@ -11,6 +12,26 @@ from lb_assets.wording import listing
 
 MINUS_SIGNS = frozenset("-\u2212\u2013\u2014")
 _JOINED_ENDPOINT = re.compile(r"(?<![a-z])(os|[pdre]fs|dss|ttp)(?=event|status|time|cens|months|days)")  # `OSevent`
+# Letters that Unicode does not take for a plain one with an accent, and those that are also written as two.
+_STROKED = str.maketrans("\u00f8\u0142\u0111\u00f0\u0131", "olddi") | str.maketrans(
+    {"\u00e6": "ae", "\u0153": "oe", "\u00fe": "th"}
+)
+_AS_TWO = str.maketrans(
+    {"\u00e4": "ae", "\u00f6": "oe", "\u00fc": "ue", "\u00f8": "oe", "\u00e5": "aa", "\u0111": "dj"}
+)
+
+
+def unaccented(text: str) -> str:
+    """Without case or accents."""
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).casefold().translate(_STROKED)
+
+
+def spellings(name: str) -> set[str]:
+    """The `unaccented` forms that one name can take: `muller` and `mueller`, for either of Müller and Mueller."""
+    plain = unaccented(name)
+    contracted = re.sub(r"(?<=[aou])e|(?<=a)a", "", plain)
+    as_two = unaccented(unicodedata.normalize("NFC", name).casefold().translate(_AS_TWO))
+    return {plain, as_two, contracted if len(contracted) > 3 else plain}
 
 
 def squash(text: str) -> str:

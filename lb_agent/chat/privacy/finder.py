@@ -2,14 +2,14 @@
 
 import os
 import re
-import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from lb_agent.chat.privacy.marks import HANDLE, Kind
 from lb_agent.knowledge.guard import FILE_ENDINGS, MIN_BASES, PERSON_WORDS
 from lb_agent.knowledge.vocabulary import is_plain
 from lb_assets.formats.genes import gene_symbols
+from lb_assets.study.names import spellings, unaccented
 
 # Scripts without spaces run straight into an ID, so their characters are tokens of their own.
 _TOKEN = re.compile(r"\d+|[^\W\d_\u0e00-\ud7ff]+|[^\W\d_]")
@@ -65,17 +65,20 @@ class NameFinder:
 
     def add(self, names: Mapping[str, Kind]) -> None:
         for name, kind in names.items():
-            key = ""
-            for token in _TOKEN.findall(unicodedata.normalize("NFC", name))[:_MAX_TOKENS]:
-                key += _folded(token)
-                self._prefixes.add(key)
-            self._names.setdefault(key, {}).setdefault(name, kind)
+            for spelling in spellings(name):
+                key = ""
+                for token in _TOKEN.findall(spelling)[:_MAX_TOKENS]:
+                    key += token
+                    self._prefixes.add(key)
+                self._names.setdefault(key, {}).setdefault(name, kind)
 
-    def find(self, text: str) -> list[Found]:
+    def find(self, text: str, suspected: Iterable[Found] = ()) -> list[Found]:
         """The private parts of a text, from left to right, the longest first, without overlaps or handles."""
         kept, position = [], 0
         handles = [Found(*found.span(), "text", "") for found in HANDLE.finditer(text)]
-        for found in sorted([*handles, *self._known(text), *_by_shape(text)], key=lambda one: (one.start, -one.end)):
+        for found in sorted(
+            [*handles, *self._known(text), *_by_shape(text), *suspected], key=lambda one: (one.start, -one.end)
+        ):
             if found.start >= position:
                 kept.append(found)
                 position = found.end
@@ -89,7 +92,7 @@ class NameFinder:
         for index, first in enumerate(tokens):
             key = ""
             for last in tokens[index : index + _MAX_TOKENS]:
-                key += _folded(last[0])
+                key += unaccented(last[0])
                 if key in self._names and (found := _match(text, first.start(), last.end(), self._names[key])):
                     yield found
                 if key not in self._prefixes:
@@ -160,9 +163,4 @@ def _exists(path: str) -> bool:
 
 
 def _spelling(name: str) -> list[str]:
-    return list(map(_folded, _TOKEN.findall(name)))
-
-
-def _folded(token: str) -> str:
-    """Without case or accents."""
-    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", token)).casefold()
+    return _TOKEN.findall(unaccented(name))

@@ -14,6 +14,7 @@ from pydantic import Field
 from lb_agent.chat.privacy.finder import Found, NameFinder
 from lb_agent.chat.privacy.marks import MARK, MIN_PEOPLE, Handles, Marked, singles_out, with_handles
 from lb_agent.chat.privacy.names import KnownNames
+from lb_agent.chat.privacy.surnames import proper_nouns
 from lb_agent.knowledge.vocabulary import is_plain
 from lb_assets.home import lb_home
 from lb_assets.stored import Stored
@@ -73,20 +74,21 @@ class Gateway:
         gateway.trusted = False
         return gateway
 
-    def text_out(self, text: str) -> str:
+    def text_out(self, text: str, *, guess_names: bool = False) -> str:
         """What a person wrote, with a handle for each private name, path, date and so on in it.
 
+        With `guess_names`, so is each proper noun that may be a person's name.
         A folder or table that it names is learnt under a local model too, for look-ups and outside MCP servers.
         """
         self._known.notice_changes()
         paths = [found.name for found in NameFinder().find(text) if found.kind == "path"]
         for path in [*paths, *(name for handle, name in self.handles.names.items() if handle.startswith("[path"))]:
             self._known.learn_path(path)
-        return text if self.trusted else self._hide(text)
+        return text if self.trusted else self._hide(text, guess_names)
 
-    def stored_text_out(self, text: str) -> str:
+    def stored_text_out(self, text: str, *, guess_names: bool = False) -> str:
         """`text_out` for a text in which a model's handles were restored."""
-        return text if self.trusted else self.text_out(with_handles(text, self.handles))
+        return text if self.trusted else self.text_out(with_handles(text, self.handles), guess_names=guess_names)
 
     def result_out(self, result: Result) -> str:
         """A tool's result as JSON text. Call it once for each result, and keep the text."""
@@ -116,21 +118,21 @@ class Gateway:
         """Log a request's body before it is sent. Headers, which hold the key, are never given."""
         append_sent(self.log, Sent(destination=destination, body=body))
 
-    def _hide(self, text: str) -> str:
+    def _hide(self, text: str, guess_names: bool = False) -> str:
         text, pieces, position = unicodedata.normalize("NFC", text), [], 0
-        for found in self._find(text):
+        for found in self._find(text, proper_nouns(text) if guess_names else ()):
             pieces += [text[position : found.start], self.handles.handle_of(found.kind, found.name)]
             position = found.end
         return "".join([*pieces, text[position:]])
 
-    def _find(self, text: str) -> list[Found]:
+    def _find(self, text: str, suspected: Iterable[Found] = ()) -> list[Found]:
         """Whatever has had a handle is private from then on. An absolute path is known by its shape."""
         self._known.read()
         if len(self.handles.names) != self._handles_known:
             names = (name for name in self.handles.names.values() if not is_plain(name) and not name.startswith("/"))
             self._known.finder.add(dict.fromkeys(names, "text"))
             self._handles_known = len(self.handles.names)
-        return self._known.finder.find(text)
+        return self._known.finder.find(text, suspected)
 
     def _release(self, value: Any, scope: Marked | None) -> Any:
         if isinstance(value, dict) and MARK in value:

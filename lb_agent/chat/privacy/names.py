@@ -210,10 +210,20 @@ def private_names(state: DataState, listed: Names | None = None) -> dict[str, Ki
         ("column", [column for column in columns if not is_plain(column)]),
         ("path", [name for name in files if name not in classes]),
         ("sample", listed.ids - classes),
-        ("person", [*(name for name in name_parts(listed.people) if name.casefold() not in folded_classes), *patients]),
+        (
+            "person",
+            [*(name for name in _person_names(listed.people) if name.casefold() not in folded_classes), *patients],
+        ),
         ("sample", samples),
     ]
     return {name: kind for kind, names in by_kind for name in names if name}
+
+
+def _person_names(people: Iterable[str]) -> set[str]:
+    """Each name and its parts, with the halves of a double name, and with the s of a genitive."""
+    parts = name_parts(people)
+    parts |= {half for part in parts for half in re.split(r"[-.'\u2019]", part) if half.isalpha() and len(half) > 2}
+    return parts | {f"{part}s" for part in parts if part.isalpha() and len(part) > 3 and not is_plain(f"{part}s")}
 
 
 def _shared_classes(state: DataState) -> set[str]:

@@ -23,15 +23,29 @@ def list_tools() -> list[Tool]:
         analyses,
         clinical,
         coding,
+        declaring,
         drawing,
         guidance,
+        outcomes,
         planning,
         reading,
         remembering,
         signature,
     )  # slow to load
 
-    modules = planning, analyses, reading, signature, clinical, drawing, guidance, coding, remembering
+    modules = (
+        planning,
+        declaring,
+        analyses,
+        reading,
+        signature,
+        clinical,
+        outcomes,
+        drawing,
+        guidance,
+        coding,
+        remembering,
+    )
     return [tool for module in modules for tool in module.TOOLS]
 
 

@@ -84,7 +84,7 @@ def trend_view(dataset_id: str, cohort: Cohort, design: TrendDesign, table: pl.D
     features, conclusion = [], []
     for row in strongest(table, FEATURES_LISTED).rows(named=True):
         matrix = cohort.matrices[row["matrix"]]
-        missing, at_floor = _gaps(cohort, feature := (matrix, matrix.features.index(row["feature_id"])))
+        missing, at_floor = gaps(cohort, feature := (matrix, matrix.features.index(row["feature_id"])))
         numbers = {name: rounded(row[name]) for name in ("slope", "ci_low", "ci_high", "correlation", "padj")}
         name = {"matrix": row["matrix"], "feature": feature_name(cohort, feature)}
         features.append(name | {"test": without(without(numbers, missing), [*missing, *at_floor])})
@@ -136,13 +136,13 @@ def group_summary(dataset_id: str, cohort: Cohort, feature: Feature, group: list
     )
     values = frame.filter(pl.col("value").is_finite()).group_by("person").mean()["value"]
     moments = {"people": len(values), "mean": rounded(values.mean()), "sd": rounded(values.std())}
-    missing, at_floor = _gaps(cohort, feature)
+    missing, at_floor = gaps(cohort, feature)
     return aggregate(without(without(moments, missing), [*missing, *at_floor]), dataset_id, [group])
 
 
 def feature_name(cohort: Cohort, feature: Feature) -> Marked:
     """A feature's name, or a handle if few people have it, as with a private variant."""
-    (matrix, row), (missing, at_floor) = feature, _gaps(cohort, feature)
+    (matrix, row), (missing, at_floor) = feature, gaps(cohort, feature)
     if matrix.info.of_measures:
         return public(matrix.features[row])
     carriers = set(cohort.patients(sorted(set(cohort.sample_ids) - {*missing, *at_floor})))
@@ -156,7 +156,7 @@ def rounded(value: Any) -> float | None:
 def _effect(cohort: Cohort, row: dict[str, Any]) -> dict[str, Any]:
     matrix = cohort.matrices[row["matrix"]]
     feature = matrix, matrix.features.index(row["feature_id"])
-    missing, at_floor = _gaps(cohort, feature)
+    missing, at_floor = gaps(cohort, feature)
     test = _rounded(row, ("padj", "effect_size", "effect_ci_low", "effect_ci_high"))
     means = _rounded(row, ("mean_case", "mean_control", "difference", "ci_low", "ci_high", "beta_difference"))
     view = {"matrix": row["matrix"], "feature": feature_name(cohort, feature)}
@@ -169,7 +169,7 @@ def _rounded(row: dict[str, Any], names: Iterable[str]) -> dict[str, float | Non
     return {name: rounded(row[name]) for name in names if row[name] is not None}
 
 
-def _gaps(cohort: Cohort, feature: Feature) -> tuple[list[str], list[str]]:
+def gaps(cohort: Cohort, feature: Feature) -> tuple[list[str], list[str]]:
     """Samples without a value, and those at zero or at a shared floor: a mean then tells only of the others."""
     matrix, row = feature
     values: NDArray[np.float64] = (matrix.values if matrix.measured is None else matrix.measured)[row]
@@ -230,6 +230,15 @@ _ROLES = (
     "split",
 )
 
+# By the table that shows that there is something to read.
+_MORE_TO_READ = {
+    "monitoring_patients": "read_outcomes: monitoring",
+    "survival": "read_outcomes: survival",
+    "time_changes": "read_outcomes: time",
+    "class_contrast": "read_outcomes: classes",
+    "class_performance": "assess_test: classes",
+    "signature_markers": "read_signature",
+}
 MAX_LISTED = 20
 FEATURES_LISTED = 10
 _MODEL_FIGURES = ("auc", "cases", "controls", "sensitivity_at_95", "sensitivity_at_98")
@@ -258,6 +267,7 @@ def inventory(dataset_id: str, state: DataState) -> dict[str, Any]:
         "comparison": comparison_names(state, design.label, design.case, design.control) if design.compares else None,
         "groups_must_be_chosen": bool(design.questions),
         "can_run": not state.blockers,
+        "unknown_tables": len(state.unknown_tables),
         "warnings_shown_to_user": len(state.warnings),
     } | ({"note": public(_UNSURE)} if unsure_tables(state) else {})
 
@@ -327,6 +337,8 @@ def overview(profile: ProjectProfile) -> ToolResult:
         shared["outcome"] = trend_view(dataset.id, cohort, trend, table) | {
             "prediction": aggregate(figures, dataset.id, [[s for members in trend.units.members for s in members]])
         }
+    further = {name for stage in ("monitoring", "outcomes", "models") for name in results.tables_of(stage)}
+    shared["more_to_read"] = public([call for name, call in _MORE_TO_READ.items() if name in further])
     texts = [signal.text for signal in findings[:MAX_LISTED]]
     local = {"headline": summary.headline, "finding_texts": texts, "next_steps": summary.next_steps}
     return result_of("\n".join([summary.headline, *texts]), shared, [report_artifact(dataset)], **local)
