@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 
 import click
 
@@ -26,5 +27,7 @@ from lb_assets import __version__
 def main() -> None:
     """Plasmagraph: a folder of plasma data becomes a report. For research use, not diagnosis."""
     # Imports make many objects and little garbage. Collecting often, and again at exit, costs a fifth of start-up.
-    gc.set_threshold(100_000)
+    gc.set_threshold(100_000, 50)
     atexit.register(gc.freeze)
+    # After each product, OpenBLAS's threads would spin for 2^26 cycles: a fifth of a run's CPU, on two cores.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")

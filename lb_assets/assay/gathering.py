@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from lb_assets.assay.records import AssayInput, InputFile, SampleSummary
 from lb_assets.cohort.data import Cohort, Matrix, MatrixInfo
+from lb_assets.cohort.robust import row_quantiles
 from lb_assets.formats.files import file_checksum
 from lb_assets.study.fluids import fluids_of
 from lb_assets.wording import listing
@@ -80,8 +81,4 @@ def of_fluid(name: str, title: str, fluid: str) -> dict[str, str]:
 
 def row_medians(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """As `numpy.nanmedian`, which is many times slower on short rows, and warns of a row that has no value."""
-    if not values.shape[1]:
-        return np.full(len(values), np.nan)
-    present = (~np.isnan(values)).sum(axis=1)
-    middles = np.column_stack([(present - 1) // 2, present // 2])
-    return np.take_along_axis(np.sort(values, axis=1), middles, axis=1).mean(axis=1)
+    return row_quantiles(values, 0.5)

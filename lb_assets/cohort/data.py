@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,8 @@ from lb_assets.study.model import Study
 __all__ = ["Matrix", "MatrixInfo", "row_blocks"]
 
 BLOCK_CELLS = 1 << 18
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,13 @@ class Matrix:
         return self.info.scale == "counts" and self.measured is not None
 
 
+def positions(wanted: list, names: list[str]) -> NDArray[np.int64]:
+    """The place of each wanted name among `names`, or -1."""
+    sought = set(wanted)
+    position = {name: index for index, name in enumerate(names) if name in sought}
+    return np.array([position.get(name, -1) for name in wanted], np.int64)
+
+
 def row_blocks(values: NDArray, cells: int = BLOCK_CELLS) -> Iterator[slice]:
     """Rows in pieces that fit the processor's cache, so that no step copies a large matrix whole."""
     step = max(cells // max(values.shape[1], 1), 1)
@@ -115,12 +124,18 @@ class Cohort:
         return [matrix for matrix in self.compared_matrices if matrix.info.audited]
 
     @cached_property
+    def derived(self) -> dict[Callable, Any]:
+        """The results of `once_a_cohort`. A changed copy starts without them."""
+        return {}
+
+    @cached_property
     def cell_counts(self) -> Counter[tuple[str, str]]:
         """How many samples have each column and cell."""
         return Counter(item for sample in self.sample_ids for item in self.sheet.get(sample, {}).items())
 
     def cells(self, column: str | None, samples: list[str]) -> list[str | None]:
-        return [self.study.cell(sample, column) for sample in samples]
+        known = map(self.study.by_id.get, samples)
+        return [sample.cells.get(column) if sample and column else None for sample in known]
 
     def patients(self, samples: list[str]) -> list[str]:
         """The key of each sample's person."""
@@ -144,3 +159,15 @@ class Cohort:
         ordered = compared + sorted(present - {*compared, UNLABELLED})
         colours = {group: PALETTE[index % len(PALETTE)] for index, group in enumerate(ordered)}
         return {group: colour for group, colour in (colours | {UNLABELLED: "#8a8a8a"}).items() if group in present}
+
+
+def once_a_cohort(function: Callable[[Cohort], Result]) -> Callable[[Cohort], Result]:
+    """Keep the function's result for as long as its cohort lives. Callers share it, so none may change it."""
+
+    @wraps(function)
+    def known(cohort: Cohort) -> Result:
+        if function not in cohort.derived:
+            cohort.derived[function] = function(cohort)
+        return cohort.derived[function]
+
+    return known

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from polars.io.plugins import register_io_source
 from lb_assets.cohort.arrays import Floats
 from lb_assets.cohort.data import Matrix, row_blocks
 from lb_assets.cohort.scales import testing_transform, untransformed
+from lb_assets.formats.files import file_stamp
 from lb_assets.study.matrix_info import FEATURE_ID, MatrixInfo
 
 _ROW_GROUP_CELLS = 1 << 22
+_ARRAYS = {field.name for field in fields(Matrix)}
 
 
 def write_matrix(folder: Path, matrix: Matrix) -> None:
@@ -62,12 +65,16 @@ def _write_arrays(arrays: Path, matrix: Matrix) -> None:
 def read_matrix(folder: Path, info: MatrixInfo) -> Matrix:
     """The arrays are read-only, and take memory only as they are used."""
     published, arrays = _paths(folder, info)
-    frame = pl.scan_parquet(published, glob=False)
-    paths = (arrays / f"{field.name}.npy" for field in fields(Matrix))
-    stored = {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in paths if path.exists()}
-    return Matrix(
-        info, frame.select(FEATURE_ID).collect()[FEATURE_ID].to_list(), frame.collect_schema().names()[1:], **stored
-    )
+    features, samples = _names(published, file_stamp(published, published.stat()))
+    stored = {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in arrays.iterdir() if path.stem in _ARRAYS}
+    return Matrix(info, list(features), list(samples), **stored)
+
+
+@lru_cache(maxsize=32)
+def _names(path: Path, stamp: tuple[int, ...]) -> tuple[list[str], list[str]]:
+    """The features and the samples. `stamp` only keys the cache: every stage and follow-up asks again."""
+    frame = pl.scan_parquet(path, glob=False)
+    return frame.select(FEATURE_ID).collect()[FEATURE_ID].to_list(), frame.collect_schema().names()[1:]
 
 
 def _paths(folder: Path, info: MatrixInfo) -> tuple[Path, Path]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from lb_assets.cohort.data import row_blocks
-from lb_assets.cohort.robust import MAD_TO_SD
+from lb_assets.cohort.robust import MAD_TO_SD, row_quantiles
 from lb_assets.cohort.units import as_number
 from lb_assets.vocabularies import vocabulary
 
@@ -27,8 +27,8 @@ def coded_cells(values: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     it repeats far more than chance allows. A table's code is still a measurement in a feature whose values surround it.
     """
     codes = CODES.astype(values.dtype)
-    found = [np.argwhere(_is_any(values[rows], codes)) + np.array([rows.start, 0]) for rows in row_blocks(values)]
-    rows, columns = np.concatenate([np.empty((0, 2), np.intp), *found]).T
+    found = [np.flatnonzero(_is_any(values[rows], codes)) + rows.start * values.shape[1] for rows in row_blocks(values)]
+    rows, columns = np.divmod(np.concatenate([np.empty(0, np.intp), *found]), max(values.shape[1], 1))
     cells, is_code = values[rows, columns], np.zeros(len(rows), bool)
     for code in np.unique(cells):
         own = np.flatnonzero(cells == code)
@@ -62,8 +62,8 @@ def _coding_rows(values: Floats, holders: NDArray, repeats: NDArray, code: float
 
     others = values[holders].astype(float)
     others[_is_any(values[holders], codes[np.abs(codes) >= abs(code) / 2])] = np.nan  # they would hide this code
-    count, (low, median, high) = np.isfinite(others).sum(axis=1), _extremes_and_median(others)
-    distance, spread = np.abs(code - median), MAD_TO_SD * _extremes_and_median(np.abs(others - median[:, None]))[1]
+    count, (low, median, high) = np.isfinite(others).sum(axis=1), row_quantiles(others, [0, 0.5, 1])
+    distance, spread = np.abs(code - median), MAD_TO_SD * row_quantiles(np.abs(others - median[:, None]), 0.5)
     is_apart = (np.maximum(code - high, low - code) > high - low) & (distance > _APART_SDS * spread)
     is_apart &= count >= _MIN_OTHERS
     if abs(code) < _LARGE:  # signed values can be small codes too
@@ -90,13 +90,6 @@ def _is_any(values: Floats, codes: Floats) -> Flags:
     return found
 
 
-def _extremes_and_median(values: Floats) -> tuple[Floats, Floats, Floats]:
-    """Of each row, over the values that are there. NaN for an empty row."""
-    ordered, last = np.sort(values, axis=1), np.maximum(np.isfinite(values).sum(axis=1) - 1, 0)
-    rows = np.arange(len(values))
-    return ordered[:, 0], (ordered[rows, last // 2] + ordered[rows, (last + 1) // 2]) / 2, ordered[rows, last]
-
-
 def _is_positive_otherwise(values: Floats, code: float, codes: Floats) -> bool:
     """Whether only codes are negative. -1 is a value among calls such as -1, 0 and 1, and in log2(count + 0.5)."""
     for rows in row_blocks(values):
@@ -114,12 +107,14 @@ def _chance_hits(values: Floats, code: float, codes: Floats) -> tuple[float, flo
     step = 1 if code % 1 == 0 else 0.1 if round(float(code), 1) == round(float(code), 2) else 0.01
     around = adjacent = outlying = 0
     for block in (values[rows] for rows in row_blocks(values)):
-        rows, columns = np.nonzero(np.abs(block - code) <= max(abs(code) / 2, step))
+        reach = max(abs(code) / 2, step)
+        rows, columns = np.divmod(np.flatnonzero((block >= code - reach) & (block <= code + reach)), block.shape[1])
         near = block[rows, columns]
         kept = (np.abs(near / step - np.rint(near / step)) < 0.01) & ~np.isin(near, codes)
         rows, near = rows[kept], near[kept]
         around, adjacent = around + len(near), adjacent + int((np.abs(near - code) < 2.5 * step).sum())
-        totals = np.nansum(np.abs(block), axis=1)[rows] - np.abs(near)
+        holders, holder_of = np.unique(rows, return_inverse=True)
+        totals = np.nansum(np.abs(block[holders]), axis=1)[holder_of] - np.abs(near)
         outlying += int((np.abs(near) * (block.shape[1] - 1) > _USUAL_SDS * totals).sum())
     return max(around * step / abs(code), adjacent / 2), outlying * step / abs(code)
 

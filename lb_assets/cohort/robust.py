@@ -18,6 +18,17 @@ def robust_z(values: NDArray[np.float64], *, least_spread: float = 1e-12) -> NDA
     return centred / max(MAD_TO_SD * np.median(np.abs(centred)), least_spread)
 
 
+def row_quantiles(values: NDArray, shares: float | list[float]) -> NDArray[np.float64]:
+    """As `np.nanquantile` along rows, which would loop over them. One sort serves all, and NaN sorts last."""
+    if not values.shape[1]:
+        return np.full((*np.shape(shares), len(values)), np.nan)
+    ordered, last = np.sort(values, axis=1), np.maximum(np.count_nonzero(~np.isnan(values), axis=1) - 1, 0)
+    places, rows = np.multiply.outer(shares, last), np.arange(len(values))
+    low, high = (ordered[rows, rounded(places).astype(int)] for rounded in (np.floor, np.ceil))
+    with np.errstate(invalid="ignore"):
+        return np.where(high == low, low, low + (high - low) * (places % 1).astype(np.result_type(low, np.float32)))
+
+
 def well_measured(matrix: Matrix) -> Matrix:
     """Without the samples that have under half the usual number of values: they would all look average."""
     present = np.isfinite(matrix.values).sum(axis=0)
@@ -60,12 +71,11 @@ def standardise(
     rows = rows[:: len(rows) // MAX_FEATURES + 1]
     if not len(rows):
         return np.empty((0, values.shape[1])), rows
-    centred = values[rows] - np.nanmedian(values[rows], axis=1, keepdims=True)
+    centred = values[rows] - row_quantiles(values[rows], 0.5)[:, None]
     # The upper quartile of the deviations is steadier than their median in a small cohort.
-    deviations = np.abs(np.nan_to_num(centred))
-    spread = np.quantile(deviations, 0.75, axis=1) / 1.15
+    spread = row_quantiles(np.abs(np.nan_to_num(centred, copy=False)), 0.75) / 1.15
     varying = spread > 1e-9 * np.abs(np.nanmean(values[rows], axis=1)) + 1e-300
-    return np.clip(np.nan_to_num(centred[varying]) / spread[varying, None], -limit, limit), rows[varying]
+    return np.clip(centred[varying] / spread[varying, None], -limit, limit), rows[varying]
 
 
 Floats = NDArray[np.float64]

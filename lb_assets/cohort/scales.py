@@ -21,7 +21,10 @@ _ROWS_FOR_TMM, _MIN_ROWS_FOR_TMM = 100_000, 10
 
 
 def library_totals(counts: Floats) -> Floats:
-    return sum((np.nansum(counts[rows], axis=0, dtype=float) for rows in row_blocks(counts)), np.zeros(counts.shape[1]))
+    totals = counts.sum(axis=0, dtype=float)
+    if not np.isnan(totals).any():
+        return totals
+    return sum((np.nansum(counts[rows], axis=0, dtype=float) for rows in row_blocks(counts)), np.zeros(len(totals)))
 
 
 def well_counted(counts: Floats, smallest_group: int) -> NDArray[np.bool_]:
@@ -36,7 +39,7 @@ def well_counted(counts: Floats, smallest_group: int) -> NDArray[np.bool_]:
     needed = min(smallest_group, _LARGE_GROUP + _SHARE_OF_LARGE_GROUP * (smallest_group - _LARGE_GROUP))
     return np.concatenate(
         [
-            ((counts[rows] >= least).sum(axis=1) >= needed - 1e-9) & (np.nansum(counts[rows], axis=1) >= MIN_TOTAL)
+            ((counts[rows] >= least).sum(axis=1) >= needed - 1e-9) & (library_totals(counts[rows].T) >= MIN_TOTAL)
             for rows in row_blocks(counts)
         ]
     )
@@ -83,9 +86,11 @@ def _trimmed_log_ratio(counts: Floats, total: float, reference: Floats, referenc
 
 def _is_central(values: Floats, trim: float) -> NDArray[np.bool_]:
     """Tied values share their mean rank."""
-    _, level_of, ties = np.unique(values, return_inverse=True, return_counts=True)
-    ranks, cut = (np.cumsum(ties) - (ties - 1) / 2)[level_of], int(len(values) * trim)
-    return (ranks >= cut + 1) & (ranks <= len(values) - cut)
+    ordered, cut = np.sort(values), int(len(values) * trim)
+    ends = ordered[[cut, -cut - 1]]
+    low, high = (np.searchsorted(ordered, ends, "left") + np.searchsorted(ordered, ends, "right") + 1) / 2
+    above = values >= ends[0] if low >= cut + 1 else values > ends[0]
+    return above & (values <= ends[1] if high <= len(values) - cut else values < ends[1])
 
 
 SCALE_MEANINGS: dict[Scale, str] = {

@@ -125,18 +125,22 @@ def unit_variable(cohort: Cohort, units: Units, column: str) -> Variable:
         len(levels) <= _MAX_CODED_LEVELS and column != design.age
     )
     if levels and not is_code and np.isfinite(list(numbers.values())).mean() >= 0.8:
-        values = [numbers[levels[int(code)]] if np.isfinite(code) else np.nan for code in coded.numbers]
-        return Variable(column, np.array(values), None)
+        return Variable(
+            column, np.array([*numbers.values(), np.nan])[np.nan_to_num(coded.numbers, nan=-1).astype(int)], None
+        )
     return coded
 
 
 def coded_variable(name: str, cells_of_units: Sequence[Sequence[str | None]]) -> Variable:
     """Each unit has its commonest value."""
-    counters = [Counter(filter(None, cells)) for cells in cells_of_units]
-    cells = [counter.most_common(1)[0][0] if counter else None for counter in counters]
+    cells = [own[0] or None if len(own) == 1 else _commonest(own) for own in cells_of_units]
     levels = sorted({cell for cell in cells if cell})
     codes = {level: float(code) for code, level in enumerate(levels)}
     return Variable(name, np.array([codes.get(cell or "", np.nan) for cell in cells]), levels)
+
+
+def _commonest(cells: Sequence[str | None]) -> str | None:
+    return next((cell for cell, _ in Counter(filter(None, cells)).most_common(1)), None)
 
 
 def as_number(cell: str) -> float:

@@ -4,12 +4,13 @@ import hashlib
 import io
 import json
 import os
+import pickle
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import xxhash
 
@@ -18,6 +19,10 @@ from lb_assets.disks import inodes_last
 CHECKSUM_NAME = "XXH128"
 new_checksum = xxhash.xxh3_128
 _INODES_LAST: dict[int, bool] = {}  # by device
+_FILES_KEPT, _MOST_BYTES_KEPT, _MOST_PACKED_BYTES = 4, 8 << 20, 48 << 20
+_kept: dict[str, bytes] = {}
+
+Content = TypeVar("Content")
 
 
 def digest(*parts: Any) -> str:
@@ -57,6 +62,25 @@ def cached_checksum(path: Path, cache: Path) -> str:
     if not record.exists():
         write_text(record, file_checksum(path))
     return record.read_text()
+
+
+def read_once(path: Path, how: Any, read: Callable[[], Content]) -> Content:
+    """What `read` makes of a file. The survey and then an assay read alike, so the last few small results are kept.
+
+    `how` is JSON-like, and says all else that the result depends on. Each caller gets a copy of its own.
+    """
+    status = path.stat()
+    if status.st_size > _MOST_BYTES_KEPT:
+        return read()
+    key = digest(path, getattr(path, "unused", ()), file_stamp(path, status), how)
+    if kept := _kept.get(key):
+        return pickle.loads(kept)
+    content = read()
+    if len(packed := pickle.dumps(content, pickle.HIGHEST_PROTOCOL)) <= _MOST_PACKED_BYTES:
+        _kept[key] = packed
+        for old in list(_kept)[:-_FILES_KEPT]:
+            _kept.pop(old, None)
+    return content
 
 
 def read_ends(path: Path, size: int) -> tuple[bytes, bytes]:

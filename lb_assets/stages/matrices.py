@@ -1,6 +1,7 @@
 """The stage that joins every assay into one cohort, and the way to load that cohort."""
 
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,7 +35,7 @@ class CohortIndex(BaseModel):
     duplicates: list[Duplicate] = []
     events: list[Event] = []
 
-    @property
+    @cached_property
     def study(self) -> Study:
         """The measured samples, in which those that were found to be one person's count as such."""
         return replace(Study.from_sheet(self.sheet, self.design), events=self.events).with_duplicates(self.duplicates)

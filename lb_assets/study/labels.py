@@ -18,8 +18,10 @@ MAX_CLASSES = 20
 def is_label_column(name: str, values: Sequence[str]) -> bool:
     """Whether a column may hold the groups: by its name, or by a class such as "healthy"."""
     classes = Counter(filter(None, values))
+    if not _could_group(classes):
+        return False
     has_controls = _controls(classes, by_word_only=True) and not design_words("not_a_label").search(words(name))
-    return _could_group(classes) and bool(_is_named(name) or has_controls)
+    return bool(_is_named(name) or has_controls)
 
 
 def control_rows(table: TextTable) -> list[bool]:

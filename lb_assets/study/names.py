@@ -34,6 +34,7 @@ def spellings(name: str) -> set[str]:
     return {plain, as_two, contracted if len(contracted) > 3 else plain}
 
 
+@lru_cache(1 << 16)
 def squash(text: str) -> str:
     """Letters and digits only, in lower case."""
     return re.sub(r"[\W_]", "", text.casefold())

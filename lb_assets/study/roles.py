@@ -15,6 +15,7 @@ from lb_assets.wording import listing
 
 SOURCE_COLUMN = "source_file"
 _ROLES = ("patient", "time", "batch", "site", "age", "sex", *SURVIVAL_ROLES)
+_MOST_SETS = 6  # in a column that marks a validation set
 _TRUE = {"1", "true", "yes", "y"}
 _MAX_SUBGROUPS = 15
 _A_COLUMN = "column of the sheet"
@@ -184,14 +185,15 @@ def _choose_split(values: _Columns, request: DesignRequest) -> tuple[str | None,
         return column, find_names(wanted, sorted(set(values[column])), "--validation", f"value in column {name!r}"), []
     questions: list[str] = []
     for column, cells in values.items():
-        levels = sorted(set(cells))
+        if len(levels := sorted(set(cells))) > _MOST_SETS:
+            continue
         training, held_out = split_names(levels)
         if re.fullmatch(r"(is |in )?(validation|hold ?out)( set)?", words(column)) and len(levels) == 2:
             held_out = [level for level in levels if level.casefold() in _TRUE]
             training = [level for level in levels if level not in held_out]
-        if held_out and training and len(held_out) + len(training) == len(levels) <= 6:
+        if held_out and training and len(held_out) + len(training) == len(levels):
             return column, held_out, questions
-        if 2 <= len(levels) <= 6 and held_out and (training or "valid" in held_out[0].casefold()):
+        if len(levels) >= 2 and held_out and (training or "valid" in held_out[0].casefold()):
             questions.append(
                 f"Column {column!r} may mark a validation set, but all samples were used for training. To hold it "
                 f"out, pass --validation {column}={held_out[0]}."

@@ -24,6 +24,8 @@ _FILE_NAME = re.compile(
     r"\.(bam|cram|sam|bed|b?gz|tsv|txt|wig|bw|bigwig|bb|bigbed|bg|bdg|bedgraph|[a-z]+peak|cnr|cns|seg|vcf|maf)$",
     re.IGNORECASE,
 )
+_PADDED_NUMBER, _SEPARATORS = re.compile(r"0*(\d+)(\.0)?"), re.compile(r"[-_.\s]+")
+_NEEDLESS_END = re.compile(r"^(\d+)\.0$|(?<=[^\W\d])\.$")
 _SAMPLE_TYPES = {"plasma", "serum", "blood", "cfdna", "urine", "tumor", "tumour", "normal", "tissue", "wbc"}
 _TRUTH_AS_NUMBER = {"true": "1", "false": "0"}
 _MIN_SHARE_WITH_AFFIX = 0.8
@@ -85,18 +87,18 @@ class _Index:
             if cell in self.exact or not cell:
                 continue
             is_file = _FILE_NAME.search(cell)
-            for entry in _entries(cell):
+            for entry in _entries(cell) if is_file else (cell,):
                 self.exact.setdefault(entry, row)
                 parts = PurePosixPath(entry.replace("\\", "/")).parts if is_file else (entry,)
                 for depth in range(len(parts)):
                     self._loose[loose("/".join(parts[depth:]))].setdefault(entry, row)
 
     def rows(self, names: Names) -> dict[str, int]:
-        found = {}
+        found, exact, spelled = {}, self.exact, self._loose
         for data, candidates in names.items():
             for name in candidates:
-                if name in self.exact or len(entries := self._loose.get(loose(name), {})) == 1:
-                    found[data] = self.exact[name] if name in self.exact else next(iter(entries.values()))
+                if name in exact or len(entries := spelled.get(loose(name), {})) == 1:
+                    found[data] = exact[name] if name in exact else next(iter(entries.values()))
                     break
         return found
 
@@ -177,13 +179,14 @@ def doubtful_matches(table: TextTable, sources: Mapping[str, Names]) -> list[str
 @lru_cache(1 << 16)
 def loose(name: str) -> str:
     """`S-1`, `s_1` and `S.1` are one name; so are `007` and a spreadsheet's `7` or `7.0`."""
-    return re.sub(r"[-_.\s]+", "_", re.sub(r"^0*(\d+)(\.0)?$", r"\1", plain(name)))
+    number = _PADDED_NUMBER.fullmatch(text := plain(name))
+    return number[1] if number else _SEPARATORS.sub("_", text)
 
 
 @lru_cache(1 << 16)
 def plain(value: str) -> str:
     text = " ".join(unicodedata.normalize("NFKC", value).casefold().split())
-    return re.sub(r"^(\d+)\.0$|(?<=[^\W\d])\.$", r"\1", text)
+    return _NEEDLESS_END.sub(r"\1", text) if text.endswith((".", ".0")) else text
 
 
 def usual_spellings(values: Sequence[str]) -> dict[str, str]:
@@ -360,7 +363,8 @@ def _with_affix(indexes: Mapping[str, _Index], own: Mapping[str, str]) -> list[t
     for names, spell in ((own, str), (bare, loose)):
         for column, index in indexes.items():
             first = list(dict.fromkeys(names.values()))[:5]
-            pairs = dict.fromkeys(_affix(name, spell(cell)) for name in first for cell in index.exact)
+            cells = [*map(spell, index.exact)]
+            pairs = dict.fromkeys(_affix(n, cell) for n in first for cell in cells if n in cell or cell in n)
             for prefix, suffix, on_cells in filter(None, pairs):
                 spelled = {
                     data: [prefix + name + suffix if on_cells else name.removeprefix(prefix).removesuffix(suffix)]
@@ -459,6 +463,8 @@ def merge_sheets(matches: Sequence[SheetMatch], sample_of: Mapping[str, str]) ->
 
 
 def _agree(first: str, second: str) -> bool:
+    if first == second:
+        return True
     if NUMBER.fullmatch(first) and NUMBER.fullmatch(second) and "," not in first + second:
         return abs(float(first) - float(second)) <= 0.01 * abs(float(first))
     first, second = (_TRUTH_AS_NUMBER.get(plain(cell), plain(cell)) for cell in (first, second))

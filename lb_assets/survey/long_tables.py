@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from lb_assets.formats.tables.long_table import LongTable
 
 _ROWS_TO_JUDGE, _COLUMNS_TO_JUDGE, _CANDIDATES = 5000, 60, 5
+_NAMES_TO_JUDGE = 200
 _MANY_FEATURES, _FEW_OTHER_NUMBERS, _BRIDGING_SHARE = 10, 8, 0.2
 _VALUES = ("fitted", "results", "signals")
 _BESIDE = ("limit", "flag", "as_text", "excluded", "replicate", "well_type")
@@ -66,7 +67,8 @@ def find_long_columns(whole: TextTable, hints: Hints) -> LongColumns | None:
 
     @cache
     def merit(name: str) -> tuple[bool, bool, bool, bool]:
-        is_listed = 2 * sum(loose(cell) in hints.listed for cell in set(cells[name])) > levels[name]
+        judged = [*dict.fromkeys(cells[name])][:: levels[name] // _NAMES_TO_JUDGE + 1]
+        is_listed = 2 * sum(loose(cell) in hints.listed for cell in judged) > len(judged)
         is_of_wells = is_headed(name, "well_name") and any(is_headed(other, "fitted") for other in numeric)
         return (
             is_word("sample", name) or (is_german and is_probe(name)),

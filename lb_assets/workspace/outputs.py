@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
 
-from lb_assets.formats.files import digest, write_text
+from lb_assets.formats.files import digest, file_stamp, write_text
 from lb_assets.formats.tables.table import write_tsv
 from lb_assets.home import WORK_FOLDER
 from lb_assets.options import Options
@@ -32,6 +32,7 @@ Record = TypeVar("Record", bound=BaseModel)
 SUMMARY_FILE = "summary.json"
 LAST_FINISHED = "last_finished"
 _MANIFEST = "published.json"
+_MOST_BYTES_KEPT = 4 << 20
 _shared: dict[tuple[str, type], tuple[bytes, Any]] = {}  # the last record of each stage and kind, with its text
 
 
@@ -72,7 +73,7 @@ def save_table(folder: Path, name: str, table: "pl.DataFrame", *, within: str = 
     """A TSV for people, and the exact typed values for later stages."""
     write_tsv(folder / within / f"{name}.tsv", table)
     (folder / PRIVATE_FOLDER).mkdir(exist_ok=True)
-    table.write_parquet(folder / PRIVATE_FOLDER / f"{name}.parquet")
+    table.write_parquet(folder / PRIVATE_FOLDER / f"{name}.parquet", compression="lz4", statistics=False)
 
 
 def has_table(folder: Path, name: str) -> bool:
@@ -80,11 +81,21 @@ def has_table(folder: Path, name: str) -> bool:
 
 
 def load_tables(folder: Path) -> dict[str, "pl.DataFrame"]:
+    return {path.stem: _read_table(path) for path in sorted((folder / PRIVATE_FOLDER).glob("*.parquet"))}
+
+
+def _read_table(path: Path) -> "pl.DataFrame":
+    """Each stage and follow-up reads the same few dozen tables, so those that are not large are kept."""
+    status = path.stat()
+    read = _parse_table if status.st_size <= _MOST_BYTES_KEPT else _parse_table.__wrapped__
+    return read(path, file_stamp(path, status)).clone()
+
+
+@lru_cache(maxsize=96)
+def _parse_table(path: Path, stamp: tuple[int, ...]) -> "pl.DataFrame":
     import polars as pl
 
-    return {
-        path.stem: pl.read_parquet(path, glob=False) for path in sorted((folder / PRIVATE_FOLDER).glob("*.parquet"))
-    }
+    return pl.read_parquet(path.read_bytes())
 
 
 def save_drawing(folder: Path, drawing: "Drawing", section: str) -> FigureInfo:

@@ -1,9 +1,10 @@
 """A stage is the work behind one asset. It keeps its outputs in the result folder, keyed by their inputs."""
 
+import os
 import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -99,7 +100,11 @@ class Stage:
 
     def ancestors(self) -> list["Stage"]:
         """Upstream stages, each after its own."""
-        return list(dict.fromkeys(stage for parent in self.upstream for stage in [*parent.ancestors(), parent]))
+        return list(self._ancestors)
+
+    @cached_property
+    def _ancestors(self) -> dict["Stage", None]:
+        return dict.fromkeys(stage for parent in self.upstream for stage in [*parent.ancestors(), parent])
 
     def blockers(self, outcome: Outcome) -> list[str]:
         """What its failed blocking checks say."""
@@ -115,10 +120,16 @@ def read_record(dataset: Dataset, name: str) -> StageRecord | None:
     """None if the stage never finished, or has lost a file since."""
     folder = stage_folder(dataset, name)
     try:
-        record = StageRecord.model_validate_json((folder / _RECORD_FILE).read_bytes())
-        return record if all((folder / file).stat().st_size == size for file, size in record.files.items()) else None
+        record = _parse_record((folder / _RECORD_FILE).read_bytes())
+        return record if all(os.path.getsize(f"{folder}/{f}") == size for f, size in record.files.items()) else None  # noqa: PTH202
     except (FileNotFoundError, ValidationError):
         return None
+
+
+@lru_cache(maxsize=128)
+def _parse_record(text: bytes) -> StageRecord:
+    """Each stage checks all its ancestors, and an assay's record has a row for every sample. Callers share it."""
+    return StageRecord.model_validate_json(text)
 
 
 def run_stage(
@@ -208,7 +219,7 @@ def _require_distinct_outputs(stage: Stage, dataset: Dataset, own: Iterable[str]
     writers: dict[str, str] = {}
     for name, files in (*outputs.items(), (stage.name, own)):
         for file in sorted(files, key=lambda file: file.count("/")):
-            is_record = Path(file).match(f"{PRIVATE_FOLDER}/*.json")
+            is_record = file.endswith(".json") and file.split("/")[-2:-1] == [PRIVATE_FOLDER]
             if not is_record and (first := writers.setdefault(file, name)) != name:
                 raise InputError(
                     f"{first} and {name} both give a result named {Path(file).stem}. If an input table has that "

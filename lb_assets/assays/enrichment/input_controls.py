@@ -152,7 +152,7 @@ def _marked_in(column: str, cells: dict[str, str], *, is_pull_down: bool) -> tup
         return {sample for sample, cell in cells.items() if is_telling and cell.casefold() in _YES}, set()
     marked = {cell for cell in distinct if INPUT.search(cell)}
     pulled = {cell for cell in distinct - marked if _names_a_pull_down(cell) or squash(cell) == "enriched"}
-    stems = {"", *map(without_library_words, distinct - marked)}
+    stems = {"", *map(without_library_words, distinct - marked)} if marked else set()
     inputs = {cell for cell in marked if without_library_words(_FILLER.sub("", cell)) in stems}
     if _is_link(column) and marked == distinct:  # it says which control each sample has
         inputs = set()
@@ -274,7 +274,7 @@ def _spaced(name: str) -> str:
 
 
 def _names_a_pull_down(text: str) -> bool:
-    return bool(protocols_in(text) - {WHOLE_GENOME} or PULLED_DOWN.search(text))
+    return text.lower() != text.upper() and bool(protocols_in(text) - {WHOLE_GENOME} or PULLED_DOWN.search(text))
 
 
 def _short_cells(sample: Sample, is_wanted: Callable[[str, str], bool]) -> list[str]:

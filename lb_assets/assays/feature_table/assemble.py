@@ -12,6 +12,7 @@ from lb_assets.assays.feature_table.value_kinds import settle_counts, settle_cyc
 from lb_assets.cohort.limits import at_limits
 from lb_assets.cohort.scales import guess_scale, require_scale
 from lb_assets.errors import InputError
+from lb_assets.formats.files import read_once
 from lb_assets.formats.tables.long_table import read_long_table
 from lb_assets.formats.tables.numbers import Numbers, read_numbers, table_numbers
 from lb_assets.formats.tables.table import DATE_PATTERN, NUMBER, ROW_NUMBER, key_heading, read_text_table, table_name
@@ -139,6 +140,10 @@ def _withheld(source: MatrixSource) -> list[str]:
 
 
 def _read_part(part: TablePart, path: Path, assay: str) -> Block:
+    return read_once(path, [part.model_dump_json(), assay], lambda: _parse_part(part, path, assay))
+
+
+def _parse_part(part: TablePart, path: Path, assay: str) -> Block:
     """Read one table's samples. Rows of one probe are replicates, which the assays of arrays average."""
     samples = list(part.sample_of.values())
     if part.value_column:

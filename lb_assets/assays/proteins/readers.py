@@ -6,6 +6,7 @@ from pathlib import Path
 from lb_assets.assays.proteins import mass_spectrometry, olink, somascan
 from lb_assets.assays.proteins.layouts import Layout, LayoutName, find_layouts
 from lb_assets.assays.proteins.run import Columns, ProteinRun, read_columns
+from lb_assets.formats.files import read_once
 from lb_assets.formats.tables.table_cells import read_heads
 
 _READERS: dict[LayoutName, Callable[[Path, str | None], ProteinRun]] = {
@@ -24,7 +25,7 @@ _READERS: dict[LayoutName, Callable[[Path, str | None], ProteinRun]] = {
 def read_proteins(path: Path, layouts: list[Layout] | None = None) -> list[ProteinRun]:
     """A run for each worksheet that holds samples."""
     layouts = layouts or find_layouts(read_heads(path))
-    return [_READERS[name](path, part) for name, part in layouts if name in _READERS]
+    return read_once(path, layouts, lambda: [_READERS[name](path, part) for name, part in layouts if name in _READERS])
 
 
 def read_annotations(path: Path) -> list[Columns]:

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.data import Cohort, once_a_cohort
 from lb_assets.cohort.robust import standardise, well_measured
 from lb_assets.cohort.stats.linear import benjamini_hochberg, centred_within
 from lb_assets.cohort.units import ID_FAMILY, Units, Variable, comparison_units, unit_variable
+from lb_assets.study.model import Study
 
 Codes = NDArray[np.int64]
 Profiles = list[tuple[NDArray[np.bool_], NDArray[np.float64]]]
@@ -56,9 +57,14 @@ def with_id_families(cohort: Cohort) -> Cohort:
     They matter if they are tied to the label, and split one class into sets whose data differ. IDs that are merely
     named after their group split no class, and numbers that were merely given out in turn leave the data alike.
     """
+    return replace(cohort, study=study) if (study := _study_with_families(cohort)) else cohort
+
+
+@once_a_cohort
+def _study_with_families(cohort: Cohort) -> Study | None:
     units = comparison_units(cohort)
     if not units.comparable:
-        return cohort
+        return None
     ids = [min(members) for members in units.members]
     stems, diagnoses = _stems(ids, units.is_case)
     profiles, known = cache(lambda: _profiles(cohort, units)), _known_strata(cohort, units, diagnoses)
@@ -66,10 +72,10 @@ def with_id_families(cohort: Cohort) -> Cohort:
     if not families.any():
         families = _families([_series(stems)], units.is_case, known, profiles)
     if not families.any() or _is_in_the_sheet(cohort, units, families):
-        return cohort
+        return None
     names = _names(ids, families)
     found = {sample: names[at] for at, own in zip(families, units.members, strict=True) for sample in own}
-    return replace(cohort, study=cohort.study.with_column(ID_FAMILY, found))
+    return cohort.study.with_column(ID_FAMILY, found)
 
 
 def each_family(families: Variable, is_case: NDArray[np.bool_]) -> Iterator[tuple[str, NDArray[np.bool_]]]:

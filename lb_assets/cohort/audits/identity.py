@@ -102,8 +102,8 @@ def _from_depths(samples: pl.DataFrame) -> dict[str, str]:
 
 def _from_features(matrix: Matrix, stated: dict[str, str]) -> dict[str, str]:
     """Calls only if the Y-linked features split the stated sexes cleanly."""
-    named = zip(matrix.features, matrix.titles, strict=True)
-    linked = matrix.values[[row for row, names in enumerate(named) if any(map(_Y_LINKED.match, names))]]
+    names = [matrix.features, *([matrix.titles] if matrix.info.feature_titles else [])]
+    linked = matrix.values[sorted({row for own in names for row, name in enumerate(own) if _Y_LINKED.match(name)})]
     linked = linked[np.isfinite(linked).all(axis=1)]
     sexes = np.array([stated.get(sample, "") for sample in matrix.samples])
     if not len(linked) or min((sexes == "male").sum(), (sexes == "female").sum()) < 3:

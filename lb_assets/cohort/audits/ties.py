@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from lb_assets.cohort.audits.id_families import with_id_families
-from lb_assets.cohort.data import Cohort
+from lb_assets.cohort.data import Cohort, once_a_cohort
 from lb_assets.cohort.stats.effects import MIN_OVERLAP
 from lb_assets.cohort.units import DEPTH, ID_FAMILY, Units, Variable, comparison_units, unit_variable
 from lb_assets.study.endpoints import is_of_survival
@@ -70,6 +70,7 @@ class Tie(NamedTuple):
         return self.strength == 1 and self.has_two_levels
 
 
+@once_a_cohort
 def audit_ties(cohort: Cohort) -> pl.DataFrame | str:
     """Every sheet column, technical measure and family of IDs against the label.
 

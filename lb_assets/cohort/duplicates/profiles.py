@@ -10,6 +10,7 @@ from scipy import special
 
 from lb_assets.cohort.data import Cohort, Matrix
 from lb_assets.cohort.robust import MAD_TO_SD, standardise
+from lb_assets.cohort.scales import library_totals
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -21,6 +22,7 @@ _MOST_FACTORS = 20
 _TAIL = 3  # robust SDs
 _LOWEST_USUAL_Z = -0.5  # that among three people; it is lower only where samples lie on two sides of one factor
 PAIRS_AT_ONCE = 1 << 22
+_PAIRS_FOR_SPREAD = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -46,13 +48,18 @@ class Profiles:
         """
         sizes = np.maximum(np.einsum("ij,ij->j", self.scores, self.scores), 1e-12)
         products = self.scores[:, rows].T @ self.scores
-        by_distance = 1 - (sizes[rows, None] + sizes - 2 * products) / (2 * np.median(sizes))
-        return np.minimum(products / np.sqrt(sizes[rows, None] * sizes), by_distance)
+        usual = np.median(sizes)
+        by_distance = products / usual
+        by_distance += 1 - sizes / (2 * usual)
+        by_distance -= sizes[rows, None] / (2 * usual)
+        products /= np.sqrt(sizes)
+        products /= np.sqrt(sizes[rows, None])
+        return np.minimum(products, by_distance, out=products)
 
     def chance_spread(self) -> float:
         """The SD of Fisher's z among strangers. Nearly all pairs are strangers, even where everyone is doubled."""
         count = self.scores.shape[1]
-        some = np.arange(count)[:: count**2 // PAIRS_AT_ONCE + 1]
+        some = np.arange(count)[:: count**2 // _PAIRS_FOR_SPREAD + 1]
         units = self.scores / np.maximum(np.linalg.norm(self.scores, axis=0), 1e-12)
         z = fisher_z((units[:, some].T @ units)[some[:, None] != np.arange(count)])
         centre = max(np.median(z), _LOWEST_USUAL_Z)
@@ -91,7 +98,7 @@ def nearest_strangers(
         block[np.arange(len(rows)), rows] = -np.inf
         to_own[rows] = block.max(axis=1, where=same_person, initial=-np.inf)
         block[same_person] = -np.inf
-        best = np.argpartition(-block, count - 1, axis=1)[:, :count]
+        best = np.argpartition(block, -count, axis=1)[:, -count:]
         nearest[rows] = np.take_along_axis(best, np.argsort(-np.take_along_axis(block, best, 1), axis=1), 1)
         alike[rows] = np.take_along_axis(block, nearest[rows], 1)
     return nearest, alike, to_own
@@ -100,8 +107,8 @@ def nearest_strangers(
 def _telling_rows(matrix: Matrix) -> Indices:
     rows = np.arange(len(matrix.values))
     if matrix.is_counts and matrix.measured is not None:
-        well_counted = (matrix.measured >= _WELL_COUNTED).mean(axis=1) >= 0.5
-        best = np.argsort(-np.nansum(matrix.measured, axis=1))[:_LEAST_COUNTED]
+        well_counted = 2 * np.count_nonzero(matrix.measured >= _WELL_COUNTED, axis=1) >= len(matrix.samples)
+        best = np.argsort(-library_totals(matrix.measured.T))[:_LEAST_COUNTED]
         rows = np.union1d(np.flatnonzero(well_counted), best)
     return rows[:: len(rows) // _MOST_FEATURES + 1]
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from lb_assets.cohort.data import Matrix
-from lb_assets.cohort.robust import standardise, well_measured
+from lb_assets.cohort.robust import row_quantiles, standardise, well_measured
 from lb_assets.errors import InputError
 
 Floats = NDArray[np.float64]
@@ -117,10 +117,7 @@ def sample_quantiles(matrix: Matrix) -> pl.DataFrame:
     values = thinned(matrix).shown
     if matrix.info.scale == "counts" and (seen := (values > 0).mean(axis=1) >= 0.5).any():
         values = values[seen]
-    filled = np.isfinite(values).any(axis=0)
-    quantiles = np.full((len(QUANTILES), len(matrix.samples)), np.nan)
-    if filled.any():
-        quantiles[:, filled] = np.nanquantile(values[:, filled], list(QUANTILES.values()), axis=0)
+    quantiles = row_quantiles(values.T, list(QUANTILES.values())).astype(float)
     columns = {"matrix": matrix.info.name, "sample_id": matrix.samples} | dict(zip(QUANTILES, quantiles, strict=True))
     return pl.DataFrame(columns, nan_to_null=True)
 

@@ -12,7 +12,7 @@ from scipy import special
 
 from lb_assets.cohort.audits.id_families import each_family, with_id_families
 from lb_assets.cohort.audits.ties import is_inseparable
-from lb_assets.cohort.data import Cohort, Matrix
+from lb_assets.cohort.data import Cohort, Matrix, positions
 from lb_assets.cohort.follow_ups.answer import Answer, Unanswerable, Verdict
 from lb_assets.cohort.stats.effects import MIN_OVERLAP, adjustment, carriers, contrast_all, matrix_effects
 from lb_assets.cohort.stats.linear import centred_within, two_sided_p
@@ -88,8 +88,8 @@ def remaining_effects(
 
 def effect_score(matrix: Matrix, units: Units, carrying: pl.DataFrame) -> NDArray[np.float64]:
     """One number a unit: the mean of the carrying features, each standardised and turned so that cases are high."""
-    row_of = {feature: row for row, feature in enumerate(matrix.features)}
-    values = units.average(matrix.values[[row_of[feature] for feature in carrying["feature_id"]]], matrix.samples)
+    rows = positions(carrying["feature_id"].to_list(), matrix.features)
+    values = units.average(matrix.values[rows], matrix.samples)
     scores = (values - np.nanmean(values, axis=1, keepdims=True)) / np.nanstd(values, axis=1, keepdims=True)
     with np.errstate(invalid="ignore"):
         return np.nansum(scores * np.sign(carrying["difference"].to_numpy())[:, None], axis=0) / np.isfinite(

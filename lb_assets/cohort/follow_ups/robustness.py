@@ -20,7 +20,7 @@ from lb_assets.cohort.units import ID_FAMILY, MIN_GROUP, Units, comparison_units
 from lb_assets.wording import listing, p_value
 
 PERMUTATIONS = 1999
-_BLOCK_FEATURES = 2000
+_BLOCK_FEATURES = 1000
 _FEATURES_RETESTED = 200
 
 
@@ -102,19 +102,23 @@ def permutation_p(
         labels = np.vstack([design[:, 0], generator.permuted(np.tile(design[:, 0], (PERMUTATIONS, 1)), axis=1)])
     others, solver = design[:, 1:], np.linalg.pinv(design[:, 1:])
     labels = _unit_rows(labels - labels @ others @ solver)
-    largest = np.zeros(len(labels))
+    largest, rough = np.zeros(len(labels)), labels.T.astype(np.float32)
     for start in range(0, len(values), _BLOCK_FEATURES):
         block = units.responses(units.average(values[start : start + _BLOCK_FEATURES], samples))
-        block = block[np.isfinite(block).any(axis=1)]
-        block = np.nan_to_num(block if units.paired else block - np.nanmean(block, axis=1, keepdims=True))
+        if not np.isfinite(block).all():
+            block = block[np.isfinite(block).any(axis=1)]
+            block = np.nan_to_num(block if units.paired else block - np.nanmean(block, axis=1, keepdims=True))
+        elif not units.paired:
+            block -= block.mean(axis=1, keepdims=True)
         block = _unit_rows(block - block @ others @ solver)
-        largest = np.maximum(largest, np.abs(block @ labels.T).max(axis=0, initial=0))
+        products = block.astype(np.float32) @ rough
+        largest = np.maximum(largest, np.abs(products, out=products).max(axis=0, initial=0))
     same_split = np.isclose(np.abs(labels @ labels[0]), 1)
-    return float((largest >= largest[0] * (1 - 1e-9)).mean()), float(same_split.mean())
+    return float((largest >= largest[0] * (1 - 1e-5)).mean()), float(same_split.mean())
 
 
 def _unit_rows(rows: NDArray[np.float64]) -> NDArray[np.float64]:
-    sizes = np.linalg.norm(rows, axis=1, keepdims=True)
+    sizes = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
     return rows / np.where(sizes > 1e-12, sizes, np.inf)
 
 

@@ -41,11 +41,11 @@ def baseline_rows(cohort: Cohort, scored: Scored, folds: Indices | None = None) 
 
     `folds` are those of the model's draws, if it was cross-validated.
     """
+    ties = audit_ties(cohort)
     cohort, design, labels = with_id_families(cohort), cohort.design, scored.labels
     stated = [design.age, design.sex, *design.covariates, design.batch, design.site]
     if any(matrix.depths is not None for matrix in cohort.matrices.values()):
         stated.append(DEPTH)
-    ties = audit_ties(cohort)
     found = [] if isinstance(ties, str) else confounders(ties, groups_differ=True)["column"].to_list()
     columns = filter(None, [*stated, *found, *cohort.technical_measures])
     variables = {

@@ -12,8 +12,9 @@ from pydantic import BaseModel
 
 from lb_assets.cohort.arrays import Array, Flags, Floats, Indices
 from lb_assets.cohort.censoring import UNSTATED, Distributions, Sides
-from lb_assets.cohort.data import Matrix
+from lb_assets.cohort.data import Matrix, positions
 from lb_assets.cohort.prediction.labels import Labels
+from lb_assets.cohort.robust import row_quantiles
 from lb_assets.cohort.scales import betas, testing_transform
 from lb_assets.cohort.stats.linear import correlate
 
@@ -41,10 +42,10 @@ class Scaler(BaseModel):
 
 
 def fit_scaler(values: Floats, labels: Labels) -> Scaler:
-    present = np.isfinite(values).mean(axis=0) >= _LEAST_PRESENT
+    present = np.count_nonzero(np.isfinite(values), axis=0) >= _LEAST_PRESENT * len(values) - 1e-9
     columns = np.flatnonzero(present & (np.fmax.reduce(values) > np.fmin.reduce(values)))
     if len(columns) > MAX_FEATURES:
-        columns = columns[most_correlated(values[:, columns], labels, MAX_FEATURES)]
+        columns = most_correlated(values, labels, MAX_FEATURES, columns)
     columns = columns[varies_in_several(values[:, columns], labels.person)]
     kept = values[:, columns]
     low, medians, high = pooled_quantiles(kept, (0.25, 0.5, 0.75), len(kept) / (labels.person.max() + 1))
@@ -81,10 +82,11 @@ def pooled_quantiles(values: Floats, shares: tuple[float, ...], draws_each: floa
     return np.array([np.take_along_axis(ordered, at, axis=0).mean(axis=0) for at in places])
 
 
-def most_correlated(values: Floats, labels: Labels, count: int) -> Indices:
-    """The `count` columns that follow the label most closely, in their own order."""
-    strength = np.abs(correlate(values, labels.weights * (labels.is_case - 0.5)))
-    return np.sort(np.argsort(-strength)[:count])
+def most_correlated(values: Floats, labels: Labels, count: int, among: Indices | None = None) -> Indices:
+    """The `count` columns, of all or `among` some, that follow the label most closely, in their own order."""
+    among = np.arange(values.shape[1]) if among is None else among
+    strength = np.abs(correlate(values, labels.weights * (labels.is_case - 0.5)))[among]
+    return np.sort(among[np.argsort(-strength)[:count]])
 
 
 MAX_CANDIDATES = 20_000
@@ -163,7 +165,7 @@ def make_source(
         rows = rows[:0]
     if len(rows) > MAX_CANDIDATES:
         rows = np.sort(rows[np.argsort(-_sums_of_squares(matrix, columns)[rows])[:MAX_CANDIDATES]])
-    rows = np.union1d(rows, _positions(listed or [], matrix.features))
+    rows = np.union1d(rows, positions(listed or [], matrix.features))
     measured, person_of = _measured(matrix, rows, columns), dict(zip(samples, people or samples, strict=True))
     owners = [person_of[matrix.samples[column]] for column in columns]
     if matrix.sides is not None:  # what stands for an unstated limit may be a validation sample's value
@@ -188,7 +190,7 @@ def source_values(source: Source, matrix: Matrix, samples: list[str | None]) -> 
     """Samples by features, on the model's scale. A value whose exposure is unknown is taken to have the usual one."""
     values = measured_values(matrix, source.features, samples)
     if source.exposures is not None and matrix.exposures is not None:
-        rows, columns = _positions(source.features, matrix.features), _positions(samples, matrix.samples)
+        rows, columns = positions(source.features, matrix.features), positions(samples, matrix.samples)
         factors = np.nan_to_num(source.exposures / matrix.exposures[np.ix_(rows, columns)].T, nan=1)
         values = values + np.log2(factors) if source.scale == "log" else values * factors
     return source.rescale(values)
@@ -196,7 +198,7 @@ def source_values(source: Source, matrix: Matrix, samples: list[str | None]) -> 
 
 def measured_values(matrix: Matrix, features: list[str], samples: list[str | None]) -> Floats:
     """Samples by features, as they were measured. NaN for what the matrix lacks, unless it omits zeros."""
-    rows, columns = _positions(features, matrix.features), _positions(samples, matrix.samples)
+    rows, columns = positions(features, matrix.features), positions(samples, matrix.samples)
     values = _measured(matrix, rows, columns)
     values[:, rows < 0] = 0 if matrix.info.omits_zeros else np.nan
     return np.where(np.isfinite(values) & (columns >= 0)[:, None], values, np.nan)
@@ -206,7 +208,7 @@ def measured_sides(matrix: Matrix, features: list[str], samples: list[str | None
     """Which of `measured_values` are detection limits, as in `Matrix.sides`."""
     if matrix.sides is None:
         return np.zeros((len(samples), len(features)), np.int8)
-    rows, columns = _positions(features, matrix.features), _positions(samples, matrix.samples)
+    rows, columns = positions(features, matrix.features), positions(samples, matrix.samples)
     return matrix.sides[np.ix_(rows, columns)].T * ((rows >= 0) & (columns >= 0)[:, None])
 
 
@@ -230,12 +232,6 @@ def _are_private(measured: Floats, people: list[str]) -> NDArray[np.bool_]:
     return ~is_flat & ~varies_in_several(measured, np.unique(people, return_inverse=True)[1])
 
 
-def _positions(wanted: list, names: list[str]) -> Indices:
-    sought = set(wanted)
-    position = {name: index for index, name in enumerate(names) if name in sought}
-    return np.array([position.get(name, -1) for name in wanted], np.int64)
-
-
 def _sums_of_squares(matrix: Matrix, columns: Indices) -> Floats:
     """On the tested scale of these samples alone: a validation set has no part in the size factors."""
     if matrix.measured is not None and len(columns) < len(matrix.samples):
@@ -254,7 +250,7 @@ def _sums_of_squares(matrix: Matrix, columns: Indices) -> Floats:
 
 def upper_quartiles(counts: Floats) -> Floats:
     """Of each sample's own positive counts. NaN for an empty library."""
-    return np.array([np.quantile(row[row > 0], 0.75) if (row > 0).any() else np.nan for row in counts])
+    return row_quantiles(np.where(counts > 0, counts, np.nan), 0.75)
 
 
 def _constant(scale: str, measured: Floats) -> float:

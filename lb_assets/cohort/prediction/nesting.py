@@ -20,8 +20,12 @@ _SMALL_CLASS, _MANY_DRAWS, _MANY_CELLS = 30, 1000, 600_000
 
 def deal_folds(labels: Labels, cells: int) -> Indices:
     """Ten, or five where a fold would be tiny or a fit slow. `cells` is the size of the inputs."""
-    is_slow = len(labels.is_case) > _MANY_DRAWS or cells > _MANY_CELLS
-    return labels.folds(5 if is_slow or min(labels.cases, labels.controls) < _SMALL_CLASS else 10)
+    is_small = min(labels.cases, labels.controls) < _SMALL_CLASS
+    return labels.folds(5 if is_small or is_slow(len(labels.is_case), cells) else 10)
+
+
+def is_slow(draws: int, cells: int) -> bool:
+    return draws > _MANY_DRAWS or cells > _MANY_CELLS
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ class ClassLabels:
     @cached_property
     def members(self) -> Floats:
         """Draws by classes: each draw's weight, in its class."""
-        return self.weights[:, None] * np.eye(len(self.names))[self.codes]
+        return np.asfortranarray(self.weights[:, None] * np.eye(len(self.names))[self.codes])
 
     @property
     def sizes(self) -> Floats:
@@ -145,7 +145,7 @@ def fit_multinomial(x: Floats, labels: ClassLabels, penalty: float) -> Linear:
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         beta = flat.reshape(len(penalties), -1)
-        cost, errors = _cross_entropy(design @ beta + priors, members, weights)
+        cost, errors = _cross_entropy((beta.T @ design.T).T + priors, members, weights)
         return cost + (penalties * beta**2).sum() / 2, (design.T @ errors + penalties * beta).ravel()
 
     start = np.zeros(len(penalties) * len(priors))
@@ -211,10 +211,11 @@ def _blend_weights(held_out: Floats, labels: ClassLabels) -> Floats:
 
 def _cross_entropy(scores: Floats, members: Floats, weights: Floats) -> tuple[float, Floats]:
     """The loss, and its gradient in the scores."""
+    scores = np.asfortranarray(scores)  # sums over a few classes are slow along rows
     scores = scores - scores.max(axis=1, keepdims=True)
     odds = np.exp(scores)
     totals = odds.sum(axis=1)
-    return float(weights @ np.log(totals) - np.vdot(members, scores)), odds * (weights / totals)[:, None] - members
+    return float(weights @ np.log(totals) - np.vdot(members.T, scores.T)), odds * (weights / totals)[:, None] - members
 
 
 def _sex_counts(labels: ClassLabels) -> Floats:

@@ -25,6 +25,7 @@ from lb_assets.cohort.prediction.frozen import (
     shared_draws,
 )
 from lb_assets.cohort.prediction.inputs import Source
+from lb_assets.cohort.prediction.nesting import is_slow
 from lb_assets.cohort.prediction.overlap import Training
 from lb_assets.cohort.prediction.panels import (
     MIN_CLASS,
@@ -45,7 +46,7 @@ from lb_assets.study.labels import MAX_CLASSES
 from lb_assets.wording import listing
 
 _KEY = "classes"
-_FEW_PEOPLE, _MANY_CELLS = 150, 600_000
+_FEW_PEOPLE = 150
 _MOST_SIGNAL_LOST = 0.2
 
 
@@ -79,8 +80,8 @@ class ClassPanel:
     @property
     def folds(self) -> Indices:
         """Fewer where a fold would be tiny, or a fit slow."""
-        is_slow = sum(values.size for values in self.panel.inputs.values()) > _MANY_CELLS
-        return self.labels.folds(5 if is_slow or self.labels.sizes.sum() < _FEW_PEOPLE else 10)
+        cells, is_small = sum(x.size for x in self.panel.inputs.values()), self.labels.sizes.sum() < _FEW_PEOPLE
+        return self.labels.folds(5 if is_small or is_slow(len(self.panel.draws), cells) else 10)
 
 
 def class_panel(cohort: Cohort, samples: list[str]) -> ClassPanel:

@@ -13,7 +13,7 @@ from lb_assets.cohort.prediction.labels import Labels
 
 DEPTH = 4
 _LEAVES = 2**DEPTH
-_ROUNDS = (20, 200)  # one for each training row, within these bounds
+_ROUNDS = (20, 100)  # one for each training row, within these bounds
 _TOTAL_STEP = 15
 _ROW_SHARE = 0.7
 _SPLITS_TRIED = 50  # at each level

@@ -20,6 +20,7 @@ from lb_assets.cohort.prediction.labels import Labels
 from lb_assets.cohort.prediction.panels import Draw
 from lb_assets.cohort.scales import MIN_COUNT
 from lb_assets.cohort.signature.formula import Form, Term, on_scale
+from lb_assets.cohort.stats.linear import moments
 
 _SCREENED, _REFERENCES = 200, 20  # features of each matrix
 _LEAST_PRESENT = 0.9
@@ -138,20 +139,22 @@ def _terms(measured: Measured, rows: Indices, columns: Indices, floors: Floats, 
 
 def _screen(measured: Measured, rows: Indices, labels: Labels) -> Indices:
     """The features that can be measured reliably and follow the label best; of counts also the steadiest."""
-    values = measured.values[rows]
-    usable = np.isnan(values).mean(axis=0) <= 1 - _LEAST_PRESENT
+    usable = np.count_nonzero(np.isnan(measured.values)[rows], axis=0) <= (1 - _LEAST_PRESENT) * len(rows)
     if measured.form == "count":  # depth does not cancel between counts near zero
-        counted = (values >= MIN_COUNT).mean(axis=0) * (labels.cases + labels.controls)
+        counted = (
+            np.count_nonzero((measured.values >= MIN_COUNT)[rows], axis=0)
+            * (labels.cases + labels.controls)
+            / len(rows)
+        )
         usable &= counted >= min(labels.cases, labels.controls) / 2
     columns = np.flatnonzero(usable)
-    rough = measured.rough[np.ix_(rows, columns)]
-    varies = np.fmax.reduce(rough) > np.fmin.reduce(rough)
-    columns, rough = columns[varies], rough[:, varies]
-    if len(columns) <= _SCREENED:
-        return columns
-    best = most_correlated(rough, labels, _SCREENED)
+    rough = measured.rough.T[columns].take(rows, axis=1).T
+    varying = np.flatnonzero(np.fmax.reduce(rough) > np.fmin.reduce(rough))
+    if len(varying) <= _SCREENED:
+        return columns[varying]
+    best = most_correlated(rough, labels, _SCREENED, varying)
     if measured.form == "count":
-        best = np.union1d(best, np.argsort(np.nanstd(rough, axis=0))[:_REFERENCES])
+        best = np.union1d(best, varying[np.argsort(moments(rough.T).variance[varying])[:_REFERENCES]])
     return columns[best]
 
 

@@ -3,9 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-import sklearn
-from scipy import optimize, stats
-from sklearn.tree import ExtraTreeRegressor
+from scipy import optimize
 
 from lb_assets.cohort.arrays import Floats, Indices
 from lb_assets.cohort.prediction.inputs import MAX_FEATURES, fit_scaler
@@ -59,7 +57,7 @@ def person_weights(person: Indices) -> Floats:
 
 def _evened(outcome: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
     """An amount with a long tail, such as a volume, is learned as its logarithm. Returns the way back too."""
-    if outcome.min() < 0 or not np.ptp(outcome) or stats.skew(outcome) < _SKEWED:
+    if outcome.min() < 0 or not np.ptp(outcome) or np.mean(((outcome - outcome.mean()) / outcome.std()) ** 3) < _SKEWED:
         return outcome, lambda values: values
     least = 0 if outcome.min() > 0 else outcome[outcome > 0].min()
     return np.log(outcome + least), lambda values: np.exp(values) - least
@@ -93,6 +91,9 @@ def _learn_matrix(values: Floats, target: Floats, person: Indices, weights: Floa
 
 def _forest(x: Floats, target: Floats, weights: Floats, new: Floats) -> Floats:
     """The mean of extremely randomised trees. Grown one by one, they skip checks that take most of a forest's time."""
+    import sklearn
+    from sklearn.tree import ExtraTreeRegressor
+
     x, new, random = np.asfortranarray(x, np.float32), np.ascontiguousarray(new, np.float32), np.random.RandomState(0)
     tree, total = ExtraTreeRegressor(min_samples_leaf=3, max_features=0.3, random_state=random), np.zeros(len(new))
     with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
