@@ -172,10 +172,8 @@ def _sample_sentence(bins: Bins, row: dict, called: str) -> str:
     value, usual = _numbers(row["value"], row["their_mean"])
     span = Region(bins.region.contig, bins.starts[bins.inside].min(), bins.ends[bins.inside].max())
     wider = f", {span}" if span.end - span.start > bins.region.end - bins.region.start else ""
-    text = (
-        f"In {bins.region}, {row['sample_id']} has a {bins.quantity} of {value}"
+    text = f"In {bins.region}, {row['sample_id']} has a {bins.quantity} of {value}"
     text += f" ({counted(row['bins'], 'bin')}{wider})"
-    )
     if not row["people"]:
         return f"{text}."
     text += f", against {usual} in {row['people']} {called}"
