@@ -152,12 +152,21 @@ def _tumour_likelihoods(levels: Levels, waves: float) -> tuple[Floats, Floats]:
     order = np.argsort(means)
     quantiles = np.interp([0.25, 0.5, 0.75], precisions[order].cumsum() / precisions.sum(), means[order])
     baselines = np.broadcast_to(quantiles[:, None, None], (3, *FRACTIONS.shape))
+    # Changes come first, so that sums over them run along whole arrays. Single precision is enough for a baseline.
+    expected, spreads = (1 + CHANGES[:, None] * STEPS)[..., None], np.moveaxis(_spreads(variances[:, 0], STEPS), -1, 0)
+    heights = _SHARES.T[:, None, :, None, None] / np.sqrt(2 * np.pi * spreads)[:, None, None]
+    pulls = np.array([np.ones_like(spreads), expected / spreads, expected**2 / spreads], np.float32)
+    expected, falls = (own[:, None, None].astype(np.float32) for own in (expected, -0.5 / spreads))
+    heights = heights.astype(np.float32)
     for round_ in range(5):
-        joint = _change_densities(means, variances[:, 0], baselines, STEPS) * _SHARES[:, None, None, :]
-        totals = joint.sum(axis=-1) + levels.oddities[:, 0]
-        expected = 1 + STEPS[:, None, None] * CHANGES
-        pull = joint / totals[..., None] / _spreads(variances[:, 0], STEPS) * expected
-        moved = (pull.sum(axis=-1) @ means + 1e-9) / ((pull * expected).sum(axis=(-1, -2)) + 1e-9)
+        joint = means.astype(np.float32) - baselines[..., None].astype(np.float32) * expected
+        np.square(joint, out=joint)
+        joint *= falls
+        np.exp(np.maximum(joint, -60, out=joint), out=joint)
+        joint *= heights
+        totals, first, second = (np.einsum("cbksp,csp->bksp", joint, own) for own in pulls)
+        totals = totals + levels.oddities[:, 0]
+        moved = ((first / totals) @ means + 1e-9) / ((second / totals).sum(axis=-1) + 1e-9)
         best = np.log(totals).sum(axis=-1).argmax(axis=0)[None]
         baselines = np.take_along_axis(moved, best, axis=0) if round_ == 1 else moved
     densities = _change_densities(levels.means.ravel(), variances.ravel(), baselines[0], STEPS)
@@ -187,7 +196,10 @@ def _spreads(variances: Floats, steps: Floats) -> Floats:
 
 
 def _normal(distances: Floats, variances: Floats | float) -> Floats:
-    return np.exp(np.maximum(distances**2 * (-0.5 / variances), -60)) / np.sqrt(2 * np.pi * variances)
+    densities = distances**2 * (-0.5 / variances)
+    np.exp(np.maximum(densities, -60, out=densities), out=densities)
+    densities /= np.sqrt(2 * np.pi * variances)
+    return densities
 
 
 def _join_parts(parts: Floats, levels: Levels) -> Floats:
