@@ -248,6 +248,7 @@ def _leaks(rows: list[dict]) -> Iterator[ResultSignal]:
             source="tables/model_leaks.tsv",
             columns=[column],
             strength=2 * row["auc"] - 1,
+            details={"auc": row["auc"]},
         )
 
 

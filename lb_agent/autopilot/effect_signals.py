@@ -31,7 +31,7 @@ from lb_assets.cohort.stats.effects import FEATURE_FDR, carriers
 from lb_assets.stages.matrices import CohortIndex
 from lb_assets.study.design import Design
 from lb_assets.study.matrix_info import MatrixInfo
-from lb_assets.wording import counted, in_sentence, listing, p_value
+from lb_assets.wording import counted, in_sentence, interval, listing, p_value
 from lb_assets.workspace.outputs import load_record, load_tables
 from lb_assets.workspace.registry import Dataset
 from lb_assets.workspace.stage import stage_folder
@@ -58,8 +58,9 @@ def effect_signals(tables: Tables, design: Design, infos: Mapping[str, MatrixInf
         clearest = f"The clearest is {_describe(best, info, design)}."
         if row["differing"] > max(1000, row["tested"] / 3):
             clearest += " So wide a difference often comes from how the samples were collected or processed."
+        extent = f"{row['differing']:,} of {row['tested']:,} {info.noun}"
         yield GROUP_EFFECT.signal(
-            f"{info.title}: {groups} differ in {row['differing']:,} of {row['tested']:,} {info.noun}. {clearest}",
+            f"{info.title}: {groups} differ in {extent}. {clearest}",
             subject=info.name,
             source="tables/group_contrast.tsv",
             features=carrying["feature_id"].head(MAX_FEATURES_NAMED).to_list(),
@@ -68,6 +69,7 @@ def effect_signals(tables: Tables, design: Design, infos: Mapping[str, MatrixInf
             strength=min(abs(best["effect_size"]) / 4, 1),
             details={
                 "in_short": _describe(best, info, design, with_statistics=False),
+                "extent": extent,
                 "technical_subject": _technical_subject(tables, info),
             },
         )
@@ -103,8 +105,8 @@ def _describe(row: dict, info: MatrixInfo, design: Design, *, with_statistics: b
     if row["beta_difference"] is not None:
         numbers.append(f"beta difference {row['beta_difference']:+.2g}")
     if with_statistics:
-        interval = f"95% CI {row['effect_ci_low']:.1f} to {row['effect_ci_high']:.1f}"
-        numbers += [f"effect size {row['effect_size']:.1f} SD, {interval}", f"adjusted p = {p_value(row['padj'])}"]
+        bounds = f"95% CI {row['effect_ci_low']:.1f} to {row['effect_ci_high']:.1f}"
+        numbers += [f"effect size {row['effect_size']:.1f} SD, {bounds}", f"adjusted p = {p_value(row['padj'])}"]
     text = f"{name}, {'higher' if row['difference'] > 0 else 'lower'} in {design.case_name}"
     return f"{text} ({'; '.join(numbers)})" if numbers else text
 
@@ -139,7 +141,7 @@ def slope(row: Row, name: str) -> str:
     """A column of the table of changes over time, with its interval."""
     if row[f"{name}_ci_low"] is None:
         return "not estimable"
-    return f"{row[name]:+.3g} ({row[f'{name}_ci_low']:+.3g} to {row[f'{name}_ci_high']:+.3g})"
+    return interval(row[name], row[f"{name}_ci_low"], row[f"{name}_ci_high"], "+.3g")
 
 
 def class_means(row: dict[str, Any]) -> dict[str, float]:
@@ -194,7 +196,8 @@ def _label_survival(table: pl.DataFrame, design: Design) -> Iterator[ResultSigna
         steepest = max(others, key=lambda row: abs(row["hazard_trend"] or 0))
         ratios = listing(f"{row['group']} {hazard_ratio(row)}" for row in others)
         effect = f"{ratio_name(reference)} (95% CI) against {reference['group']}: {ratios}"
-        details = {"in_short": reference["variable"]} | _to_adjust(max(others, key=_clarity), design)
+        effect += f", from {_events(*others, reference)}"
+        details = {"in_short": reference["variable"], "effect": effect} | _to_adjust(max(others, key=_clarity), design)
         if not is_proportional(reference):
             details["restricted_mean"] = effect = group_means(rows)
         yield SURVIVAL_ASSOCIATION.signal(
@@ -219,7 +222,7 @@ def _status_survival(table: pl.DataFrame, design: Design) -> Iterator[ResultSign
         groups, average = f"{row['group']} against {reference['group']}", "" if is_proportional(row) else "average "
         ratio = f"{average}{ratio_name(row).lower()} of {groups}"
         text = f"{design.duration} differs by {name}. The {ratio} (95% CI) is {hazard_ratio(row)}"
-        text += _evidence(row, f"of {groups}") + _fine_gray([row])
+        text += f", from {_events(row, reference)}" + _evidence(row, f"of {groups}") + _fine_gray([row])
         if average and row["horizon"]:
             text += f" {group_means([reference, row])}."
         if row["p_any_order"] is not None:
@@ -235,8 +238,16 @@ def _status_survival(table: pl.DataFrame, design: Design) -> Iterator[ResultSign
             source="tables/survival.tsv",
             columns=[design.duration or "", row["variable"]],
             strength=_strength(row),
-            details={"in_short": name, "ratio": f"the {ratio} is {hazard_ratio(row)}"} | _to_adjust(row, design),
+            details={"in_short": name, "ratio": f"{average}{ratio_name(row).lower()} is {hazard_ratio(row)}"}
+            | {"hazard_ratio": row["hazard_ratio"]}
+            | {"groups": [{key: own[key] for key in ("group", "events", "patients")} for own in (row, reference)]}
+            | _to_adjust(row, design),
         )
+
+
+def _events(*groups: Row) -> str:
+    counts = listing(f"{row['events']:,} of {row['patients']:,}" for row in groups)
+    return f"events in {counts} patients"
 
 
 def _fine_gray(rows: list[Row]) -> str:
@@ -256,11 +267,12 @@ def _feature_survival(table: pl.DataFrame, design: Design, infos: Infos) -> Iter
         details = {"in_short": name} | _to_adjust(best, design)
         if is_proportional(best):
             direction = f"higher {name} goes with {'shorter' if best['hazard_ratio'] > 1 else 'longer'}"
-            effect = f"{ratio_name(best)} (95% CI) for one SD: {hazard_ratio(best)}"
+            effect = f"{ratio_name(best)} (95% CI) for one SD: {hazard_ratio(best)}, from {_events(best)}"
         else:
             direction = f"{name} is associated with"
             effect = f"{_restricted_mean(best)}, for one SD more of {name} (95% CI): {mean_difference(best)}"
             details["restricted_mean"] = effect
+        details["effect"] = effect
         yield SURVIVAL_ASSOCIATION.signal(
             f"{info.title}: {direction} {design.duration}{since(best)}. {effect}"
             + _evidence(best, f"for higher {name}")

@@ -11,7 +11,7 @@ from lb_assets.assay.standard import CONFOUNDER, NO_TREND, OUTCOME_ASSOCIATION
 from lb_assets.cohort.stats.effects import FEATURE_FDR, carriers
 from lb_assets.study.design import Design
 from lb_assets.study.matrix_info import MatrixInfo
-from lb_assets.wording import counted, listing, p_value
+from lb_assets.wording import counted, interval, listing, p_value
 
 TIES_FILE = "tables/audit_outcome_ties.tsv"
 
@@ -35,7 +35,7 @@ def trend_signals(
             columns=[design.outcome or ""],
             matrix=info.name,
             strength=abs(best["correlation"] or 1),
-            details={"in_short": in_short},
+            details={"in_short": in_short, "extent": f"{row['differing']:,} of {row['tested']:,} {info.noun}"},
         )
     if not summary["finding"].any() and (tested := int(summary["tested"].sum())):
         text = f"Of {counted(tested, 'feature')}, none clearly follows {design.outcome}."
@@ -48,8 +48,9 @@ def trend_signals(
 
 def slope_interval(row: dict[str, Any]) -> str:
     """A row's slope, with its interval if it has one."""
-    interval = "" if row["ci_low"] is None else f" ({row['ci_low']:+.3g} to {row['ci_high']:+.3g})"
-    return f"{row['slope']:+.3g}{interval}"
+    if row["ci_low"] is None:
+        return f"{row['slope']:+.3g}"
+    return interval(row["slope"], row["ci_low"], row["ci_high"], "+.3g")
 
 
 def step_name(design: Design) -> str:

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lb_agent.report.models import LEAKS, Row, share_text
+from lb_agent.report.models import LEAKS, Row
 from lb_agent.report.results import Results
 from lb_assets.assay.blocks import Block, Heading, Paragraph, Table
+from lb_assets.assay.headline import Conclusion, Doubt, Statement
 from lb_assets.cohort.prediction.baselines import DETECTION_LIMITS
 from lb_assets.cohort.prediction.scores import CROSS_VALIDATION, VALIDATION
 from lb_assets.stages.class_records import Classes
 from lb_assets.stages.model_records import MODEL_FILE
 from lb_assets.stages.models import MODELS
-from lb_assets.wording import counted, in_sentence, listing
+from lb_assets.wording import counted, estimate, in_sentence, listing, share_of
 from lb_assets.workspace.outputs import load_record
 
 _TOP_TITLES = {"top1": "First choice right", "top2": "Within two"}
@@ -32,7 +33,12 @@ def classes_section(results: Results) -> Iterator[Block]:
     tops = ["top1", "top2"] if len(record.classes) > 2 else ["top1"]
     titles = [f"{_TOP_TITLES[top]} (95% CI)" for top in tops]
     rows = [
-        [_who(record, row), row["evaluation"], f"{row['people']:,}", *(share_text(row, top) for top in tops)]
+        [
+            _who(record, row),
+            row["evaluation"],
+            f"{row['people']:,}",
+            *(share_of(row, top, row["people"]) for top in tops),
+        ]
         for row in performance
     ]
     yield Table(["Among", "Evaluation", "People", *titles], rows, range(2, 3 + len(tops)))
@@ -48,27 +54,32 @@ def classes_section(results: Results) -> Iterator[Block]:
         ]
         if record.uses_sex:
             rows.append(["The model, without sex", *_plain(row, tops, "without_sex")])
-        rows += [[_rival(own), *(share_text(own, top) for top in tops)] for own in _of(row, tables["class_baselines"])]
+        rows += [
+            [_rival(own), *(estimate(own, top, ".1%") for top in tops)] for own in _of(row, tables["class_baselines"])
+        ]
         yield Table([f"{_who(record, row)}, in the {row['evaluation']}", *titles], rows, range(1, 1 + len(tops)))
 
 
-def class_headline(results: Results) -> Iterator[str]:
+def class_headline(results: Results) -> Iterator[Statement]:
     record, tables = load_classes(results)
     if record.not_scored:
-        yield f"No class was named for the new samples. {record.not_scored}"
+        yield Doubt(f"No class was named for the new samples. {record.not_scored}")
     if record.not_evaluated and not record.follows_detection:
-        yield f"The frozen model named the class of {counted(record.scored, 'sample')}, without an accuracy."
+        yield Conclusion(
+            f"The frozen model named the class of {counted(record.scored, 'sample')}, without an accuracy."
+        )
     for row in tables["class_performance"][:1]:
         model = "frozen model" if row["evaluation"] == VALIDATION else "cross-validated model"
         two = f", and within two in {row['top2']:.0%}" if len(record.classes) > 2 else ""
-        yield (
+        yield Conclusion(
             f"Among {row['people']:,} {in_sentence(_who(record, row)).removeprefix('all ')}, a {model} names the right "
             f"one of {len(record.classes)} classes in {row['top1']:.0%} (95% CI {row['top1_low']:.0%} to "
             f"{row['top1_high']:.0%}){two}; always naming the commonest gives {row['top1_by_chance']:.0%}"
-            f"{'' if row['top1_low'] > row['top1_by_chance'] else ', so this may be chance'}."
+            f"{'' if row['top1_low'] > row['top1_by_chance'] else ', so this may be chance'}.",
+            tuple(figure.name for figure in record.figures),
         )
         if row["evaluation"] == VALIDATION and not (record.overlap_assessed or record.follows_detection):
-            yield "Whether any of those people were in its training set was not assessed."
+            yield Doubt("Whether any of those people were in its training set was not assessed.")
     if row := _headlines(tables["class_performance"]).get(CROSS_VALIDATION, {}):
         rivals = [own for own in tables["class_baselines"] if own["top1_low"] > row["top1_by_chance"]]
         if rival := max(rivals, key=lambda own: own["top1"], default={}):
@@ -78,7 +89,7 @@ def class_headline(results: Results) -> Iterator[str]:
                 if rival["column"] == DETECTION_LIMITS
                 else ""
             )
-            yield f"The class can be named in {rival['top1']:.0%} from {name}{apart}."
+            yield Doubt(f"The class can be named in {rival['top1']:.0%} from {name}{apart}.")
 
 
 def class_summary(results: Results) -> dict[str, Any] | None:
@@ -131,7 +142,7 @@ def _by_class(headline: Row, classes: list[Row], tops: list[str], titles: list[s
         [
             row["class"],
             f"{row['people']:,}" + (f" of {row['in_all']:,}" if is_of_detected else ""),
-            *("Too few" if row["top1"] is None else share_text(row, top) for top in tops),
+            *("Too few" if row["top1"] is None else share_of(row, top, row["people"]) for top in tops),
             "Too few" if row["precision"] is None else f"{row['precision']:.0%}",
         ]
         for row in _of(headline, classes)

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from lb_agent.report.models import Row
+from lb_agent.report.models import NO_BETTER, Row
 from lb_agent.report.results import Results
 from lb_assets.assay.blocks import Block, Heading, Paragraph, Table
 from lb_assets.cohort.clinical.cohort_table import MISSING, PEOPLE
 from lb_assets.cohort.clinical.screening import POWER
 from lb_assets.stages.clinical import CLINICAL, Clinical
-from lb_assets.wording import p_value, percent, three_digits
+from lb_assets.wording import estimate, interval, p_value, percent, three_digits
 from lb_assets.workspace.outputs import load_record
 
 _OPEN_ROWS = 30
@@ -50,7 +50,7 @@ def load_clinical(results: Results) -> tuple[Clinical, dict[str, list[Row]]]:
 
 def _cell(row: Row) -> str:
     if row["median"] is not None:
-        return "{} ({} to {})".format(*(three_digits(row[name]) for name in ("median", "q1", "q3")))
+        return interval(row["median"], row["q1"], row["q3"], three_digits)
     if row["share"] is not None:
         return f"{row['people']:,} ({row['share']:.0%})"
     return f"{row['people']:,}" if row["level"] == MISSING else ""
@@ -64,7 +64,7 @@ def _added_value(record: Clinical, rows: list[Row]) -> Iterator[Block]:
         yield Table(columns, cells, range(1, len(columns)))
     method = (
         "Logistic regressions with and without the model's score, tested out of fold on the people who have every "
-        "value. An AUC under 0.5 counts as 0.5."
+        "value. Chance counts as an AUC of 0.5."
     )
     hint = "" if record.markers else " --clinical-marker names the usual marker, a column or a feature."
     yield Paragraph(
@@ -75,8 +75,8 @@ def _added_value(record: Clinical, rows: list[Row]) -> Iterator[Block]:
 def _gain(row: Row) -> list[str]:
     if row["not_assessed"]:
         return ["", "", f"Not assessed: {row['not_assessed']}", ""]
-    gain = f"{row['gain']:+.3f} ({row['gain_low']:+.3f} to {row['gain_high']:+.3f})"
-    return [f"{row['auc_known']:.3f}", f"{row['auc_both']:.3f}", gain, p_value(row["p"])]
+    known = f"{row['auc_known']:.3f}" if row["auc_known"] > 0.5 else NO_BETTER
+    return [known, f"{row['auc_both']:.3f}", estimate(row, "gain", "+.3f"), p_value(row["p"])]
 
 
 def _predictive_values(record: Clinical, rows: list[Row]) -> Iterator[Block]:
@@ -107,7 +107,7 @@ def predictive_text(row: Row, name: str) -> str:
     values = [row[name], row[f"{name}_low"], row[f"{name}_high"]]
     nearest = min([min(value, 1 - value) for value in values if 0 < value < 1], default=1)
     places = 1 + (nearest < 0.005) + (nearest < 0.0005) + (nearest < 0.00005)
-    return "{} ({} to {})".format(*(f"{value:.{places}%}" for value in values))
+    return estimate(row, name, f".{places}%")
 
 
 def _validation_size(record: Clinical, rows: list[Row]) -> Iterator[Block]:

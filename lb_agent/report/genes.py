@@ -6,6 +6,7 @@ import polars as pl
 
 from lb_agent.report.results import Results
 from lb_assets.assay.blocks import Block, Heading, Paragraph, Table
+from lb_assets.assay.headline import Conclusion, Doubt, Statement
 from lb_assets.cohort.genes.set_tests import MIN_CARRIERS, MIN_SET_SIZE
 from lb_assets.cohort.stats.effects import FEATURE_FDR, carriers
 from lb_assets.stages.genes import GENES, Genes, Tested
@@ -15,11 +16,11 @@ from lb_assets.workspace.outputs import load_record
 _ROWS = 10
 
 
-def genes_headline(results: Results) -> Iterator[str]:
+def genes_headline(results: Results) -> Iterator[Statement]:
     """Sets can differ where no single feature does, and a file that was not used must not go unseen."""
     if results.signals("gene_set_effect") and not results.signals("group_effect"):
-        yield "Gene sets do differ."
-    yield from load_record(results.dataset, GENES.name, Genes).faults[:1]
+        yield Conclusion("Gene sets do differ between the groups.")
+    yield from map(Doubt, load_record(results.dataset, GENES.name, Genes).faults[:1])
 
 
 def genes_section(results: Results) -> Iterator[Block]:

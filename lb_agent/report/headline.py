@@ -1,79 +1,125 @@
-"""The first paragraph of the report: the main result, with what weakens it."""
+"""The report's first screen: the answer to this kind of study, the figure that shows it, and the gravest doubt."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import polars as pl
 
+from lb_agent.report.causes import confounding_doubts
 from lb_agent.report.classes import class_headline
 from lb_agent.report.genes import genes_headline
-from lb_agent.report.models import classifier_beats_chance, model_headline
-from lb_agent.report.monitoring import monitoring_headline
+from lb_agent.report.models import FEW_PEOPLE, classifier_beats_chance, is_validated, model_headline, tests_accuracy
+from lb_agent.report.monitoring import follows_most_patients, monitoring_headline
 from lb_agent.report.outcomes import differing_groups, outcome_headline
 from lb_agent.report.results import Results
 from lb_agent.report.signature import signature_headline
 from lb_agent.report.trends import trend_headline
-from lb_assets.assay.registry import FEATURE_BOOK, FINDINGS, column_title, is_finding
-from lb_assets.cohort.units import ID_FAMILY
+from lb_assets.assay.contract import FeatureSpec
+from lb_assets.assay.headline import Conclusion, Doubt, Gravity, Statement
+from lb_assets.assay.registry import FINDINGS, is_finding
 from lb_assets.stages.model_records import given_model
-from lb_assets.wording import counted, listing
+from lb_assets.wording import counted, in_sentence, listing
+
+_MANY_SAMPLES = 0.25  # the share from which doubts about samples are a doubt about the study
+_OTHER_TOPIC = 1.5  # by how many steps of gravity a doubt yields, if it is not about the answer
 
 
-def headline(results: Results, course: str = "") -> str:
-    """The `course` of a study's only patient stands in place of what is said of groups."""
-    design, comparison = results.state.design, results.comparison
-    measured, failed = results.samples("ok"), results.samples("failed")
+@dataclass(frozen=True)
+class Headline:
+    """The answer is the first of the `conclusions`, and its gravest doubt the first of the `doubts`."""
+
+    conclusions: list[Conclusion]
+    doubts: list[Doubt]
+
+    @property
+    def text(self) -> str:
+        """As one paragraph. What is true of any study is left out, unless there is no other doubt."""
+        doubts = [*self.doubts[:1], *(doubt for doubt in self.doubts[1:] if doubt.gravity != Gravity.USUAL)]
+        statements: list[Statement] = [*self.conclusions[:1], *doubts[:1], *self.conclusions[1:], *doubts[1:]]
+        return " ".join(statement.text for statement in statements)
+
+
+def headline(results: Results, course: str = "") -> Headline:
+    """`course` is that of a study's only patient."""
+    assays = [own for spec in results.specs if spec.headline for own in spec.headline.load()(results.views[spec.name])]
+    of_assays = [own for own in assays if isinstance(own, Conclusion)]
+    topics = _topics(results, course, of_assays)
+    conclusions = [own for topic in topics for own in topic if isinstance(own, Conclusion)]
+    conclusions = conclusions or [Conclusion(f"{counted(len(results.samples('ok')), 'sample')} measured.")]
+    of_data = [*(own for own in assays if isinstance(own, Doubt)), *_sample_doubts(results)]
+    ranks = {
+        own: own.gravity + (0 if conclusions[0] in topic or topic is of_data else _OTHER_TOPIC)
+        for topic in (*topics, of_data)
+        for own in topic
+        if isinstance(own, Doubt)
+    }
+    limits = [Doubt(limit, Gravity.USUAL) for spec in results.specs for limit in spec.limits[:1]]
+    return Headline(conclusions, sorted(ranks, key=ranks.__getitem__) or limits)
+
+
+def _topics(results: Results, course: str, assays: list[Conclusion]) -> list[list[Statement]]:
+    """Each question that the study can answer, with its statements. That which it was made for comes first."""
+    models = [*model_headline(results), *class_headline(results), *signature_headline(results)]
+    if given_model(results.dataset).exists() and any(isinstance(own, Conclusion) for own in models):
+        return [[*models, *confounding_doubts(results)]]
+    comparison = [] if course else [*_comparison(results)]
+    groups = [*models, *comparison] if tests_accuracy(results) else [*comparison, *models]
+    groups = [*confounding_doubts(results), *groups, *_robustness(results), *genes_headline(results)]
+    trend, outcomes = [*trend_headline(results)], [*outcome_headline(results)]
+    courses = [*monitoring_headline(results, course)]
     if course:
-        sentences = [course]
-    elif effects := results.signals("group_effect"):
-        lead = max(effects, key=lambda signal: (results.infos[signal.matrix or ""].of_measures, signal.strength))
-        sentences = [
-            f"The {design.case_name} and {design.control_name} groups differ, "
-            f"for example in {lead.details['in_short']}.",
-            *_caveats(results),
-        ]
-    elif comparison.not_made:
-        sentences = [f"{counted(len(measured), 'sample')} measured.", *_typical(results)]
+        return [courses, trend, outcomes, [*assays], groups]
+    if results.comparison.not_made:
+        described = [] if assays else [own for spec in results.specs for own in _typical(results, spec)]
+        return [trend, outcomes, courses, [*assays, *groups, *described]]
+    if follows_most_patients(results) and not is_validated(results):
+        return [trend, outcomes, courses, [*assays], groups]
+    if results.signals("group_effect") or tests_accuracy(results):
+        # What each assay calls comes right after the answer, ahead of the models and tests that restate it.
+        answer = [own for own in groups if isinstance(own, Conclusion)][:1]
+        return [trend, [*answer, *assays, *(own for own in groups if own not in answer)], outcomes, courses]
+    parting = [own for own in assays if own.parts_groups]
+    return [trend, outcomes, [*parting, *groups], [own for own in assays if own not in parting], courses]
+
+
+def _comparison(results: Results) -> Iterator[Statement]:
+    design, comparison = results.state.design, results.comparison
+    if comparison.not_made:
         is_answered = design.outcome or results.signals("class_effect", "group_by_time", "survival_association")
-        if len(measured) > 1 and not is_answered:
-            sentences.append(f"No two groups were compared. {comparison.not_made}")
-    elif results.signals("no_effect"):
-        sentences = [_without_finding(results), *_caveats(results)]
-    else:
-        sentences = ["The groups could not be compared: no feature varies and has enough values."]
-    if given_model(results.dataset).exists():
-        scored = [*model_headline(results), *class_headline(results)]
-        sentences = [*scored, *_confounders(results)] if scored else sentences
-        sentences += signature_headline(results)
-    else:
-        for spec in results.specs:
-            sentences += spec.headline.load()(results.views[spec.name]) if spec.headline else ()
-        sentences += [
-            *genes_headline(results),
-            *monitoring_headline(results, with_states=not course),
-            *trend_headline(results),
-            *outcome_headline(results),
-            *model_headline(results),
-            *signature_headline(results),
-            *class_headline(results),
-        ]
-    faults = [signal for signal in results.evaluation.signals if is_finding(signal) and FINDINGS[signal.kind].is_doubt]
-    for signal in [] if design.independent else results.signals("duplicate_sample"):
-        faults.remove(signal)
-        sentences.append(f"{listing(signal.samples, 4)} seem to be replicates or duplicates; each person counts once.")
-    if doubtful := list(dict.fromkeys(sample for signal in faults for sample in signal.samples)):
-        sentences.append(f"Take a second look at {'sample' if len(doubtful) == 1 else 'samples'} {listing(doubtful)}.")
-    if len(failed):
-        sentences.append(f"{counted(len(failed), 'sample')} could not be read.")
-    if absent := results.rows_without_data:
-        sentences.append(
-            f"{counted(len(absent), 'sample')} in the sheet {'has' if len(absent) == 1 else 'have'} no data."
+        if len(results.samples("ok")) > 1 and not is_answered:
+            yield Doubt(f"No two groups were compared. {comparison.not_made}")
+        return
+    is_even = comparison.cases == comparison.controls
+    people = (
+        f"{comparison.cases:,} people each" if is_even else f"{comparison.cases:,} and {comparison.controls:,} people"
+    )
+    if effects := results.signals("group_effect"):
+        lead = max(effects, key=lambda signal: (results.infos[signal.matrix or ""].of_measures, signal.strength))
+        of_measures = results.infos[lead.matrix or ""].of_measures
+        extent = ", for example" if of_measures else f" in {lead.details['extent']}, most clearly"
+        yield Conclusion(
+            f"The {design.case_name} and {design.control_name} groups ({people}) differ{extent} in "
+            f"{lead.details['in_short']}.",
+            ("strongest_features",) if of_measures else ("group_effects",),
         )
-    return " ".join(sentences)
+    elif not results.signals("no_effect"):
+        yield Conclusion("The groups could not be compared: no feature varies and has enough values.")
+        return
+    elif not is_validated(results):
+        yield Conclusion(_without_finding(results, people), ("group_effects", "strongest_features"))
+        for concept in results.concepts("detectable_effect", "described"):
+            yield Doubt(concept.result.answer if concept.result else "")
+    if effects and not is_validated(results):
+        is_small = min(comparison.cases, comparison.controls) < FEW_PEOPLE
+        size = f"The groups are small ({people})" if is_small else "All of this is from one cohort"
+        text = f"{size}, and nothing was tested on new samples, which usually show less."
+        yield Doubt(text, Gravity.NOTABLE if is_small else Gravity.USUAL)
 
 
-def _without_finding(results: Results) -> str:
+def _without_finding(results: Results, people: str) -> str:
     """Many small differences can add up to a prediction, though none is clear alone."""
-    groups = f"{results.state.design.case_name} and {results.state.design.control_name}"
+    groups = f"{results.state.design.case_name} and {results.state.design.control_name} ({people})"
     if classifier_beats_chance(results):
         return f"No single feature differs clearly between {groups}, but together the features may tell them apart."
     if nearest := results.signals("no_effect")[0].details.get("nearest"):
@@ -83,70 +129,82 @@ def _without_finding(results: Results) -> str:
     return f"No difference between {groups} stands out."
 
 
-def _typical(results: Results) -> list[str]:
-    samples = results.samples("ok")
-    parts = [
-        f"{measure.title.lower()} {measure.show(float(samples.select(pl.median(measure.name)).item()))}"
-        for spec in results.specs
-        for measure in spec.measures
-        if measure.headline and spec.describes_samples and samples[measure.name].count()
-    ]
-    return [f"{'The typical sample has' if len(samples) > 1 else 'It has'}: {'; '.join(parts)}."] if parts else []
-
-
-def _confounders(results: Results) -> Iterator[str]:
-    """Every confounder by name, with what became of the difference when it was held fixed."""
-    tied = [signal.columns[0] for signal in results.signals("confounder") if signal.source == "tables/audit_ties.tsv"]
-    verdicts: dict[str, str | None] = dict.fromkeys(results.inseparable, "inseparable")
-    followed = {
-        concept.parameters["column"]: concept.result.verdict
-        for concept in results.concepts("stratified_effect", "does_not_hold", "holds")
-        if concept.result and (concept.parameters["column"] in tied or concept.result.verdict != "holds")
-    }
-    verdicts |= {column: followed.get(column) for column in [*tied, *followed] if column not in verdicts}
-    of_families = verdicts.pop(ID_FAMILY, None) if results.has_unshared_families else None
-    wording = {
-        "inseparable": (
-            "The groups cannot be separated from {}: their effects cannot be told apart, so the result cannot be "
-            "credited to the label."
-        ),
-        "does_not_hold": "Much of the difference is explained by {}.",
-        "holds": "The groups are tied to {}, but the difference remains within strata.",
-        None: "The groups are also tied to {}." if results.inseparable else "The groups are tied to {}.",
-    }
-    if results.inseparable:  # what remains within the strata of one may be the other
-        verdicts = {column: None if verdict == "holds" else verdict for column, verdict in verdicts.items()}
-    for verdict, sentence in wording.items():
-        if columns := [column for column, found in verdicts.items() if found == verdict]:
-            yield sentence.format(listing(map(column_title, columns), 4))
-    if families := next((s.details["values"] for s in results.signals("confounder") if s.columns == [ID_FAMILY]), None):
-        yield f"The IDs fall into families whose data differ within a class: {families}."
-    if of_families == "does_not_hold":
-        yield "Most of the difference is missing in one of them, so it may be one between sources."
-    elif results.has_unshared_families:
-        yield "Hardly any cases and controls share an ID family, so the groups too may differ in source."
-
-
-def _caveats(results: Results) -> Iterator[str]:
-    """What the audits and the follow-ups did to the main result. It belongs beside that result."""
-    yield from _confounders(results)
-    if leaks := [s.columns[0] for s in results.signals("confounder") if s.source == "tables/model_leaks.tsv"]:
-        yield f"The label can be predicted from {listing(leaks).replace('_', ' ')} alone."
-    for concept in results.concepts("technical_check", "does_not_hold", "inseparable"):
-        info = results.infos[concept.parameters["matrix"]]
-        verb = "cannot be told apart from" if concept.result and concept.result.verdict == "inseparable" else "may be"
-        yield f"The difference in {info.title} {verb} one in {FEATURE_BOOK[info.assay].technical_subject}."
-    doubts = ("does_not_hold",) if results.inseparable else ("does_not_hold", "inseparable")
-    if fragile := results.concepts("effect_robustness", *doubts):
-        yield (
-            f"The difference in {listing(results.infos[c.parameters['matrix']].title for c in fragile)} "
-            "did not pass every robustness test."
-        )
+def _robustness(results: Results) -> Iterator[Statement]:
+    failures = ("does_not_hold",) if results.inseparable else ("does_not_hold", "inseparable")
+    if fragile := results.concepts("effect_robustness", *failures):
+        titles = listing(results.infos[concept.parameters["matrix"]].title for concept in fragile)
+        gravity = Gravity.NOTABLE if results.concepts("effect_robustness", "holds") else Gravity.GRAVE
+        yield Doubt(f"The difference in {titles} did not pass every robustness test.", gravity)
     elif results.concepts("effect_robustness", "holds") and not results.is_confounded:
-        yield "The differences that were followed up passed their robustness tests."
+        yield Conclusion("The differences that were followed up passed their robustness tests.")
+
+
+def _typical(results: Results, spec: FeatureSpec) -> Iterator[Conclusion]:
+    """What any assay says of samples without groups: the medians of its contract's headline measures."""
+    samples = results.samples("ok").filter(pl.col("sample_id").is_in(list(results.assays[spec.name].measures)))
+    parts = [
+        f"{in_sentence(measure.title)} {measure.show(samples.select(pl.col(measure.name).quantile(0.5)).item())}"
+        for measure in spec.measures
+        if measure.headline and samples[measure.name].dtype.is_numeric() and samples[measure.name].count()
+    ]
+    whose = f"the median of {counted(len(samples), 'sample')}" if len(samples) > 1 else "one sample"
+    own = [figure.name for figure in results.figures if figure.section == spec.name]
+    figures = (*sorted(own, key=lambda name: name == f"{spec.name}_measures"), "projections")
+    if parts:
+        yield Conclusion(f"{spec.title}, {whose}: {'; '.join(parts)}.", figures)
+    elif len(samples):
+        yield Conclusion(f"{spec.title}: {counted(len(samples), 'sample')} measured.", figures)
+
+
+def _sample_doubts(results: Results) -> Iterator[Doubt]:
+    """What is wrong with single samples, and what became of the conclusions without them."""
+    faults = [signal for signal in results.evaluation.signals if is_finding(signal) and FINDINGS[signal.kind].is_doubt]
+    changes, hides = (
+        bool(results.concepts("sample_influence", own) or results.concepts("count_once", own))
+        for own in ("changes", "more")
+    )
+    is_merged = not results.state.design.independent
+    doubtful = defaultdict(list)
+    for signal in faults:
+        if signal.samples and not (is_merged and signal.kind == "duplicate_sample"):
+            doubtful[in_sentence(FINDINGS[signal.kind].label)] += signal.samples
+    named = {sample for samples in doubtful.values() for sample in samples}
+    sentences = []
+    if doubtful:
+        parts = "; ".join(f"{listing(dict.fromkeys(own), 4)} ({label})" for label, own in doubtful.items())
+        sentences.append(f"Take a second look at {'sample' if len(named) == 1 else 'samples'} {parts}.")
+    if changes:
+        sentences.append("Some conclusions change when doubtful samples are set aside.")
+    elif hides:
+        sentences.append("More differences stand out when doubtful samples are set aside.")
+    measured, failed = results.samples("ok"), results.samples("failed")
+    if sentences:
+        is_grave = changes or len(named) >= _MANY_SAMPLES * len(measured)
+        yield Doubt(" ".join(sentences), Gravity.GRAVE if is_grave else Gravity.NOTABLE)
+    if flagged := _often_failed(results):
+        yield Doubt(f"Many samples fail a check of quality: {flagged}.", Gravity.GRAVE)
+    if len(failed):
+        is_grave = len(failed) >= _MANY_SAMPLES * (len(measured) + len(failed))
+        text = f"{counted(len(failed), 'sample')} could not be read: {listing(failed['sample_id'], 4)}."
+        yield Doubt(text, Gravity.GRAVE if is_grave else Gravity.NOTABLE)
+    for name, result in results.assays.items():
+        if result.failure and not result.measures:
+            yield Doubt(f"The assay {name.replace('_', ' ')} gave no result: see What to do next.")
+    for signal in results.signals("duplicate_sample") if is_merged else ():
+        yield Doubt(f"{listing(signal.samples, 4)} seem to be replicates or duplicates; each person counts once.")
+    if absent := results.rows_without_data:
+        yield Doubt(f"{counted(len(absent), 'sample')} in the sheet {'has' if len(absent) == 1 else 'have'} no data.")
     if blocked := [c for c in results.agenda.concepts if c.lifecycle_stage == "blocked" and not c.was_only_asked_for]:
-        yield f"{counted(len(blocked), 'follow-up')} could not be made."
-    if results.concepts("sample_influence", "changes") or results.concepts("count_once", "changes"):
-        yield "Some conclusions change when doubtful samples are set aside."
-    elif results.concepts("sample_influence", "more") or results.concepts("count_once", "more"):
-        yield "More differences stand out when doubtful samples are set aside."
+        yield Doubt(f"{counted(len(blocked), 'follow-up')} could not be made.")
+
+
+def _often_failed(results: Results) -> str:
+    """Such a check singles nobody out, and so is no finding."""
+    counts = [
+        f"{in_sentence(spec.measure(check.measure).title)} in {failing:,} of {len(measures):,}"
+        for spec in results.specs
+        for check in spec.checks
+        if (measures := results.assays[spec.name].measures.values())
+        and 2 * (failing := sum(check.passes(own) is False for own in measures)) >= len(measures)
+    ]
+    return listing(counts, 3)

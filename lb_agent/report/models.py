@@ -1,21 +1,24 @@
 """The report's section on prediction, and its sentences for the headline."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
+from lb_agent.report.causes import one_sided
 from lb_agent.report.results import Results
 from lb_assets.assay.blocks import Block, Heading, Paragraph, Table
+from lb_assets.assay.headline import Conclusion, Doubt, Gravity, Statement
 from lb_assets.assay.registry import column_title
 from lb_assets.cohort.prediction.metrics import SPECIFICITIES
 from lb_assets.cohort.prediction.scores import CROSS_VALIDATION, VALIDATION
 from lb_assets.cohort.units import ID_FAMILY
 from lb_assets.stages.model_records import MODEL_FILE, Models, given_model
 from lb_assets.stages.models import MODELS
-from lb_assets.wording import counted, in_sentence, listing
+from lb_assets.wording import counted, estimate, in_sentence, listing, share_of
 from lb_assets.workspace.outputs import load_record
 
 Row = dict[str, Any]
-_NOT_ASSESSED = "Not assessed"
+_NOT_ASSESSED, NO_BETTER = "Not assessed", "no better than chance"
 _STABLE_SHARE, _FEATURES_SHOWN, _OPEN_ROWS = 0.8, 15, 16
 _CHECKS = {
     "alone": "{column} alone",
@@ -27,6 +30,8 @@ _PEOPLE = {VALIDATION: "In the new people", CROSS_VALIDATION: "In the cross-vali
 LEAKS = {"detection_limits": "Detection limits alone", "missingness": "Missingness alone"}
 
 _NOTABLE_FALL = 0.02  # in AUC
+FEW_PEOPLE = 30  # in a group
+_SCREENING = 0.98  # a study with controls enough to set this specificity is one of accuracy
 
 
 def models_section(results: Results) -> Iterator[Block]:
@@ -60,7 +65,7 @@ def models_section(results: Results) -> Iterator[Block]:
         numeric=range(2, 6),
     )
     yield from (results.picture(MODELS.name, figure) for figure in record.figures)
-    yield from sensitivity_table(_about(performance[0], tables["model_sensitivity"]))
+    yield from sensitivity_table(performance[0], _about(performance[0], tables["model_sensitivity"]))
     if record.folds or tables["model_baselines"]:
         yield from baseline_tables(tables["model_baselines"], tables["model_leaks"])
     yield from subgroup_table(_about(performance[0], tables["model_subgroups"]))
@@ -87,52 +92,100 @@ def classifier_beats_chance(results: Results) -> bool:
     return any(row["auc_low"] > 0.5 for row in load_models(results)[1]["model_performance"][:1])
 
 
-def model_headline(results: Results) -> list[str]:
+def is_validated(results: Results) -> bool:
+    """Whether a frozen model beat chance in people whom it was not trained on."""
+    performance = load_models(results)[1]["model_performance"]
+    return classifier_beats_chance(results) and performance[0]["evaluation"] == VALIDATION
+
+
+def tests_accuracy(results: Results) -> bool:
+    """Whether the study's answer is how well a model does, rather than what differs."""
+    tables = load_models(results)[1]
+    for model in tables["model_performance"][:1]:
+        point = _strictest(model, tables)
+        is_of_screening = point is not None and point["target_specificity"] >= _SCREENING and model["auc_low"] > 0.5
+        return model["evaluation"] == VALIDATION or is_of_screening
+    return False
+
+
+def model_headline(results: Results) -> Iterator[Statement]:
     record, tables = load_models(results)
-    sentences, model = [], "signature" if record.signature and record.signature.full_not_scored else "model"
+    name, design = (
+        "signature" if record.signature and record.signature.full_not_scored else "model",
+        results.state.design,
+    )
     if record.frozen and record.frozen.not_evaluated:
-        sentences.append(f"The frozen {model} scored {counted(record.frozen.scored, 'sample')}, without an AUC.")
+        yield Conclusion(f"The frozen {name} scored {counted(record.frozen.scored, 'sample')}, without an AUC.")
     headlines = {row["evaluation"]: row for row in reversed(tables["model_performance"])}
-    if row := headlines.get("validation"):
-        sentence = f"The frozen {model} has an AUC of {_area(row)}"
+    if row := headlines.get(VALIDATION):
+        sentence = f"The frozen {name} has an AUC of {_area(row)}"
         sentence += " in new people" if record.frozen and record.frozen.overlap_assessed else ""
         if (frozen := record.frozen) and frozen.judged_on.casefold() != frozen.trained_for.casefold():
             sentence += f", for {frozen.judged_on} (it was trained for {frozen.trained_for})"
-        sentences += _with_baselines(results, sentence, row, tables)
+        yield from _with_baselines(results, sentence, row, tables, ("model_curves_validation",))
+        if min(row["cases"], row["controls"]) < FEW_PEOPLE:
+            yield Doubt(f"The validation is small: its AUC may be as low as {row['auc_low']:.2f}.")
+        yield Doubt("It carries over only to people like these, and to samples processed alike.", Gravity.USUAL)
     # Beside a validation, the cross-validation is worth its words only if it shows what else predicts the label.
-    if (row := headlines.get("cross-validation")) and (len(headlines) == 1 or strongest_baselines(row, tables)):
-        sentences += _with_baselines(results, f"A classifier has a cross-validated AUC of {_area(row)}", row, tables)
-    if record.frozen and not record.frozen.overlap_assessed:
-        sentences.append("Whether any of those people were in its training set was not assessed.")
-    if record.not_validated:
-        sentences.append(f"The validation set was not scored. {record.not_validated}")
+    if (row := headlines.get(CROSS_VALIDATION)) and (len(headlines) == 1 or strongest_baselines(row, tables)):
+        groups = f" of {design.case_name} against {design.control_name}" if tests_accuracy(results) else ""
+        sentence = f"A classifier{groups} has a cross-validated AUC of {_area(row)}"
+        yield from _with_baselines(results, sentence, row, tables, ("sensitivity_by_subgroup", "model_curves"))
     if results.signals("cohort_shift"):
-        sentences.append("The scored samples differ from the training set, so its thresholds may not hold.")
-    return sentences
+        yield Doubt("The scored samples differ from the training set, so its thresholds may not hold.", Gravity.GRAVE)
+    if record.frozen and not record.frozen.overlap_assessed:
+        yield Doubt("Whether any of those people were in its training set was not assessed.")
+    if record.not_validated:
+        yield Doubt(f"The validation set was not scored. {record.not_validated}")
 
 
 def _area(row: Row) -> str:
-    interval = f"95% CI {row['auc_low']:.2f} to {row['auc_high']:.2f}"
-    return f"{row['auc']:.2f} ({interval}; {row['cases']:,} cases, {row['controls']:,} controls)"
+    bounds = f"95% CI {row['auc_low']:.2f} to {row['auc_high']:.2f}"
+    return f"{row['auc']:.2f} ({bounds}; {row['cases']:,} cases, {row['controls']:,} controls)"
 
 
-def _with_baselines(results: Results, sentence: str, model: Row, tables: dict[str, list[Row]]) -> Iterator[str]:
+def _strictest(model: Row, tables: dict[str, list[Row]]) -> Row | None:
+    """The model's threshold of the highest specificity that its controls could set."""
+    points = [point for point in _about(model, tables["model_sensitivity"]) if point["sensitivity"] is not None]
+    return max(points, key=lambda point: point["target_specificity"], default=None)
+
+
+def _with_baselines(
+    results: Results, sentence: str, model: Row, tables: dict[str, list[Row]], figures: tuple[str, ...]
+) -> Iterator[Statement]:
     """The model against its strongest baseline, and within ID families and the confounder that leaves least of it."""
-    sentence += _doubt(model)
-    if rivals := strongest_baselines(model, tables):
-        names = [
-            in_sentence(LEAKS[r["column"]]) if "matrices" in r else f"{column_title(r['column'])} alone" for r in rivals
-        ]
+    sentence += f"{_doubt(model)}."
+    if model["auc_low"] > 0.5 and (point := _strictest(model, tables)):
+        found, wrong = (
+            round(point["sensitivity"] * model["cases"]),
+            round((1 - point["specificity"]) * model["controls"]),
+        )
+        sentence += (
+            f" Set for {point['target_specificity']:.0%} specificity, it detects {point['sensitivity']:.0%} of the "
+            f"cases ({found:,} of {model['cases']:,}), and wrongly calls {wrong:,} of {model['controls']:,} controls."
+        )
+    yield Conclusion(sentence, figures)
+    # A column that only one group has predicts the label by being blank, which no assay can see.
+    blank = one_sided(results)
+    baselines = [
+        row for row in tables["model_baselines"] if blank.keys().isdisjoint(re.split(", | and ", row["column"]))
+    ]
+    if rivals := strongest_baselines(model, tables | {"model_baselines": baselines}):
+        names = [in_sentence(LEAKS[r["column"]]) if "matrices" in r else _check_title(r) for r in rivals]
         against = listing(f"{rival['auc']:.2f} from {name}" for rival, name in zip(rivals, names, strict=True))
-        sentence += f", against {against} in the same people"
-    yield f"{sentence}."
+        is_as_good = rivals[0]["auc"] > model["auc"] - _NOTABLE_FALL
+        text = f"The model's AUC of {model['auc']:.2f} stands against {against} in the same people."
+        yield Doubt(text, Gravity.GRAVE if is_as_good else Gravity.NOTABLE)
     tied = {signal.columns[0] for signal in results.signals("confounder")}
     within = [row for row in _checks(model, "within", tables) if row["column"] in tied and row["auc"] is not None]
     least = min([model["auc"] - _NOTABLE_FALL, *(row["auc"] for row in within)])
-    for row in (row for row in within if row["auc"] == least or row["column"] == ID_FAMILY):
-        yield f"Within each {row['column']}, its AUC is {_area(row)}{_doubt(row)}."
+    parts = [(f"Within each {r['column']}", r) for r in within if r["auc"] == least or r["column"] == ID_FAMILY]
     if row := min(_checks(model, "one_family", tables), key=lambda row: row["auc_high"], default={}):
-        yield f"On the IDs {row['level']} against the other group, its AUC is {_area(row)}{_doubt(row)}."
+        parts.append((f"On the IDs {row['level']} against the other group", row))
+    for where, row in parts:
+        is_lost = row["auc_low"] <= 0.5 < model["auc_low"]
+        text = f"{where}, the model's AUC is {_area(row)}{_doubt(row)}."
+        yield Doubt(text, Gravity.GRAVE if is_lost else Gravity.NOTABLE)
 
 
 def _doubt(row: Row) -> str:
@@ -188,10 +241,10 @@ def _method(record: Models) -> Iterator[str]:
         )
 
 
-def sensitivity_table(points: list[Row]) -> Iterator[Block]:
+def sensitivity_table(model: Row, points: list[Row]) -> Iterator[Block]:
     yield Heading("Sensitivity of the headline model", 3)
     rows = [
-        [f"{point['target_specificity']:.0%}", share_text(point, "sensitivity"), share_text(point, "specificity")]
+        [f"{point['target_specificity']:.0%}", *accuracy_cells(model, point)]
         for point in points
         if point["sensitivity"] is not None
     ]
@@ -209,15 +262,11 @@ def baseline_tables(baselines: list[Row], leaks: list[Row]) -> Iterator[Block]:
     yield Heading("What else predicts the label", 3)
     for evaluation, people in _PEOPLE.items():
         own = [row for row in baselines if row["evaluation"] == evaluation and row["check"] in _CHECKS]
-        rows = [[_CHECKS[row["check"]].format(**row), *_counts(row), auc_text(row)] for row in own]
+        rows = [[_check_title(row), *_counts(row), _baseline_text(row)] for row in own]
         if evaluation == CROSS_VALIDATION:
-            rows += [[f"{LEAKS[r['column']]}, in {r['matrices']}", *_counts(r), auc_text(r)] for r in leaks]
+            rows += [[f"{LEAKS[r['column']]}, in {r['matrices']}", *_counts(r), _baseline_text(r)] for r in leaks]
         if rows:
             yield Table([people, "Cases", "Controls", "AUC (95% CI)"], rows, range(1, 4))
-    if any(row["check"] == "alone" and row["auc_high"] < 0.5 for row in baselines):
-        yield Paragraph(
-            "An out-of-fold AUC under 0.5 means no information, and is usual where groups were matched.", "small"
-        )
     if not baselines:
         yield Paragraph(
             f"{_NOT_ASSESSED} for covariates and batch: none is known that varies. See --covariates and --batch."
@@ -242,7 +291,7 @@ def subgroup_table(subgroups: list[Row]) -> Iterator[Block]:
             f"{row['column']}: {row['subgroup']}",
             *_counts(row),
             auc_text(row) if row["auc"] is not None else f"{_NOT_ASSESSED}: too few cases",
-            *("" if row[name] is None else share_text(row, name, 0) for name in names),
+            *("" if row[name] is None else share_of(row, name, row["cases"], 0) for name in names),
         ]
         for row in subgroups
     ]
@@ -271,12 +320,23 @@ def stable_features(results: Results, record: Models, features: list[Row], perfo
 def auc_text(row: Row) -> str:
     if row["auc"] is None:
         return f"{_NOT_ASSESSED}: {row['not_assessed']}"
-    return f"{row['auc']:.3f} ({row['auc_low']:.3f} to {row['auc_high']:.3f})"
+    return estimate(row, "auc", ".3f")
+
+
+def _check_title(row: Row) -> str:
+    return _CHECKS[row["check"]].format(**row | {"column": column_title(row["column"])})
+
+
+def _baseline_text(row: Row) -> str:
+    """Out of fold, a column that holds no information scores under 0.5, most of all where groups were matched on it."""
+    is_rival = row.get("check", "alone") == "alone"
+    return NO_BETTER if is_rival and row["auc"] is not None and row["auc"] <= 0.5 else auc_text(row)
 
 
 def _counts(row: Row) -> list[str]:
     return ["" if row[side] is None else f"{row[side]:,}" for side in ("cases", "controls")]
 
 
-def share_text(row: Row, name: str, places: int = 1) -> str:
-    return "{} ({} to {})".format(*(f"{row[name + end]:.{places}%}" for end in ("", "_low", "_high")))
+def accuracy_cells(model: Row, point: Row) -> list[str]:
+    """The sensitivity and the specificity at a threshold, each with its count of the model's people."""
+    return [share_of(point, "sensitivity", model["cases"]), share_of(point, "specificity", model["controls"])]

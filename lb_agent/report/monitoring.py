@@ -5,15 +5,18 @@ from typing import Any
 
 import polars as pl
 
+from lb_agent.report.models import FEW_PEOPLE
 from lb_agent.report.results import Results
-from lb_assets.assay.blocks import Block, Bullets, Heading, Paragraph, Table, long_table
+from lb_assets.assay.blocks import MAX_ROWS, Block, Bullets, Heading, Paragraph, Table, long_table
+from lb_assets.assay.headline import Conclusion, Doubt, Gravity, Statement
 from lb_assets.cohort.burden_series import leading
 from lb_assets.cohort.monitoring.changes import LEAST_FOLD
 from lb_assets.cohort.monitoring.relapse import AT_LANDMARK, SURVEILLANCE
 from lb_assets.cohort.monitoring.table import by_draw
-from lb_assets.cohort.monitoring.wording import STATE_TITLES, describe_change, describe_level
+from lb_assets.cohort.monitoring.wording import MAX_PANELS, STATE_TITLES, describe_change, describe_level
 from lb_assets.stages.monitoring import Monitoring
-from lb_assets.wording import counted, listing
+from lb_assets.study.burdens import DETECTED
+from lb_assets.wording import counted, in_sentence, listing, share_of
 from lb_assets.workspace.outputs import load_record
 
 Row = dict[str, Any]
@@ -33,7 +36,9 @@ def monitoring_section(results: Results) -> Iterator[Block]:
     others = results.tables["monitoring"]["measure"].n_unique() - draws["measure"].n_unique()
     also = f" The tables also have {counted(others, 'other measure')}." if others else ""
     followed = f"{counted(len(draws), 'draw')} of {counted(draws['patient'].n_unique(), 'patient')}"
-    yield Paragraph(f"{followed}, by {record.title} (tables/monitoring.tsv).{also} {_states(record, tables, draws)}")
+    yield Paragraph(
+        f"{followed}, by {in_sentence(record.title)} (tables/monitoring.tsv).{also} {_states(record, tables, draws)}"
+    )
     if record.notes:
         yield Bullets(record.notes)
     yield from (results.picture("monitoring", figure) for figure in record.figures)
@@ -41,38 +46,80 @@ def monitoring_section(results: Results) -> Iterator[Block]:
     yield from _relapse(record, tables, results.state.design.duration or "")
 
 
-def monitoring_headline(results: Results, *, with_states: bool) -> list[str]:
+def follows_most_patients(results: Results) -> bool:
+    """Whether the study is one of monitoring: most of its people, apart from the controls, have a course."""
+    if (table := results.tables_of("monitoring").get("monitoring_patients")) is None:
+        return False
+    design, samples = results.state.design, results.samples("ok")
+    patients = samples.filter(~pl.col("label").is_in(design.control).fill_null(False))["sample_id"].to_list()
+    return 2 * table.filter(pl.col("draws") > 1)["patient"].n_unique() > len(set(results.cohort.patients(patients)))
+
+
+def monitoring_headline(results: Results, course: str) -> Iterator[Statement]:
+    """`course` is that of a study's only patient."""
     record, tables = load_record(results.dataset, "monitoring", Monitoring), results.tables_of("monitoring")
+    if course:
+        yield Conclusion(course, ("burden_courses",))
     if not record.title:
-        return []
-    sentences = [_states(record, tables, leading(by_draw(results.tables["monitoring"])))] if with_states else []
+        return
+    draws = leading(by_draw(results.tables["monitoring"]))
+    patients = _followed(tables, draws)
+    if not course and len(patients):
+        figures = ("burden_courses", "swimmer") if len(patients) <= MAX_PANELS else ("spider", "swimmer")
+        own = draws.join(patients, on=_KEY, how="semi")
+        found = f"Tumour DNA is detected in {(own['call'] == DETECTED).sum():,} of {len(own):,} serial draws. "
+        yield Conclusion((found if own["call"].count() else "") + _states(record, tables, draws), figures)
     if "lead_times" in tables and (leads := tables["lead_times"]["lead_time"].drop_nulls()).len():
         row = tables["relapse_accuracy"].filter(window=SURVEILLANCE).row(0, named=True)
         without = row["false_positive"] + row["true_negative"]
         others = f", and in {row['false_positive']:,} of {without:,} without" if without else ""
         followed = counted(row["true_positive"] + row["false_negative"], "patient")
-        sentences.append(
+        yield Conclusion(
             f"A draw after the start was positive in {len(leads):,} of {followed} with an event of "
             f"{results.state.design.duration}, a median of {_amount(record, leads.median())} before it{others}."
         )
-    return list(filter(None, sentences))
+    yield from _doubts(results, patients)
+
+
+def _doubts(results: Results, patients: pl.DataFrame) -> Iterator[Doubt]:
+    for concept in results.concepts("next_draw", "does_not_hold"):
+        answer = concept.result.answer if concept.result else ""
+        yield Doubt(f"Some changes may be noise. {answer}", Gravity.GRAVE)
+    for signal in results.signals("assay_disagreement"):
+        yield Doubt(signal.text, Gravity.GRAVE)
+    is_new = pl.any_horizontal(pl.col(f"{state}_time") == pl.col("last_time") for state in STATE_TITLES)
+    if unconfirmed := len(patients.filter(is_new)):
+        whose = "" if len(patients) == 1 else f" in {unconfirmed:,} of {len(patients):,} patients"
+        yield Doubt(f"The latest change{whose} rests on one draw, and no later draw confirms it.")
+    if 1 < len(patients) < FEW_PEOPLE:
+        yield Doubt(f"Only {len(patients)} patients were followed, too few to say what a course means.")
+
+
+def _followed(tables: dict[str, pl.DataFrame], draws: pl.DataFrame) -> pl.DataFrame:
+    """The rows of `monitoring_patients` that have several of these draws."""
+    return tables["monitoring_patients"].join(draws, on=_KEY, how="semi").filter(pl.col("draws") > 1)
 
 
 def _states(record: Monitoring, tables: dict[str, pl.DataFrame], draws: pl.DataFrame) -> str:
-    patients = tables["monitoring_patients"].join(draws, on=_KEY, how="semi").filter(pl.col("draws") > 1)
-    if patients.is_empty():
+    if (patients := _followed(tables, draws)).is_empty():
         return ""
     reached = {name: patients[f"{state}_time"].count() for state, name in STATE_TITLES.items()}
     if len(patients) == 1:
         times = {name: patients[f"{state}_time"][0] for state, name in STATE_TITLES.items()}
         reached = dict(sorted(reached.items(), key=lambda item: times[item[0]] or 0))
-    subject = patients["patient"][0] if len(patients) == 1 else f"{len(patients):,} patients with several draws"
+    else:
+        reached = dict(sorted(reached.items(), key=lambda item: -item[1]))
+    subject = patients["patient"][0] if len(patients) == 1 else f"{len(patients):,} patients followed over time"
     parts = [name if len(patients) == 1 else f"{name} in {count:,}" for name, count in reached.items() if count]
-    return f"In {subject}, {record.title} shows {listing(parts) or 'no change beyond noise'}."
+    return f"In {subject}, {in_sentence(record.title)} shows {listing(parts) or 'no change beyond noise'}."
 
 
 def _changes(record: Monitoring, changes: pl.DataFrame, draws: pl.DataFrame) -> Iterator[Block]:
     table = draws.join(changes, on=[*_KEY, "time"], maintain_order="left").filter(pl.len().over("patient") > 1)
+    title = "Each draw and its change"
+    if len(table) > MAX_ROWS:
+        table = table.filter((pl.col("state") != pl.col("state").shift()).over("patient").fill_null(True))
+        table, title = table.filter(pl.col("state").is_in(list(STATE_TITLES))), "The draws at which a state began"
     has_state = pl.col("state").is_in(list(STATE_TITLES)).any().over("patient")
     rows = [
         [
@@ -88,7 +135,7 @@ def _changes(record: Monitoring, changes: pl.DataFrame, draws: pl.DataFrame) -> 
     if not rows:
         return
     columns = ["Patient", "Time", "Call", "State", "Level (95% interval)", "Times the draw before (95% interval)"]
-    yield from long_table(columns, rows, 4, "Each draw and its change", "tables/monitoring_changes.tsv")
+    yield from long_table(columns, rows, 4, title, "tables/monitoring_changes.tsv")
     fold = record.least_shown_fold
     bare = f" Levels without intervals must change {fold:.1f}-fold, as judged by their scatter." if fold else ""
     yield Paragraph(
@@ -154,8 +201,7 @@ def _window(record: Monitoring, row: Row) -> str:
 def _share(row: Row, name: str, right: str, wrong: str) -> str:
     if row[name] is None:
         return "not assessed"
-    interval = f"{100 * row[f'{name}_low']:.0f} to {100 * row[f'{name}_high']:.0f}"
-    return f"{row[name]:.0%} ({interval}), {row[right]:,} of {row[right] + row[wrong]:,}"
+    return share_of(row, name, row[right] + row[wrong], 0)
 
 
 def _amount(record: Monitoring, time: Any) -> str:

@@ -7,6 +7,7 @@ import polars as pl
 from lb_agent.autopilot.effect_signals import class_means, group_means, slope
 from lb_agent.report.results import Results
 from lb_assets.assay.blocks import Block, Bullets, Heading, Paragraph, Table
+from lb_assets.assay.headline import Conclusion, Doubt, Gravity, Statement
 from lb_assets.cohort.outcomes.survival_rows import (
     BURDEN,
     CLEARANCE,
@@ -27,11 +28,11 @@ from lb_assets.cohort.outcomes.survival_rows import (
 from lb_assets.cohort.outcomes.times import OUTCOME_ALPHA
 from lb_assets.cohort.stats.effects import FEATURE_FDR
 from lb_assets.stages.outcomes import Outcomes
-from lb_assets.wording import counted, listing, p_value
+from lb_assets.wording import counted, p_value
 from lb_assets.workspace.outputs import load_record
 
 _TOP_FEATURES = 5
-_MAX_MEANS = 2
+_MAX_ASSOCIATIONS = 3
 _SUGGESTIVE = 0.01
 
 
@@ -58,37 +59,66 @@ def outcomes_section(results: Results) -> Iterator[Block]:
             yield results.picture("outcomes", analysis.figure)
 
 
-def outcome_headline(results: Results) -> list[str]:
-    design, sentences = results.state.design, []
+def outcome_headline(results: Results) -> Iterator[Statement]:
+    design = results.state.design
+    yield from _survival_headline(results)
     if effects := results.signals("class_effect"):
         lead = max(effects, key=lambda signal: signal.strength)
-        sentences.append(f"The classes of {design.label} differ, for example in {lead.details['in_short']}.")
+        text = f"The classes of {design.label} differ, for example in {lead.details['in_short']}."
+        yield Conclusion(text, ("class_features",))
     if courses := results.signals("group_by_time"):
         lead = max(courses, key=lambda signal: signal.strength)
-        sentences.append(f"Courses over time differ by {design.label}, for example in {lead.details['in_short']}.")
-    associations = [signal.details for signal in results.signals("survival_association")]
-    if by_status := next((details for details in associations if "ratio" in details), None):
-        associations.remove(by_status)
-        sentences.append(f"Survival ({design.duration}) differs by {by_status['in_short']}: {by_status['ratio']}.")
-    varying = [details for details in associations if "restricted_mean" in details][:_MAX_MEANS]
-    sentences += [
-        f"Survival ({design.duration}) is associated with {details['in_short']}, and hazards are not proportional. "
-        f"{details['restricted_mean']}."
-        for details in varying
-    ]
-    if subjects := dict.fromkeys(details["in_short"] for details in associations if details not in varying):
-        sentences.append(f"Survival ({design.duration}) is associated with {listing(subjects)}.")
-    if (groups := differing_groups(results)) and not groups[0]["finding"]:
-        sentences.append(
-            f"Survival by {design.label} is unsettled: hazards do not seem proportional, and the curves may cross. "
-            f"{group_means(groups)}."
-        )
+        text = f"Courses over time differ by {design.label}, for example in {lead.details['in_short']}."
+        yield Conclusion(text, ("trajectories",))
+    if results.concepts("course_check", "does_not_hold"):
+        yield Doubt("A difference in course rests on one patient, or on unequal follow-up.", Gravity.GRAVE)
     outcomes = load_record(results.dataset, "outcomes", Outcomes)
     if outcomes.survival and outcomes.survival.not_assessed:
-        sentences.append(f"Survival was not assessed. {outcomes.survival.not_assessed}")
+        yield Doubt(f"Survival was not assessed. {outcomes.survival.not_assessed}")
     if outcomes.status and outcomes.status.not_assessed and not results.infos:  # it is all that the study has
-        sentences.append(f"Survival by tumour DNA was not assessed. {outcomes.status.not_assessed}")
-    return sentences
+        yield Doubt(f"Survival by tumour DNA was not assessed. {outcomes.status.not_assessed}", Gravity.GRAVE)
+
+
+def _survival_headline(results: Results) -> Iterator[Statement]:
+    design, curves = results.state.design, ("survival_curves",)
+    survival = f"Survival ({design.duration})"
+    associations = [signal.details for signal in results.signals("survival_association")]
+    if by_status := next((details for details in associations if "ratio" in details), None):
+        yield from _by_status(by_status, design.duration)
+    others = {details["in_short"]: details for details in reversed(associations) if "effect" in details}
+    for name, details in list(reversed(others.items()))[:_MAX_ASSOCIATIONS]:
+        shape = ", and hazards are not proportional" if "restricted_mean" in details else ""
+        effect = details.get("restricted_mean", details["effect"])
+        yield Conclusion(f"{survival} is associated with {name}{shape}. {effect}.", curves)
+    if (groups := differing_groups(results)) and not groups[0]["finding"]:
+        yield Conclusion(
+            f"Survival by {design.label} is unsettled: hazards do not seem proportional, and the curves may cross. "
+            f"{group_means(groups)}.",
+            curves,
+        )
+    for concept in results.concepts("adjusted_survival", "does_not_hold", "inseparable")[:1]:
+        answer = concept.result.answer if concept.result else ""
+        yield Doubt(f"An association with survival may be due to the patients' other traits. {answer}", Gravity.GRAVE)
+    if associations:
+        text = "The association with survival is from one cohort, and was not tested in new patients."
+        yield Doubt(text, Gravity.USUAL)
+
+
+def _by_status(details: Row, duration: str | None) -> Iterator[Statement]:
+    """The patients with tumour DNA against those without."""
+    (found, free), ratio = details["groups"], details["hazard_ratio"]
+    course = "differs" if ratio is None else "is shorter" if ratio > 1 else "is longer"
+    yield Conclusion(
+        f"By {details['in_short']}, survival ({duration}) {course} if {found['group']}: {_events(found)} patients had "
+        f"the event, against {_events(free)} if {free['group']}. The {details['ratio']}.",
+        ("status_curves", "survival_curves"),
+    )
+    if free["events"] and ratio and ratio > 1:
+        yield Doubt(
+            f"The call often misleads about one patient. It missed {free['events']:,} of the "
+            f"{found['events'] + free['events']:,} who had the event, and {found['patients'] - found['events']:,} of "
+            f"the {found['patients']:,} with tumour DNA had no event while they were followed."
+        )
 
 
 def differing_groups(results: Results) -> list[Row]:

@@ -11,11 +11,10 @@ from lb_assets.assay.registry import FINDINGS
 from lb_assets.assay.standard import FAILED_QC
 from lb_assets.formats.tables.table import write_tsv
 from lb_assets.pages.patients import PatientPages
-from lb_assets.stages.matrices import load_cohort
 
 
 def patient_pages(results: Results) -> PatientPages:
-    cohort = load_cohort(results.dataset)
+    cohort = results.cohort
     failed = set(results.samples("failed")["sample_id"])
     return PatientPages(
         replace(cohort, tables={**cohort.tables, **results.tables_of("monitoring")}),
@@ -27,8 +26,11 @@ def patient_pages(results: Results) -> PatientPages:
 
 
 def write_pages(pages: PatientPages, folder: Path) -> list[Block]:
-    """Write the pages, and give the report's section. A plain comparison of samples has none."""
-    if not ("monitoring" in pages.cohort.tables or pages.cohort.design.patient or len(pages.people) == 1):
+    """Write the pages, and give the report's section. A plain comparison of one sample a person has none."""
+    has_more = any(len(own) > 1 for own in pages.people.values()) or any(spec.patient_parts for spec, _ in pages.assays)
+    if not (
+        "monitoring" in pages.cohort.tables or (pages.cohort.design.patient and has_more) or len(pages.people) == 1
+    ):
         return []
     write_tsv(folder / PAGES_TABLE, index := pages.write(folder))
     return [Heading("Patients"), Links("A page for each patient, to print", index["patient", "page"].rows())]

@@ -8,7 +8,7 @@ import polars as pl
 from lb_assets.assay.blocks import Block, Bullets, Heading, Paragraph, Picture, Table
 from lb_assets.cohort.stats.effects import FEATURE_FDR
 from lb_assets.cohort.studies.joint import HETEROGENEOUS, LEFT_OUT, POOLED, Pooled, counts_text
-from lb_assets.wording import listing, p_value
+from lb_assets.wording import interval, listing, p_value
 
 _TOP_FEATURES = 8
 
@@ -76,5 +76,5 @@ def _left_out_section(table: pl.DataFrame) -> Iterator[Block]:
         yield Bullets([f"{study} was not assessed. {reason}" for study, reason in reasons])
 
 
-def _interval(row: dict[str, Any], *names: str) -> str:
-    return "{:z.2f} ({:z.2f} to {:z.2f})".format(*(row[name] for name in names))
+def _interval(row: dict[str, Any], name: str, low: str, high: str) -> str:
+    return interval(row[name], row[low], row[high], "z.2f")

@@ -16,13 +16,14 @@ from lb_assets.assay.contract import FeatureSpec
 from lb_assets.assay.findings import ResultSignal
 from lb_assets.assay.records import AssayResults
 from lb_assets.assay.registry import FEATURE_BOOK
+from lb_assets.cohort.data import Cohort
 from lb_assets.stages.assays import AssayResult
 from lb_assets.stages.audits import Audits, AuditSummary
 from lb_assets.stages.contrasts import Comparison
 from lb_assets.stages.figures import Figures
 from lb_assets.stages.follow_up import assay_views
 from lb_assets.stages.inputs import load_state
-from lb_assets.stages.matrices import CohortIndex, load_assay_results
+from lb_assets.stages.matrices import CohortIndex, load_assay_results, load_cohort
 from lb_assets.study.matrix_info import MatrixInfo
 from lb_assets.survey.state import DataState
 from lb_assets.workspace.outputs import FigureInfo, load_record, load_tables
@@ -50,7 +51,14 @@ class Results:
     @cached_property
     def views(self) -> dict[str, AssayResults]:
         """What each assay's own code is given to report on."""
-        return {name: replace(own, signals=self.evaluation.signals) for name, own in assay_views(self.dataset).items()}
+        samples = self.cohort.sample_ids
+        people = dict(zip(samples, self.cohort.patients(samples), strict=True))
+        views = assay_views(self.dataset).items()
+        return {name: replace(own, signals=self.evaluation.signals, people=people) for name, own in views}
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        return load_cohort(self.dataset)
 
     @property
     def rows_without_data(self) -> list[str]:

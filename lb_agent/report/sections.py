@@ -1,8 +1,10 @@
 """The body of the report: the design, the comparison, each assay's section, the data, QC, limits and methods."""
 
 import platform
+from collections import defaultdict
 from collections.abc import Iterator
 from importlib.metadata import version
+from itertools import product
 
 import polars as pl
 
@@ -11,13 +13,14 @@ from lb_agent.skills.loader import SkillUse
 from lb_assets import __version__
 from lb_assets.assay.blocks import MAX_ROWS, Block, Bullets, Heading, Paragraph, Picture, Table, long_table
 from lb_assets.assay.contract import Measure
-from lb_assets.assay.registry import FEATURE_BOOK
+from lb_assets.assay.registry import FEATURE_BOOK, FINDINGS, column_title
+from lb_assets.assay.standard import FAILED_QC
 from lb_assets.cohort.stats.effects import FEATURE_FDR, FINDING_ALPHA
 from lb_assets.cohort.stats.linear import MIN_FEATURES_TO_MODERATE
 from lb_assets.formats.files import CHECKSUM_NAME
 from lb_assets.options import option_text
 from lb_assets.stages.figures import COMPARISON_SECTION, Figures
-from lb_assets.wording import counted, in_sentence, listing, p_value
+from lb_assets.wording import counted, in_sentence, interval, listing, p_value
 from lb_assets.workspace.outputs import load_record
 
 _TOP_FEATURES = 5
@@ -32,7 +35,7 @@ def comparison_section(results: Results) -> Iterator[Block]:
         return
     yield Heading("Comparison of the groups")
     opening = (
-        f"{comparison.cases} {design.case_name} against {comparison.controls} "
+        f"{comparison.cases:,} {design.case_name} against {comparison.controls:,} "
         f"{design.control_name}, by the sheet's column {design.label}."
     )
     if comparison.paired or comparison.repeated:
@@ -50,7 +53,8 @@ def comparison_section(results: Results) -> Iterator[Block]:
                 )
                 for row in table.rows(named=True)
             ]
-    columns = [design.case_name, design.control_name, "Difference (95% CI)", "Effect size (95% CI)", "Adjusted p"]
+    groups = [f"{design.case_name} ({comparison.cases:,})", f"{design.control_name} ({comparison.controls:,})"]
+    columns = [*groups, "Difference (95% CI)", "Effect size (95% CI)", "Adjusted p"]
     if rows:
         yield Table(["Measure", *columns], rows, numeric=range(1, 6))
     yield from count_summaries(results)
@@ -107,26 +111,26 @@ def assay_sections(results: Results) -> Iterator[Block]:
 def quality_section(results: Results) -> Iterator[Block]:
     yield Heading("Sample quality")
     samples = results.samples("ok")
-    passed = len(samples.filter(pl.col("qc_flags") == ""))
-    yield Paragraph(
-        f"{passed:,} of {counted(len(samples), 'measured sample')} passed every "
-        "check that could be made. No sample is dropped for a flag."
-    )
+    faults, checked = _faults(results), _checked_samples(results)
+    text = f"{len(faults):,} of {counted(len(samples), 'measured sample')} failed a check or an audit."
+    if faults:
+        text += " No sample is dropped for a flag."
+    if len(checked) < len(samples):
+        text += f" No check of a single sample could be made on {len(samples) - len(checked):,}."
+    yield Paragraph(text)
+    labels = dict(samples["sample_id", "label"].rows()) if results.state.design.label else {}
+    rows = [[sample, *([labels[sample] or ""] if labels else []), "; ".join(own)] for sample, own in faults.items()]
+    columns = ["Sample", *(["Label"] if labels else [])]
+    yield from long_table([*columns, "What is wrong"], rows, len(columns) + 1, "Flagged samples")
     if flags := list(_failed_checks(results)):
         yield Bullets(flags)
     measures = [m for spec in results.specs for m in spec.measures if m.headline and samples[m.name].count()]
-    labelled = ["label"] if results.state.design.label else []
-    rows = [
-        [
-            row["sample_id"],
-            *(row[name] or "" for name in labelled),
-            *(m.show(row[m.name]) for m in measures),
-            "flagged" if row["qc_flags"] else "passed",
+    if measures and len(samples) <= MAX_ROWS:
+        rows = [
+            [row["sample_id"], *([row["label"] or ""] if labels else []), *(m.show(row[m.name]) for m in measures)]
+            for row in samples.rows(named=True)
         ]
-        for row in samples.sort(pl.col("qc_flags") == "", maintain_order=True).rows(named=True)
-    ]
-    columns = ["Sample", *(name.title() for name in labelled), *(measure.title for measure in measures), "QC"]
-    yield from long_table(columns, rows, 1 + len(labelled), "Measures of each sample")
+        yield from long_table([*columns, *(m.title for m in measures)], rows, len(columns), "Measures of each sample")
 
     others = (
         results.tables["samples"].filter(pl.col("reason") != "").sort("status", descending=True, maintain_order=True)
@@ -143,7 +147,7 @@ def quality_section(results: Results) -> Iterator[Block]:
             audit.title,
             f"Not assessed: {audit.not_assessed}"
             if audit.flagged is None
-            else f"Flagged: see tables/{audit.table}.tsv"
+            else _flagged_by(results, f"tables/{audit.table}.tsv")
             if audit.flagged
             else "Nothing found",
         ]
@@ -173,6 +177,37 @@ def limits_section(results: Results) -> Iterator[Block]:
     yield Bullets(limits)
 
 
+def _checked_samples(results: Results) -> set[str]:
+    return {
+        sample
+        for spec in results.specs
+        for sample, measures in results.assays[spec.name].measures.items()
+        if any(check.passes(measures) is not None for check in spec.checks)
+    } & set(results.samples("ok")["sample_id"])
+
+
+def _faults(results: Results) -> dict[str, list[str]]:
+    """What is wrong with each measured sample that has a doubt of the audits, or a failed check."""
+    faults = defaultdict(list)
+    for signal in results.evaluation.signals:
+        if (finding := FINDINGS[signal.kind]).is_doubt and finding is not FAILED_QC:
+            for sample in signal.samples:
+                faults[sample].append(finding.label)
+    for spec in results.specs:
+        for check, (sample, own) in product(spec.checks, results.assays[spec.name].measures.items()):
+            if check.passes(own) is False:
+                measure = spec.measure(check.measure)
+                faults[sample].append(f"{measure.title} {measure.show(own[measure.name])}")
+    samples = results.samples("ok")["sample_id"]
+    return {sample: list(dict.fromkeys(faults[sample])) for sample in samples if sample in faults}
+
+
+def _flagged_by(results: Results, source: str) -> str:
+    signals = [signal for signal in results.evaluation.signals if signal.source == source]
+    named = dict.fromkeys(name for own in signals for name in own.samples or map(column_title, own.columns))
+    return f"Flagged: {listing(named)} ({source})" if named else f"Flagged: see {source}"
+
+
 def _failed_checks(results: Results) -> Iterator[str]:
     for spec in results.specs:
         for check in spec.checks:
@@ -196,8 +231,8 @@ def _contrast_row(row: dict, name: str, measure: Measure | None) -> list[str]:
         name,
         f"{row['mean_case']:z{style}}{unit}",
         f"{row['mean_control']:z{style}}{unit}",
-        f"{row['difference']:+z{style}} ({row['ci_low']:z{style}} to {row['ci_high']:z{style}})",
-        f"{row['effect_size']:+z.1f} ({row['effect_ci_low']:z.1f} to {row['effect_ci_high']:z.1f})",
+        interval(row["difference"], row["ci_low"], row["ci_high"], f"+z{style}"),
+        interval(row["effect_size"], row["effect_ci_low"], row["effect_ci_high"], "+z.1f"),
         p_value(row["padj"]),
     ]
 

@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lb_agent.report.models import Row, auc_text, load_models, share_text
+from lb_agent.report.models import Row, accuracy_cells, auc_text, load_models
 from lb_agent.report.results import Results
 from lb_assets.assay.blocks import Block, Heading, Paragraph, Table
+from lb_assets.assay.headline import Conclusion, Doubt, Statement
 from lb_assets.cohort.prediction.scores import VALIDATION
 from lb_assets.cohort.signature.formula import number
 from lb_assets.cohort.signature.selection import ALL, BEST, LITTLE_LOSS
 from lb_assets.cohort.signature.training import LEAST_LIKENESS
 from lb_assets.stages.model_records import SignatureRecord
 from lb_assets.stages.models import MODELS
-from lb_assets.wording import counted, p_value
+from lb_assets.wording import counted, estimate, p_value
 
 _CHECKS = {"within": "Within each {column}", "one_family": "On the IDs {level} against the other group"}
 _FORMS = {"plain": "as it is", "log2": "log2", "count": "log2(count + 1)"}
@@ -54,7 +55,9 @@ def signature_section(results: Results) -> Iterator[Block]:
     if record.figure:
         yield results.picture(MODELS.name, record.figure)
     yield from _formula(record, markers)
-    yield from _thresholds(record, [p for p in tables["signature_sensitivity"] if _is_about(performance[0], p)])
+    yield from _thresholds(
+        record, performance[:1], [p for p in tables["signature_sensitivity"] if _is_about(performance[0], p)]
+    )
 
 
 def signature_summary(results: Results) -> dict[str, Any] | None:
@@ -72,12 +75,12 @@ def signature_summary(results: Results) -> dict[str, Any] | None:
     return summary | record.model_dump(include={"formula", "spreadsheet", "thresholds", "not_scored"})
 
 
-def signature_headline(results: Results) -> list[str]:
+def signature_headline(results: Results) -> list[Statement]:
     models, tables = load_models(results)
     if not (record := models.signature) or record.full_not_scored:
         return []
     if record.not_scored:
-        return [f"The signature scored no new sample. {record.not_scored}"]
+        return [Doubt(f"The signature scored no new sample. {record.not_scored}")]
     performance = tables["signature_performance"][:1]
     if not performance or not (record.rule == ALL or _is_offered(record, performance)):
         return []
@@ -92,12 +95,12 @@ def signature_headline(results: Results) -> list[str]:
     ]
     if least := min(within, key=lambda check: check["auc"], default=None):
         sentence += f"; within each {least['column']}, {_area(least)}"
-    return [f"{sentence}."]
+    return [Conclusion(f"{sentence}.", (record.figure.name,) if record.figure else ())]
 
 
 def _area(row: Row) -> str:
     doubt = "" if row["auc_low"] > 0.5 else ", which may be chance"
-    return f"{row['auc']:.2f} ({row['auc_low']:.2f} to {row['auc_high']:.2f}){doubt}"
+    return f"{estimate(row, 'auc', '.2f')} in {row['cases']:,} cases and {row['controls']:,} controls{doubt}"
 
 
 def _is_offered(record: SignatureRecord, performance: list[Row]) -> bool:
@@ -137,8 +140,7 @@ def _scoring(record: SignatureRecord) -> str:
 def _loss(row: Row) -> str:
     if row["difference"] is None:
         return "Not assessed"
-    interval = f"{row['difference_low']:+.3f} to {row['difference_high']:+.3f}"
-    return f"{row['difference']:+.3f} ({interval}), p = {p_value(row['p'])}"
+    return f"{estimate(row, 'difference', '+.3f')}, p = {p_value(row['p'])}"
 
 
 def _formula(record: SignatureRecord, markers: list[Row]) -> Iterator[Block]:
@@ -172,17 +174,14 @@ def _formula(record: SignatureRecord, markers: list[Row]) -> Iterator[Block]:
     yield Paragraph(" ".join(advice), "small")
 
 
-def _thresholds(record: SignatureRecord, points: list[Row]) -> Iterator[Block]:
+def _thresholds(record: SignatureRecord, performance: list[Row], points: list[Row]) -> Iterator[Block]:
     yield Heading("Its thresholds", 3)
     measured = {round(100 * (p["target_specificity"] or 0)): p for p in points if p["sensitivity"] is not None}
     rows = [
         [
             f"{level}% specificity" if level else "Both errors alike",
             number(limit),
-            *(
-                share_text(measured[level], n) if level in measured else "Not assessed"
-                for n in ("sensitivity", "specificity")
-            ),
+            *(accuracy_cells(performance[0], measured[level]) if level in measured else ["Not assessed"] * 2),
         ]
         for level, limit in ({0: 0.0} | record.thresholds).items()
     ]

@@ -8,28 +8,33 @@ from typing import TYPE_CHECKING
 from lb_agent.autopilot.stages import AGENDA, Agenda, follow_up_folder
 from lb_agent.report.summary import FIGURES_FILE, ConceptSummary, FigureIndex, Finding, LabelSummary, Summary
 from lb_agent.skills.loader import guiding_skills, skills_key
-from lb_assets.assay.blocks import Block, Chain, Heading, Paragraph, Picture
+from lb_assets.assay.blocks import Block, Chain, Heading, Opening, Paragraph, Picture
+from lb_assets.assay.headline import Gravity
 from lb_assets.assay.registry import FEATURE_BOOK, PluginError, is_finding
 from lb_assets.formats.files import write_text
-from lb_assets.wording import counted
+from lb_assets.wording import counted, listing
 from lb_assets.workspace.outputs import SUMMARY_FILE, FigureInfo, is_published, load_record, publish
 from lb_assets.workspace.registry import Dataset
 from lb_assets.workspace.stage import PRIVATE_FOLDER, Outcome, Stage, StageRun, are_current
 
 if TYPE_CHECKING:
+    from lb_agent.report.headline import Headline
     from lb_agent.report.results import Results
 
 
 def _report(run: StageRun) -> Outcome:
+    from lb_agent.report.headline import headline
     from lb_agent.report.patients import only_course, patient_pages, write_pages
     from lb_agent.report.results import load_results
 
     results = load_results(run.dataset)
     pages = patient_pages(results)
     course = only_course(pages)
-    summary = _summarise(results, course)
+    opening = headline(results, course)
+    summary = _summarise(results, opening)
     annotations, are_complete = _annotations(results)
-    _write_report(results, summary, annotations, write_pages(pages, run.folder), run.folder, is_of_one=bool(course))
+    body = _body(results, summary, annotations, write_pages(pages, run.folder), is_of_one=bool(course))
+    _write_report(results, opening, body, run.folder)
     for concept in results.agenda.concepts:
         if concept.result and (outputs := follow_up_folder(run.dataset, concept.run_name)).exists():
             shutil.copytree(outputs, run.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(PRIVATE_FOLDER))
@@ -49,26 +54,16 @@ def _annotations(results: "Results") -> tuple[list[Block], bool]:
     return annotations_section(results)
 
 
-def _write_report(
-    results: "Results",
-    summary: Summary,
-    annotations: list[Block],
-    patients: list[Block],
-    folder: Path,
-    *,
-    is_of_one: bool,
-) -> None:
+def _body(
+    results: "Results", summary: Summary, annotations: list[Block], patients: list[Block], *, is_of_one: bool
+) -> list[Block]:
     """The report of one patient leads with their course."""
     from lb_agent.report import classes, clinical, findings, genes, models, monitoring, outcomes, sections, signature
     from lb_agent.report.batches import batches_section
-    from lb_agent.report.render import render
     from lb_agent.report.trends import trends_section
 
-    facts = [counted(summary.samples["ok"], "sample"), *(spec.title for spec in results.specs), summary.genome_build]
     courses = [*monitoring.monitoring_section(results), *patients]
-    blocks: list[Block] = [
-        Paragraph(" · ".join(filter(None, ["Plasmagraph report", *facts, "For research use, not diagnosis"])), "small"),
-        Paragraph(summary.headline, "headline"),
+    return [
         *(courses if is_of_one else ()),
         *findings.findings_section(results),
         *sections.design_section(results),
@@ -91,8 +86,31 @@ def _write_report(
         *sections.methods_section(results),
         *sections.skills_section(summary.skills),
     ]
-    render(results.dataset.title, blocks, folder)
-    write_text(folder / FIGURES_FILE, FigureIndex(figures=_figures(blocks)).model_dump_json(indent=1))
+
+
+def _write_report(results: "Results", opening: "Headline", body: list[Block], folder: Path) -> None:
+    """The figure of the first conclusion that has one moves to the first screen."""
+    from lb_agent.report.render import render
+
+    pictures = {block.path.stem: block for block in body if isinstance(block, Picture)}
+    picture = next((pictures[name] for own in opening.conclusions for name in own.figures if name in pictures), None)
+    is_undermined = bool(opening.doubts) and opening.doubts[0].gravity <= Gravity.GRAVE
+    design, samples = results.state.design, counted(len(results.samples("ok")), "sample")
+    pooled = f"{design.case_name}: {listing(design.case, 8)}" if design.case_name != " + ".join(design.case) else ""
+    facts = [samples, *(spec.title for spec in results.specs), results.state.genome_build, pooled]
+    blocks: list[Block] = [
+        Paragraph(" · ".join(filter(None, ["Plasmagraph report", *facts, "For research use, not diagnosis"])), "small"),
+        Opening(
+            [own.text for own in opening.conclusions], [own.text for own in opening.doubts], picture, is_undermined
+        ),
+        *(
+            Paragraph(f"{picture.title}: the figure is at the top.", "small") if picture and one is picture else one
+            for one in body
+        ),
+    ]
+    render(results.dataset.title, blocks, folder, folded=True)
+    figures = sorted(_figures(body), key=lambda figure: not picture or figure.name != picture.path.stem)
+    write_text(folder / FIGURES_FILE, FigureIndex(figures=figures).model_dump_json(indent=1))
 
 
 def _figures(blocks: list[Block]) -> list[FigureInfo]:
@@ -107,10 +125,9 @@ def _figures(blocks: list[Block]) -> list[FigureInfo]:
     return list(figures.values())
 
 
-def _summarise(results: "Results", course: str) -> Summary:
+def _summarise(results: "Results", opening: "Headline") -> Summary:
     from lb_agent.report.classes import class_summary
     from lb_agent.report.findings import next_steps
-    from lb_agent.report.headline import headline
     from lb_agent.report.models import model_summaries
     from lb_agent.report.signature import signature_summary
     from lb_agent.report.trends import outcome_summary
@@ -118,7 +135,9 @@ def _summarise(results: "Results", course: str) -> Summary:
     design = results.state.design
     return Summary(
         dataset=results.dataset.id,
-        headline=headline(results, course),
+        headline=opening.text,
+        answer=opening.conclusions[0].text,
+        doubt=opening.doubts[0].text if opening.doubts else None,
         samples={status: len(results.samples(status)) for status in ("ok", "failed", "excluded")},
         failed_samples=dict(results.samples("failed").select("sample_id", "reason").rows()),
         genome_build=results.state.genome_build,

@@ -44,10 +44,15 @@ class FigureIndex(Stored):
 
 
 class Summary(Stored):
-    """`stop_reason` is None while follow-ups are still to run."""
+    """`headline` has every conclusion and doubt, led by the `answer` and its gravest `doubt`.
+
+    `stop_reason` is None while follow-ups are still to run.
+    """
 
     dataset: str
     headline: str
+    answer: str | None = None
+    doubt: str | None = None
     samples: dict[str, int]
     failed_samples: dict[str, str]
     genome_build: str | None

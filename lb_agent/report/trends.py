@@ -6,13 +6,14 @@ from typing import Any
 from lb_agent.autopilot.trend_signals import TIES_FILE, slope_interval, step_name
 from lb_agent.report.results import Results
 from lb_assets.assay.blocks import Block, Bullets, Heading, Paragraph, Table
+from lb_assets.assay.headline import Conclusion, Doubt, Gravity, Statement
 from lb_assets.assay.registry import column_title
 from lb_assets.cohort.prediction.ensemble import ACROSS_ASSAYS
 from lb_assets.cohort.stats.effects import FEATURE_FDR
 from lb_assets.cohort.trends.prediction import SHEET_ALONE
 from lb_assets.stages.trends import TRENDS, Trends
 from lb_assets.study.outcome_scale import describe_scale
-from lb_assets.wording import listing, p_value, three_digits
+from lb_assets.wording import estimate, listing, p_value, three_digits
 from lb_assets.workspace.outputs import load_record
 
 _TOP_FEATURES = 8
@@ -62,29 +63,33 @@ def trends_section(results: Results) -> Iterator[Block]:
     yield from _prediction(results, trends)
 
 
-def trend_headline(results: Results) -> list[str]:
+def trend_headline(results: Results) -> Iterator[Statement]:
     """The main trend with what weakens it, and the prediction."""
     if not (outcome := results.state.design.outcome):
-        return []
+        return
     trends, models = load_record(results.dataset, TRENDS.name, Trends), _performance(results)
-    if trends.not_assessed:
-        return [f"Trends with {outcome} were not assessed. {trends.not_assessed}"]
+    if not results.signals("outcome_association", "no_trend"):
+        reason = trends.not_assessed or "No feature varies and has enough values."
+        yield Doubt(f"Trends with {outcome} were not assessed. {reason}", Gravity.GRAVE)
+        return
     if found := results.signals("outcome_association"):
-        lead = max(found, key=lambda signal: signal.strength)
-        sentences = [f"Features follow {outcome}, for example {lead.details['in_short']}."]
-    elif results.signals("no_trend"):
-        sentences = [f"No single feature clearly follows {outcome}."]
+        lead = max(found, key=lambda signal: signal.strength).details
+        text = f"{lead['extent']} follow {outcome}, most clearly {lead['in_short']}."
     else:
-        return [f"Trends with {outcome} were not assessed: no feature varies and has enough values."]
+        text = f"No single feature clearly follows {outcome}."
+    yield Conclusion(f"{text} {trends.analysed}.", ("outcome_trends",))
+    yield from _caveats(results, outcome)
     if models and (best := models[0])["spearman_low"] > 0:
-        sentences.append(
-            f"A model predicts it with a rank correlation of {_range(best, 'spearman')} in {best['evaluation']}."
+        yield Conclusion(
+            f"A model predicts it with a rank correlation of {estimate(best, 'spearman', 'z.2f')}, in the "
+            f"{best['evaluation']} of {best['people']:,} people."
         )
         if best["gain_low"] is not None and best["gain_low"] <= 0 and _sheet_predicts(models):
-            sentences.append(f"That is not clearly better than {listing(trends.traits)} alone.")
+            yield Doubt(f"The model is not clearly better than {listing(trends.traits)} alone.")
     elif models:
-        sentences.append("A model does not clearly predict it better than chance.")
-    return [*sentences, *_caveats(results, outcome)]
+        yield Conclusion("A model does not clearly predict it better than chance.")
+    if found:
+        yield Doubt("The strongest trends were picked from many, so new samples will show less.", Gravity.USUAL)
 
 
 def outcome_summary(results: Results) -> dict[str, Any] | None:
@@ -110,28 +115,24 @@ def _sheet_predicts(models: list[dict[str, Any]]) -> bool:
     return any(row["matrix"] == SHEET_ALONE and row["spearman_low"] > 0 for row in models)
 
 
-def _caveats(results: Results, outcome: str) -> Iterator[str]:
+def _caveats(results: Results, outcome: str) -> Iterator[Doubt]:
     verdicts = {
         concept.parameters["column"]: concept.result.verdict
         for concept in results.concepts("stratified_trend", "holds", "does_not_hold", "inseparable")
         if concept.result
     }
     tied = [signal.columns[0] for signal in results.signals("confounder") if signal.source == TIES_FILE]
-    for verdict, sentence in (
-        ("inseparable", "{outcome} cannot be told apart from {columns}, so a trend cannot be credited to it."),
-        ("does_not_hold", "Much of the trend is explained by {columns}."),
-        ("holds", "{outcome} is tied to {columns}, but the trend remains with that held fixed."),
-        (None, "{outcome} is tied to {columns}."),
+    for verdict, gravity, sentence in (
+        ("inseparable", Gravity.FATAL, "{0} cannot be told apart from {1}, so a trend cannot be credited to it."),
+        ("does_not_hold", Gravity.FATAL, "Much of the trend is explained by {1}."),
+        ("holds", Gravity.NOTABLE, "{0} is tied to {1}, but the trend remains with that held fixed."),
+        (None, Gravity.GRAVE, "{0} is tied to {1}."),
     ):
         if columns := [column_title(column) for column in tied if verdicts.get(column) == verdict]:
-            yield sentence.format(outcome=outcome, columns=listing(columns, 4))
+            yield Doubt(sentence.format(outcome, listing(columns, 4)), gravity)
     if fragile := results.concepts("trend_robustness", "does_not_hold", "inseparable"):
         titles = listing(results.infos[concept.parameters["matrix"]].title for concept in fragile)
-        yield f"The trend in {titles} did not pass every robustness test."
-    if results.comparison.not_made and any(
-        results.concepts(own, "changes") for own in ("sample_influence", "count_once")
-    ):
-        yield "Some conclusions change when doubtful samples are set aside."
+        yield Doubt(f"The trend in {titles} did not pass every robustness test.", Gravity.GRAVE)
 
 
 def _prediction(results: Results, trends: Trends) -> Iterator[Block]:
@@ -147,8 +148,8 @@ def _prediction(results: Results, trends: Trends) -> Iterator[Block]:
             titles[row["matrix"]],
             row["evaluation"],
             f"{row['people']:,}",
-            _range(row, "spearman"),
-            "{} ({} to {})".format(*(three_digits(row[f"mean_error{end}"]) for end in ("", "_low", "_high"))),
+            estimate(row, "spearman", "z.2f"),
+            estimate(row, "mean_error", three_digits),
             three_digits(row["mean_error_of_median"]),
             _shown(row["r_squared"], "z.2f"),
         ]
@@ -158,7 +159,7 @@ def _prediction(results: Results, trends: Trends) -> Iterator[Block]:
     yield Table(["Model", "Evaluation", "People", *columns], rows, range(2, 7))
     gains = [
         f"In {row['evaluation']}, the features' rank correlation less that of {listing(trends.traits)} alone is "
-        f"{_range(row, 'gain')}."
+        f"{estimate(row, 'gain', 'z.2f')}."
         for row in models
         if row["gain"] is not None
     ]
@@ -172,10 +173,6 @@ def _prediction(results: Results, trends: Trends) -> Iterator[Block]:
     )
     if trends.prediction_figure:
         yield results.picture(TRENDS.name, trends.prediction_figure)
-
-
-def _range(row: dict[str, Any], name: str) -> str:
-    return f"{row[name]:z.2f} ({row[f'{name}_low']:z.2f} to {row[f'{name}_high']:z.2f})"
 
 
 def _shown(number: float | None, style: str) -> str:

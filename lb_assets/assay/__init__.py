@@ -4,6 +4,7 @@ from lb_assets.assay.blocks import Block, Bullets, Heading, Paragraph, Table, lo
 from lb_assets.assay.code import Code
 from lb_assets.assay.contract import Artifact, Burden, FeatureSpec, Measure, QcCheck
 from lb_assets.assay.findings import Audit, Finding, FollowUp, GenomeFigure, Question, ResultSignal
+from lb_assets.assay.headline import Conclusion, Doubt, Gravity, Statement
 from lb_assets.assay.pages import Cell, Course, Grid, Level, Line, PagePart, PatientResults
 from lb_assets.assay.readers import Claim, FileHead, Kind, MatrixHead, Reader, Strength
 from lb_assets.assay.records import AssayInput, AssayOutput, AssayResults, SampleSummary
@@ -14,8 +15,8 @@ from lb_assets.errors import InputError
 
 __all__ = [
     "Answer", "Artifact", "AssayInput", "AssayOutput", "AssayResults", "AssaySettings", "Audit", "Block", "Bullets",
-    "Burden", "Cell", "Claim", "Code", "Course", "FeatureSpec", "FileHead", "Finding", "FollowUp", "GenomeFigure",
-    "Grid", "Heading", "InputError", "Kind", "Level", "Line", "MatrixHead", "Measure", "Names", "PagePart", "Paragraph",
-    "Paths", "PatientResults", "QcCheck", "Question", "Reader", "ResultSignal", "SampleSummary", "Strength", "Table",
-    "Unanswerable", "long_table", "region_follow_up",
+    "Burden", "Cell", "Claim", "Code", "Conclusion", "Course", "Doubt", "FeatureSpec", "FileHead", "Finding",
+    "FollowUp", "GenomeFigure", "Gravity", "Grid", "Heading", "InputError", "Kind", "Level", "Line", "MatrixHead",
+    "Measure", "Names", "PagePart", "Paragraph", "Paths", "PatientResults", "QcCheck", "Question", "Reader",
+    "ResultSignal", "SampleSummary", "Statement", "Strength", "Table", "Unanswerable", "long_table", "region_follow_up",
 ]  # fmt: skip

@@ -51,24 +51,37 @@ class Picture:
 
 @dataclass(frozen=True)
 class Step:
+    """A question, with its answer for each subject that it was asked of."""
+
     question: str
     verdict: str
     tone: str
-    answer: str
+    answers: list[str]
     picture: Picture | None = None
 
 
 @dataclass(frozen=True)
 class Chain:
-    """A finding, the questions that it raised, and their answers."""
+    """A finding, the questions that it raised, and their answers. `parts` are the signs of it, if there are several."""
 
     label: str
     tone: str
     text: str
     steps: list[Step] = field(default_factory=list)
+    parts: list[str] = field(default_factory=list)
 
 
-Block = Heading | Paragraph | Bullets | Table | Links | Picture | Chain
+@dataclass(frozen=True)
+class Opening:
+    """The first screen. The first of the `conclusions` is the answer, and the first of the `doubts` its gravest."""
+
+    conclusions: list[str]
+    doubts: list[str]
+    picture: Picture | None
+    is_undermined: bool = False  # whether that doubt may well overturn it
+
+
+Block = Heading | Paragraph | Bullets | Table | Links | Picture | Chain | Opening
 
 
 def long_table(

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, InstanceOf, computed_field, m
 from lb_assets.assay.blocks import Block
 from lb_assets.assay.code import Code
 from lb_assets.assay.findings import Audit, Finding, FollowUp, ResultSignal
+from lb_assets.assay.headline import Statement
 from lb_assets.assay.pages import PagePart, PatientResults
 from lb_assets.assay.readers import AdjustStudy, ChooseResources, FileHead, MatrixHead, Reader, Review
 from lb_assets.assay.records import AssayInput, AssayOutput, AssayResults, LookupSubjects, Measures, SampleSummary
@@ -78,8 +79,8 @@ class FindSignals(Protocol):
 
 
 class Headline(Protocol):
-    def __call__(self, results: AssayResults[Settings], /) -> Iterable[str]:
-        """Sentences for the first paragraph of the report."""
+    def __call__(self, results: AssayResults[Settings], /) -> Iterable[Statement]:
+        """Its conclusions for the report's first screen, each with its figure, and the reasons to doubt them."""
 
 
 class ReportBlocks(Protocol):
@@ -258,8 +259,7 @@ class FeatureSpec(_Frozen):
     findings: tuple[InstanceOf[Finding], ...] = Field(default=(), exclude=True)
     own_follow_ups: tuple[InstanceOf[FollowUp], ...] = Field(default=(), exclude=True)
     find_signals: Code[FindSignals] | None = None
-    headline: Code[Headline] | None = None
-    describes_samples: bool = False  # without a comparison, the headline gives the medians of its headline measures
+    headline: Code[Headline] | None = None  # by default, and without a comparison: the medians of its headline measures
     report_blocks: Code[ReportBlocks] | None = None
     patient_parts: Code[PatientParts] | None = None
     draw_figures: Code[DrawFigures] | None = None

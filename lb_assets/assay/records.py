@@ -16,6 +16,7 @@ from lb_assets.stored import Stored
 from lb_assets.study.design import Design
 from lb_assets.study.matrix_info import MatrixInfo, MatrixSource
 from lb_assets.study.model import Material, Sample, Study
+from lb_assets.wording import listing
 
 if TYPE_CHECKING:
     import polars as pl
@@ -199,6 +200,21 @@ class AssayResults(Generic[Settings_co]):
     matrices: Mapping[str, MatrixInfo] = field(default_factory=dict)
     paired: bool = False  # whether the groups were compared within people
     signals: Sequence[ResultSignal] = ()
+    people: Mapping[str, str] = field(default_factory=dict)  # whose each sample is; given for the report
+
+    def tally(self, calls: Mapping[str, bool]) -> str:
+        """The positive calls of samples, as people and by group: "7 of 8 cancer and 1 of 56 healthy people"."""
+        labels, design = dict(self.samples["sample_id", "label"].rows()), self.design
+        groups: dict[str, dict[str, bool]] = {design.case_name: {}, design.control_name: {}} if design.compares else {}
+        for sample, is_positive in calls.items():
+            own = groups.setdefault(design.group_of(labels[sample]) or "other" if design.compares else "", {})
+            person = self.people.get(sample, sample)
+            own[person] = own.get(person, False) or is_positive
+        parts = listing(f"{sum(own.values()):,} of {len(own):,} {name}".strip() for name, own in groups.items() if own)
+        if (people := sum(map(len, groups.values()))) == len(calls):
+            return f"{parts} {'sample' if people == 1 else 'samples'}"
+        samples = f"{sum(calls.values()):,} of {len(calls):,} samples"
+        return f"{samples} of one person" if people == 1 else f"{parts} people, in at least one sample ({samples})"
 
     def signals_of(self, finding: Finding) -> list[ResultSignal]:
         return [signal for signal in self.signals if signal.kind == finding.kind]

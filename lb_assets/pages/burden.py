@@ -59,7 +59,12 @@ def course_sentence(rows: Sequence[Row], when: Mapping[str, str]) -> Paragraph |
     results = [
         listing(map(_result, own), 3) + (f" at {at}" if (at := when.get(own[0]["sample_id"])) else "") for own in ends
     ]
-    text = f"{_title(rows[0], with_target=True)}: {'; latest, '.join(results)}."
+    title = _title(rows[0], with_target=True)
+    if len(ends) == 2 and (verb := _movement(*ends)):
+        first, last = (result.removeprefix("detected, ") for result in results)
+        text = f"{title} {verb} from {first} to {last}."
+    else:
+        text = f"{title}: {'; latest, '.join(results)}."
     spells = groupby((row for row in timed if row.get("state") in STATE_TITLES), key=itemgetter("state"))
     if states := [f"{STATE_TITLES[state]} at {when[next(own)['sample_id']]}" for state, own in spells]:
         text += f" {'The latest states' if len(states) > _MAX_STATES else 'States'}: {listing(states[-_MAX_STATES:])}."
@@ -68,6 +73,16 @@ def course_sentence(rows: Sequence[Row], when: Mapping[str, str]) -> Paragraph |
     if timed and len(timed) < len(rows):
         text += f" This leaves out {counted(len(rows) - len(timed), 'sample')} without a time."
     return Paragraph(text, "headline")
+
+
+def _movement(first: list[Row], last: list[Row]) -> str:
+    """ "fell" or "rose" if two plainly detected levels have intervals that do not meet."""
+    both = [*first, *last]
+    if len(both) > 2 or not all(
+        r["call"] == DETECTED and r["low"] and r["high"] and not r["needed_later_draw"] for r in both
+    ):
+        return ""
+    return "fell" if last[0]["high"] < first[0]["low"] else "rose" if last[0]["low"] > first[0]["high"] else ""
 
 
 def _title(row: Row, *, with_target: bool) -> str:

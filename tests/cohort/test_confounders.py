@@ -215,13 +215,13 @@ def test_platelets_that_part_the_groups_reach_the_headline(tmp_path):
         for stage in [*AGENDA.ancestors(), AGENDA]:
             run_stage(stage, dataset)
         results = load_results(dataset)
-        assert re.search("Platelet RNA.* cannot be told apart", headline(results))
+        assert re.search("Platelet RNA.* cannot be told apart", headline(results).text)
         for concept in results.agenda.pending:
             answer_concept(dataset, concept.run_name)
     assert not results.agenda.pending
-    assert "depth" not in headline(results)  # the changed genes alone made those libraries larger
+    assert "depth" not in headline(results).text  # the changed genes alone made those libraries larger
     assert "The result holds" not in str(list(findings_section(results)))
-    assert "passed" not in headline(results)
+    assert "passed" not in headline(results).text
 
 
 def test_liver_cancer_cannot_be_told_from_platelets(shared_data, tmp_path):

@@ -23,7 +23,7 @@ def test_a_model_of_one_cfmedip_cohort_scores_the_other(shared_data, tmp_path):
     assert (len(scores), found["models"][0]["auc"]) == (46, pytest.approx(auc))
     assert auc > 0.93
     assert [own["samples"] for own in found["findings"] if own["kind"] == "shared_sample"] == [["ZXP7"]]
-    assert "the groups too may differ in source" in summary(tmp_path / "model")["headline"]
+    assert "The groups seem to differ in source" in summary(tmp_path / "model")["headline"]
     assert "tied to Age" in found["headline"]  # too few share a prefix here to show that their data differ
     confounders = [own["columns"] for own in summary(tmp_path / "model")["findings"] if own["kind"] == "confounder"]
     assert len(confounders) < 10

@@ -1,4 +1,3 @@
-import io
 import os
 import subprocess
 import sys
@@ -86,9 +85,9 @@ def test_umap_without_the_extra_says_how_to_get_it(monkeypatch):
 
 
 @pytest.mark.figures
-def test_the_heatmap_gathers_each_cluster():
+def test_the_heatmap_gathers_each_cluster(tmp_path):
     cohort, view = two_clusters(20)
     drawing = draw_heatmaps(cohort, [view])
-    drawing.save(io.BytesIO())
+    drawing.save(tmp_path / "heatmaps.png")
     clusters = [int(sample[1:]) % 2 for sample in drawing.table["sample_id"][:20]]
     assert np.count_nonzero(np.diff(clusters)) == 1

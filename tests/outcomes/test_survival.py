@@ -85,7 +85,7 @@ def test_crossing_curves_lead_with_the_restricted_mean(shared_cases, tmp_path):
         tables_of=lambda _: tables,
     )
     section = list(islice(outcomes_section(results), 3, 5))
-    for text in (" ".join(outcome_headline(results)), finding.text, *map(str, section)):
+    for text in (next(outcome_headline(results)).text, finding.text, *map(str, section)):
         assert "up to 30.01 months" in text and "-4.3 (-7.3 to -1.2)" in text and "0.63" not in text
     assert differing_groups(results)
 

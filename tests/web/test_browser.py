@@ -134,7 +134,7 @@ def demo(browser, ui):
 def test_the_report_is_read_and_the_results_are_downloaded(user, demo):
     session, out = demo
     user.open(f"{session}/report")
-    expect(user.page.frame_locator("iframe").locator(".headline")).to_have_text(summary(out)["headline"])
+    expect(user.page.frame_locator("iframe").locator(".headline")).to_have_text(summary(out)["answer"])
     user.press("Patients")
     patient = read_tsv(out / "tables/patient_pages.tsv")[1]["patient"]
     user.press(patient)

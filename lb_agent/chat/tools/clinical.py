@@ -59,7 +59,9 @@ def _classes(results: Results) -> ToolResult:
         "note": _SHOWN,
     }
     pictures = [figure_artifact(results.dataset.out, figure) for figure in record.figures]
-    return result_of(" ".join(class_headline(results)), shared, [*pictures, *_tables(results, "class_accuracy")])
+    return result_of(
+        " ".join(own.text for own in class_headline(results)), shared, [*pictures, *_tables(results, "class_accuracy")]
+    )
 
 
 def _clinical(results: Results, prevalence: float | None) -> ToolResult:

@@ -35,7 +35,7 @@ def read_signature(arguments: OnDataset, context: ToolContext) -> ToolResult:
     view = {"beats_chance": record.beats_chance, "evaluations": evaluations, "markers": markers, "by_size": by_size}
     shared = {"signature": aggregate(view, dataset.id, sides(comparison_units(cohort)))}
     doubt = [] if record.beats_chance else ["Its cross-validated AUC may be chance."]
-    text = "\n".join([*signature_headline(results), *doubt, f"score = {record.formula}"])
+    text = "\n".join([*(own.text for own in signature_headline(results)), *doubt, f"score = {record.formula}"])
     figures = [figure_artifact(dataset.out, record.figure)] if record.figure else []
     return result_of(text, shared, figures, formula=record.formula, thresholds=record.thresholds)
 

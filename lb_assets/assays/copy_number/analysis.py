@@ -98,6 +98,7 @@ class Standard:
     panel: Panel | None = None
     normals: Normals | None = None
     enriched: Normals | None = None
+    cancels_out: bool = False  # whether the normals were the reference of their own ratios
 
 
 @dataclass
@@ -148,7 +149,7 @@ def _fit(study: Study, sample: str, standard: Standard) -> Result:
     if depths.plain.gc is None and depths.counting != "ratios" and not (normals and not normals.is_corrected):
         raise NotAssessed(NEEDS_GC)
     result = normals.assess(person, depths.plain) if normals else _fit_without_normals(study.grid, depths, standard)
-    result = replace(result, normals=standard.description)
+    result = replace(result, normals=standard.description, normals_cancel_out=standard.cancels_out)
     if chosen := study.chosen.get(sample):
         if chosen >= len(result.solutions):
             count = counted(len(result.solutions), "solution")
@@ -178,7 +179,7 @@ def _standard(study: Study, counting: Counting, notes: list[str]) -> Standard:
     depths = {study.people[sample]: study.depths[sample] for sample in controls}
     if len(controls) < len(normals.coverages):
         normals = Normals(study.grid, {person: own.plain for person, own in depths.items()}, panel)
-    if counting == "ratios" and not normals.panel_for(None).has_detail:
+    if cancels_out := counting == "ratios" and not normals.panel_for(None).has_detail:
         notes.append(
             "The controls' ratios cancel out, so they were probably the reference of the tool that made them. They "
             "then look quieter than new samples, and faint calls are false more often than they suggest."
@@ -188,6 +189,7 @@ def _standard(study: Study, counting: Counting, notes: list[str]) -> Standard:
         f"{len(controls)} controls" + (f" and {study.resources.names['normals']}" if panel else ""),
         normals=normals,
         enriched=Normals(study.grid, enriched) if len(enriched) >= MIN_PEOPLE else None,
+        cancels_out=cancels_out,
     )
 
 

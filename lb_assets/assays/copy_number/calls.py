@@ -64,6 +64,7 @@ class Result:
     waves: float
     limit: float
     normals: str = ""
+    normals_cancel_out: bool = False
     chosen: int = 0
     shared_noise: SharedNoise | None = None
     detection: Detection | None = None

@@ -209,6 +209,7 @@ def _accounts(
                 "counted": study.depths[sample].counting,
                 "usable_bins": len(result.profile.rows),
                 "normals": result.normals,
+                "normals_cancel_out": result.normals_cancel_out,
                 "arm_sd_limit": result.waves,
                 "is_control": sample in study.controls,
                 "short_fragment_p": result.length_detection and result.length_detection.p,

@@ -11,16 +11,19 @@ import polars as pl
 
 from lb_assets.assay.blocks import Block, Paragraph, Table, long_table
 from lb_assets.assay.findings import ResultSignal
+from lb_assets.assay.headline import Conclusion, Doubt, Gravity, Statement
 from lb_assets.assay.records import AssayResults, LookupSubjects
+from lb_assets.assays.copy_number.analysis import NO_NORMALS
 from lb_assets.assays.copy_number.cohort import describe_call, matrix_bins, ranked_calls
 from lb_assets.assays.copy_number.contract import COPY_NUMBER, EVENT
 from lb_assets.assays.copy_number.detection import DETECTED_P
 from lb_assets.cohort.data import Cohort, Matrix
 from lb_assets.cohort.follow_ups.answer import Answer, Unanswerable, Verdict
 from lb_assets.cohort.stats.segmentation import neighbour_noise
-from lb_assets.wording import counted, listing
+from lb_assets.wording import counted, estimate, listing
 
 MAX_EVENTS_NAMED = 100
+_MAX_NAMED = 3
 _FINDING_P = 0.005
 
 
@@ -71,18 +74,48 @@ def choose_lookups(results: AssayResults, _: str | None) -> LookupSubjects:
     return LookupSubjects({"gained or lost": ranked})
 
 
-def headline(results: AssayResults) -> list[str]:
+def headline(results: AssayResults) -> Iterator[Statement]:
     if (assessed := _assessed(results)).is_empty():
-        return []
+        return
+    detected = assessed.filter(tumour_call="detected")
     if len(assessed) == 1:
-        return [f"Copy number of {assessed['sample_id'][0]}: {describe_call(assessed.row(0, named=True))}."]
-    design, is_detected = results.design, pl.col("tumour_call") == "detected"
-    groups = pl.Series("group", [design.group_of(label) or "other" for label in assessed["label"]])
-    counts = assessed.group_by(groups, maintain_order=True).agg(is_detected.sum(), pl.len()).rows()
-    if not any(found for _, found, _ in counts):
-        return ["Copy number shows tumour DNA in no sample."]
-    parts = (f"{found:,} of {total:,}" + (f" {group}" if design.compares else "") for group, found, total in counts)
-    return [f"Copy number shows tumour DNA in {listing(parts)} samples."]
+        text = f"Copy number of {assessed['sample_id'][0]}: {describe_call(assessed.row(0, named=True))}."
+        yield Conclusion(text, ("copy_number_genome",))
+    elif detected.is_empty():
+        yield Conclusion(f"Copy number shows tumour DNA in none of {len(assessed):,} samples.", ("tumour_fractions",))
+    else:
+        tally = results.tally(
+            {sample: call == "detected" for sample, call in assessed["sample_id", "tumour_call"].rows()}
+        )
+        named = listing(f"{_fraction(row)} in {row['sample_id']}" for row in detected.rows(named=True))
+        span = " to ".join(f"{share:.1%}" for share in detected["tumour_fraction"].sort().gather([0, -1]))
+        fractions = named if len(detected) <= _MAX_NAMED else span
+        text = f"Copy number shows tumour DNA in {tally}. Its share of the DNA is {fractions}."
+        cases = detected.filter(pl.col("label").is_in(results.design.case))
+        yield Conclusion(text, ("tumour_fractions",), bool(results.signals_of(EVENT)) and len(cases) == len(detected))
+    yield from _doubts(assessed.join(results.tables["copy_number_samples"], on="sample_id", maintain_order="left"))
+
+
+def _doubts(assessed: pl.DataFrame) -> Iterator[Doubt]:
+    detected = assessed.filter(tumour_call="detected")
+    if detected["normals_cancel_out"].any():
+        yield Doubt(
+            "Faint calls of tumour DNA may be false. The controls seem to be the reference of the tool that made the "
+            "copy ratios, so they look quieter than a new healthy sample would.",
+            Gravity.GRAVE,
+        )
+    if NO_NORMALS in assessed["normals"]:
+        yield Doubt("No healthy samples were given to compare with, so faint tumour DNA is missed, or is uncertain.")
+    if len(borrowed := detected.filter(pl.col("tumour_basis").str.starts_with("profile"))["sample_id"]):
+        yield Doubt(
+            f"The tumour fraction of {listing(borrowed, 3)} was fitted with the gains and losses of another sample of "
+            "the patient. A clone with other changes would be missed."
+        )
+    if len(limits := assessed.filter(tumour_call="not_detected")["detection_limit"].drop_nulls()):
+        text = (
+            f"Not detected is not absent: copy number typically misses a tumour fraction under {np.median(limits):.1%}."
+        )
+        yield Doubt(text, Gravity.USUAL if len(detected) else Gravity.NOTABLE)
 
 
 def report_blocks(results: AssayResults) -> Iterator[Block]:
@@ -149,7 +182,7 @@ def _fraction(row: dict) -> str:
         return "not assessed"
     if not row["tumour_fraction"]:
         return f"under {row['tumour_fraction_high']:.1%}"
-    return f"{row['tumour_fraction']:.1%} ({row['tumour_fraction_low']:.1%} to {row['tumour_fraction_high']:.1%})"
+    return estimate(row, "tumour_fraction", ".1%")
 
 
 CLEAR_Z = 3.0

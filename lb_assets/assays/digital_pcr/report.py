@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterator
 import polars as pl
 
 from lb_assets.assay.blocks import Block, Table, long_table
+from lb_assets.assay.headline import Conclusion, Statement
 from lb_assets.assay.records import AssayResults
-from lb_assets.wording import counted, listing, percent, three_digits
+from lb_assets.wording import counted, interval, listing, percent, three_digits
 
 
-def headline(results: AssayResults) -> list[str]:
+def headline(results: AssayResults) -> list[Statement]:
     pooled = results.tables["digital_pcr_samples"]
     targets = pooled if pooled["is_reference"].all() else pooled.filter(~pl.col("is_reference"))
     found = targets.group_by("target", maintain_order=True).agg(
         pl.col("call").is_in(["detected", "saturated"]).sum(), pl.len()
     )
     parts = (f"“{target}” in {hits:,} of {counted(total, 'sample')}" for target, hits, total in found.rows())
-    return [f"Digital PCR detects {listing(parts, 4)}."]
+    return [Conclusion(f"Digital PCR detects {listing(parts, 4)}.", ("digital_pcr_copies",))]
 
 
 def report_blocks(results: AssayResults) -> Iterator[Block]:
@@ -87,4 +88,4 @@ def _estimate(
         return show(value)
     if high is None:
         return f"{show(value)} (over {show(low)})"
-    return f"{show(value)} ({show(low)} to {show(high)})" if value else f"0 (under {show(high)})"
+    return interval(value, low, high, show) if value else f"0 (under {show(high)})"

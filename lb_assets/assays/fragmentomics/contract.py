@@ -245,7 +245,6 @@ FRAGMENTOMICS = FeatureSpec(
         ),
     ),
     own_follow_ups=(REGION_IN_DETAIL, DIVERSITY_REGION),
-    describes_samples=True,
     keywords=("fragment", "fragmentomics", "length", "size", "motif", "delfi", "mds", "periodicity", "breakpoint"),
     skill="fragmentomics",
 )

@@ -5,17 +5,16 @@ from collections.abc import Iterator
 import polars as pl
 
 from lb_assets.assay.blocks import Block, Table
+from lb_assets.assay.headline import Doubt, Statement
 from lb_assets.assay.records import AssayResults
 from lb_assets.assays.metabolites import contract
 from lb_assets.assays.metabolites.contract import MetaboliteSettings
 
 
-def headline(results: AssayResults) -> list[str]:
-    return [
-        f"Only {own['kept'].sum():,} of {len(own):,} peaks in {own['source'][0]} passed QC."
-        for own in _runs(results)
-        if 2 * own["kept"].sum() < len(own)
-    ]
+def headline(results: AssayResults) -> Iterator[Statement]:
+    for own in _runs(results):
+        if 2 * own["kept"].sum() < len(own):
+            yield Doubt(f"Only {own['kept'].sum():,} of {len(own):,} peaks in {own['source'][0]} passed QC.")
 
 
 def report_blocks(results: AssayResults[MetaboliteSettings]) -> Iterator[Block]:

@@ -6,6 +6,7 @@ import polars as pl
 
 from lb_assets.assay.blocks import Block, Paragraph, Table
 from lb_assets.assay.findings import ResultSignal
+from lb_assets.assay.headline import Conclusion, Statement
 from lb_assets.assay.records import AssayResults
 from lb_assets.assay.standard import GROUP_EFFECT
 from lb_assets.assays.methylation.contract import CPG_EFFECT
@@ -40,10 +41,11 @@ def find_signals(results: AssayResults) -> Iterator[ResultSignal]:
         )
 
 
-def headline(results: AssayResults) -> list[str]:
+def headline(results: AssayResults) -> list[Statement]:
     """Single CpGs can differ where no region does."""
     found = results.signals_of(CPG_EFFECT) and not results.signals_of(GROUP_EFFECT)
-    return ["Single CpGs do differ in methylation."] if found else []
+    text = "Single CpGs do differ in methylation between the groups."
+    return [Conclusion(text, ("differential_cpgs",), parts_groups=True)] if found else []
 
 
 def report_blocks(results: AssayResults) -> Iterator[Block]:

@@ -7,6 +7,7 @@ import polars as pl
 
 from lb_assets.assay.blocks import Block, Paragraph, Table
 from lb_assets.assay.findings import ResultSignal
+from lb_assets.assay.headline import Conclusion, Doubt, Gravity, Statement
 from lb_assets.assay.records import AssayResults
 from lb_assets.assay.settings import AssaySettings
 from lb_assets.assay.standard import HAEMOLYSIS
@@ -17,7 +18,7 @@ from lb_assets.cohort.stats.effects import FEATURE_FDR, carriers
 from lb_assets.cohort.units import MIN_GROUP
 from lb_assets.formats.genes import gene_symbols
 from lb_assets.study.matrix_info import MatrixInfo
-from lb_assets.wording import counted, listing, p_value
+from lb_assets.wording import counted, interval, listing, p_value
 
 DETECTION_ALPHA = 0.005  # on top of the comparison of matrices, so stricter than that
 _ROWS = 15
@@ -70,13 +71,14 @@ def find_signals(results: AssayResults) -> Iterator[ResultSignal]:
         )
 
 
-def headline(results: AssayResults) -> Iterator[str]:
+def headline(results: AssayResults) -> Iterator[Statement]:
     for signal in results.signals_of(DETECTION_EFFECT):
-        yield f"Detected almost only in one group: {counted(len(signal.features), 'protein')}."
+        text = f"Detected almost only in one group: {counted(len(signal.features), 'protein')}."
+        yield Conclusion(text, parts_groups=True)
     if flagged := results.samples.filter(pl.col("protein_vendor_flags") > 0)["sample_id"].to_list():
-        yield f"The vendor flagged {'sample' if len(flagged) == 1 else 'samples'} {listing(flagged)}."
+        yield Doubt(f"The vendor flagged {'sample' if len(flagged) == 1 else 'samples'} {listing(flagged)}.")
     for title, cv in results.tables["protein_sets"].filter(pl.col("median_cv") > HIGH_CV)["title", "median_cv"].rows():
-        yield f"{title} repeat poorly: the median CV of the QC wells is {cv:.0%}."
+        yield Doubt(f"{title} repeat poorly: the median CV of the QC wells is {cv:.0%}.", Gravity.GRAVE)
 
 
 def report_blocks(results: AssayResults) -> Iterator[Block]:
@@ -110,7 +112,7 @@ def _differing(results: AssayResults, info: MatrixInfo) -> Iterator[Block]:
         [
             info.title_of(row["feature_id"]),
             "; ".join(_cautions(row, design.case_name, design.control_name)),
-            f"{2 ** row['difference']:.2f} ({2 ** row['ci_low']:.2f} to {2 ** row['ci_high']:.2f})",
+            interval(2 ** row["difference"], 2 ** row["ci_low"], 2 ** row["ci_high"], ".2f"),
             p_value(row["padj"]),
         ]
         for row in top.rows(named=True)

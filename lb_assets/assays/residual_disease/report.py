@@ -12,13 +12,14 @@ from scipy.stats import mannwhitneyu, norm
 
 from lb_assets.assay.blocks import Block, long_table
 from lb_assets.assay.findings import ResultSignal
+from lb_assets.assay.headline import Conclusion, Doubt, Gravity, Statement
 from lb_assets.assay.records import AssayResults
 from lb_assets.assays.residual_disease.contract import ALPHA, DETECTED, RESIDUAL_DISEASE
 from lb_assets.assays.variants.report import identity_signals
 from lb_assets.cohort.data import PALETTE, Cohort
 from lb_assets.cohort.follow_ups.answer import Answer, Unanswerable, Verdict
 from lb_assets.cohort.plots import Drawing, add_legend, new_figure
-from lb_assets.wording import counted, listing, percent
+from lb_assets.wording import counted, estimate, listing, percent
 
 _DOUBT = "the only signal may be from blood cells or inherited"
 
@@ -48,22 +49,22 @@ def _residual_disease(samples: pl.DataFrame) -> Iterator[ResultSignal]:
         )
 
 
-def headline(results: AssayResults) -> list[str]:
-    measured = results.measures
-    assessed = {sample: row for sample, row in measured.items() if row["residual_call"]}
+def headline(results: AssayResults) -> Iterator[Statement]:
+    assessed = {sample: row for sample, row in results.measures.items() if row["residual_call"]}
+    calls = {sample: row["residual_call"] for sample, row in assessed.items()}
     if len(assessed) == 1:
         ((sample, row),) = assessed.items()
         if row["residual_call"] == "uncertain":
-            return [f"Residual disease in {sample}: uncertain, since {_DOUBT}."]
-        return [f"Residual disease in {sample}: {_call(row)}, at an allele fraction of {_fraction(row)}."]
-    if not assessed:
-        return ["Residual disease could not be assessed."] if measured else []
-    calls = Counter(row["residual_call"] for row in assessed.values())
-    found = f"{calls['detected']:,}" if calls["detected"] else "none"
-    text = f"Tracked tumour variants are detected in {found} of {len(assessed):,} draws."
-    if doubtful := calls["uncertain"]:
-        text += f" In {counted(doubtful, 'draw')} the call is uncertain: {_DOUBT}."
-    return [text]
+            yield Conclusion(f"Residual disease in {sample}: uncertain, since {_DOUBT}.")
+        else:
+            yield Conclusion(f"Residual disease in {sample}: {_call(row)}, at an allele fraction of {_fraction(row)}.")
+    elif assessed:
+        tally = results.tally({sample: call == "detected" for sample, call in calls.items()})
+        yield Conclusion(f"Tracked tumour variants are detected in {tally}.", ("residual_fractions",))
+        if doubtful := Counter(calls.values())["uncertain"]:
+            yield Doubt(f"In {counted(doubtful, 'draw')} the call is uncertain: {_DOUBT}.")
+    elif results.measures:
+        yield Doubt("Residual disease could not be assessed.", Gravity.GRAVE)
 
 
 def report_blocks(results: AssayResults) -> Iterator[Block]:
@@ -92,7 +93,7 @@ def _fraction(row: dict) -> str:
     high = percent(row["residual_fraction_high"])
     if row["residual_call"] != "detected":
         return f"under {high} in the variants kept" if row["residual_call"] == "uncertain" else f"under {high}"
-    return f"{percent(row['residual_fraction'])} ({percent(row['residual_fraction_low'])} to {high})"
+    return estimate(row, "residual_fraction", percent)
 
 
 def _limit(row: dict) -> str:

@@ -6,6 +6,7 @@ import polars as pl
 
 from lb_assets.assay.blocks import Block, Paragraph, Table
 from lb_assets.assay.findings import ResultSignal
+from lb_assets.assay.headline import Doubt, Gravity, Statement
 from lb_assets.assay.records import AssayResults
 from lb_assets.assay.standard import HAEMOLYSIS
 from lb_assets.assays.small_rna.contract import DELTA_CQ_LIMIT, SCORE_LIMIT
@@ -41,7 +42,7 @@ def _evidence(row: dict) -> str:
     return ", ".join(over) or "in a second table"
 
 
-def headline(results: AssayResults) -> list[str]:
+def headline(results: AssayResults) -> list[Statement]:
     from scipy.stats import fisher_exact
 
     design, judged = results.design, results.samples.drop_nulls("haemolysis_call")
@@ -50,10 +51,11 @@ def headline(results: AssayResults) -> list[str]:
     counts = [[count, len(calls) - count] for count, calls in zip(red, sides, strict=True)]
     if fisher_exact(counts).pvalue >= _TIED_P:
         return []
-    return [
+    text = (
         f"Haemolysis differs between the groups ({red[0]} of {len(sides[0])} {design.case_name}, {red[1]} of "
         f"{len(sides[1])} {design.control_name}), which alone changes many miRNAs."
-    ]
+    )
+    return [Doubt(text, Gravity.GRAVE)]
 
 
 def report_blocks(results: AssayResults) -> Iterator[Block]:

@@ -9,15 +9,16 @@ import polars as pl
 
 from lb_assets.assay.blocks import Block, Table, long_table
 from lb_assets.assay.findings import ResultSignal
+from lb_assets.assay.headline import Conclusion, Doubt, Gravity, Statement
 from lb_assets.assay.records import AssayResults
 from lb_assets.assays.tissue_of_origin.contract import LEAST_GOOD_FIT, RAISED, UNKNOWN
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.follow_ups.answer import Answer, Verdict
 from lb_assets.study.labels import control_classes
-from lb_assets.wording import counted, listing
+from lb_assets.wording import counted, interval, listing
 
 _COHORT_P = 0.05
-_MAX_GROUPS = 6
+_MAX_GROUPS, _MAX_NAMED = 6, 3
 _NONE = 0.0005  # shown as 0.0%
 
 
@@ -45,9 +46,35 @@ def find_signals(results: AssayResults) -> Iterator[ResultSignal]:
             )
 
 
-def headline(results: AssayResults) -> list[str]:
-    rises = [f"{s.features[0]} in {counted(len(s.samples), 'sample')}" for s in results.signals_of(RAISED)]
-    return [f"Tissue shares are raised against the controls: {listing(rises, 4)}."] if rises else []
+def headline(results: AssayResults) -> Iterator[Statement]:
+    if (table := results.tables.get("tissue_fractions")) is None or table.is_empty():
+        return
+    samples, judged = table["sample_id"].n_unique(), table.drop_nulls("p")
+    if rises := results.signals_of(RAISED):
+        parts = (
+            f"{own.features[0]} in {len(own.samples):,}" for own in sorted(rises, key=lambda own: -len(own.samples))
+        )
+        raised = {sample for own in rises for sample in own.samples}
+        tally = results.tally({sample: sample in raised for sample in judged["sample_id"]})
+        text = f"A tissue's share of the DNA is raised against the controls in {tally}: {listing(parts, 5)}."
+        yield Conclusion(text, ("tissue_shares",), parts_groups=True)
+        yield Doubt("A tissue's share is a weight in a fit to the atlas, and not a tumour fraction.")
+        return
+    known = table.filter(pl.col("tissue") != UNKNOWN).group_by("tissue").agg(pl.median("fraction"))
+    largest = known.sort("fraction", "tissue", descending=True).head(_MAX_NAMED).filter(pl.col("fraction") > _NONE)
+    whose = f"the medians of {samples:,} samples" if samples > 1 else table["sample_id"][0]
+    shares = listing(f"{name} ({share:.0%})" for name, share in largest.rows()) or "no tissue of the atlas"
+    text = f"The largest shares of the DNA are from {shares}: {whose}, fitted to an atlas of "
+    text += f"{counted(len(known), 'tissue')}."
+    if len(judged):
+        text += " No tissue is clearly raised against the controls."
+    yield Conclusion(text, ("tissue_composition", "tissue_shares"))
+    if judged.is_empty():
+        yield Doubt(
+            "Too few samples are marked as healthy controls, so no tissue was judged as raised. A small share does not "
+            "show that a tissue is there: an absent one can get 10%.",
+            Gravity.GRAVE,
+        )
 
 
 def report_blocks(results: AssayResults) -> Iterator[Block]:
@@ -93,7 +120,7 @@ def _estimate(row: dict) -> str:
 
 
 def _with_interval(row: dict) -> str:
-    return f"{row['fraction']:.1%} ({row['low']:.1%} to {row['high']:.1%})"
+    return interval(row["fraction"], row["low"], row["high"], ".1%")
 
 
 _FITS = ("fraction_alone", "first_half", "second_half")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from lb_assets.assay.blocks import Block, Paragraph, Table, long_table
+from lb_assets.assay.headline import Conclusion, Statement
 from lb_assets.assay.records import AssayResults
 from lb_assets.assays.tumour_cells.counts import shown_count
 from lb_assets.wording import counted, listing, p_value
@@ -13,15 +14,15 @@ _COUNT = "cells_per_7_5_ml"
 _FOUND = pl.coalesce(_COUNT, "cells")
 
 
-def headline(results: AssayResults) -> list[str]:
+def headline(results: AssayResults) -> Iterator[Statement]:
     if (draws := _draws(results)) is None or not len(first := draws.filter("is_first_draw").filter(_FOUND >= 0)):
-        return []
-    sentences = [f"Tumour cells are found in {len(first.filter(_FOUND > 0)):,} of {counted(len(first), 'sample')}."]
+        return
+    text = f"Tumour cells are found in {len(first.filter(_FOUND > 0)):,} of {counted(len(first), 'sample')}."
     if len(called := first.drop_nulls("cut_off")):
         above = (called["cut_off_call"] == "at_or_above").sum()
         cut_offs = " or ".join(map(str, called["cut_off"].unique().sort()))
-        sentences.append(f"{above:,} of {len(called):,} reach the prognostic cut-off of {cut_offs} per 7.5 mL.")
-    return sentences
+        text += f" {above:,} of {len(called):,} reach the prognostic cut-off of {cut_offs} per 7.5 mL."
+    yield Conclusion(text, ("tumour_cell_counts",))
 
 
 def report_blocks(results: AssayResults) -> Iterator[Block]:

@@ -6,14 +6,17 @@ import polars as pl
 
 from lb_assets.assay.blocks import Block, long_table
 from lb_assets.assay.findings import Finding, ResultSignal
+from lb_assets.assay.headline import Conclusion, Doubt, Statement
 from lb_assets.assay.pages import Row
 from lb_assets.assay.records import AssayResults, LookupSubjects
 from lb_assets.assays.variants.contract import (
     ANOTHER_PERSON,
     BLOOD,
     BLOOD_CLONE,
+    CONFIRMED,
     FOREIGN_DNA,
     GERMLINE,
+    OF_HOST,
     OF_TUMOUR,
     ORIGIN_TITLES,
     TUMOUR_VARIANT,
@@ -89,20 +92,31 @@ def _signal(finding: Finding, rows: pl.DataFrame, origin: str) -> ResultSignal:
     )
 
 
-def headline(results: AssayResults) -> list[str]:
+def headline(results: AssayResults) -> list[Statement]:
     if (found := _detected(results)) is None:
         return []
-    altered = []
+    altered: list[Statement] = []
     if (alterations := results.tables.get("gene_alterations")) is not None:
         kinds = alterations["alteration"].value_counts().sort("alteration").rows()
         named = listing(f"{count:,} {_ALTERATION_NAMES[kind][count > 1]}" for kind, count in kinds)
-        altered = [f"The caller reports {named} of genes in {counted(alterations['sample_id'].n_unique(), 'sample')}."]
+        samples = counted(alterations["sample_id"].n_unique(), "sample")
+        altered = [Conclusion(f"The caller reports {named} of genes in {samples}.")]
     if found.is_empty():
         is_tested = not altered or any(own["candidate_variants"] is not None for own in results.measures.values())
-        return ["No variant was detected that passes the filters.", *altered] if is_tested else altered
+        return [Conclusion("No variant was detected that passes the filters."), *altered] if is_tested else altered
     origins = found.unique(["patient", "variant", "origin"])["origin"]
     parts = (f"{(origins == name).sum():,} {title}" for name, title in ORIGIN_TITLES.items() if name in origins)
-    return [f"{counted(len(origins), 'variant')} detected: {listing(parts)}.", *altered]
+    text = f"{counted(len(origins), 'variant')} detected, in {found['sample_id'].n_unique():,} of "
+    text += f"{counted(len(results.measures), 'sample')}: {listing(parts)}."
+    somatic = found.filter(~pl.col("origin").is_in(OF_HOST))
+    if unmatched := somatic.filter(pl.col("origin") != CONFIRMED, pl.col("wbc_vaf").is_null())["sample_id"].n_unique():
+        altered.append(
+            Doubt(
+                f"In {counted(unmatched, 'sample')}, neither tumour tissue nor white cells show where the variants "
+                "come from. Some may be from clones of blood cells, or inherited."
+            )
+        )
+    return [Conclusion(text, ("oncoprint", "variant_fractions")), *altered]
 
 
 def report_blocks(results: AssayResults) -> Iterator[Block]:

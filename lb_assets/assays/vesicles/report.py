@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import polars as pl
 
 from lb_assets.assay.blocks import Block, Paragraph, Table, long_table
+from lb_assets.assay.headline import Conclusion, Statement
 from lb_assets.assay.records import AssayResults
 from lb_assets.assays.vesicles.contract import VESICLES
-from lb_assets.wording import listing
+from lb_assets.wording import counted, listing
 
 _SHOWN = (
     "videos", "particle_tracks", "measured_particles_per_ml", "particles_per_ml", "particles_per_ml_plasma", "video_cv",
@@ -16,11 +17,15 @@ _SHOWN = (
 _COMPARED = {"mean": "mean", "mode": "mode", "d10": "D10", "d50": "D50", "d90": "D90"}
 
 
-def headline(results: AssayResults) -> list[str]:
+def headline(results: AssayResults) -> list[Statement]:
     if not len(sizes := results.samples["particle_d50"].drop_nulls().sort()):
         return []
     span = " to ".join(dict.fromkeys(f"{size:.0f}" for size in (sizes[0], sizes[-1])))
-    return [f"The particles' median diameter is {span} nm."]
+    return [
+        Conclusion(
+            f"The particles' median diameter is {span} nm, in {counted(len(sizes), 'sample')}.", ("particle_sizes",)
+        )
+    ]
 
 
 def report_blocks(results: AssayResults) -> Iterator[Block]:

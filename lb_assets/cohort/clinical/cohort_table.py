@@ -61,8 +61,8 @@ def _groups(cohort: Cohort) -> list[str]:
     is_useful = design.compares or sum(size >= MIN_GROUP for size in sizes.values()) > 1
     if len(design.classes) > MAX_CLASSES or not is_useful:
         groups = [ALL_SAMPLES] * len(samples)
-    splits = zip(groups, cohort.cells(design.split, samples), strict=True)
-    return [f"{group}, validation" if split in design.validation else group for group, split in splits]
+    members = zip(groups, samples, strict=True)
+    return [f"{group}, validation" if cohort.study.is_validation(sample) else group for group, sample in members]
 
 
 def _describe(variable: Variable, in_group: np.ndarray) -> Iterator[dict[str, Any]]:

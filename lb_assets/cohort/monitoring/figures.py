@@ -15,13 +15,13 @@ from lb_assets.cohort.data import PALETTE
 from lb_assets.cohort.monitoring.changes import CLEARED, LEAST_FOLD, PROGRESSION, RESPONSE
 from lb_assets.cohort.monitoring.clinical import CENSORED, COMPETING, EVENT, Clinical
 from lb_assets.cohort.monitoring.table import FRACTION
-from lb_assets.cohort.monitoring.wording import amount
+from lb_assets.cohort.monitoring.wording import MAX_PANELS, amount
 from lb_assets.cohort.outcomes.times import Timeline
 from lb_assets.cohort.outcomes.trajectory_plots import label_times
 from lb_assets.cohort.plots import Drawing, new_figure, short, show_percent
 from lb_assets.study.burdens import DETECTED, NOT_DETECTED, UNCERTAIN
 
-_MAX_LANES, _MAX_NAMED_LINES, _MAX_PANELS, _PANELS_A_ROW = 200, 12, 12, 4
+_MAX_LANES, _MAX_NAMED_LINES, _PANELS_A_ROW = 200, 12, 4
 _RED, _BLUE = PALETTE[1], PALETTE[0]
 _THERAPY_COLOURS = ("#9cc5a1", "#e9c46a", "#b8a1d9", "#8ecae6", "#e5a9c0", "#c2b280")
 _OTHER = "other"
@@ -167,7 +167,7 @@ def draw_courses(draws: pl.DataFrame, clinical: Clinical, timeline: Timeline, co
         return None
     peak = pl.col("value").filter(pl.col("call").ne_missing(NOT_DETECTED)).max().fill_null(0).over("patient")
     patients = table.sort(peak, descending=True, maintain_order=True).partition_by("patient")
-    shown = patients[:_MAX_PANELS]
+    shown = patients[:MAX_PANELS]
     rows, columns = -(-len(shown) // _PANELS_A_ROW), min(len(shown), _PANELS_A_ROW)
     figure = Figure(figsize=(8, max(0.7 + 1.7 * rows, 2.9)), layout="constrained")
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
@@ -184,7 +184,7 @@ def draw_courses(draws: pl.DataFrame, clinical: Clinical, timeline: Timeline, co
         axes.remove()
     unit = table["unit"][0]
     figure.supylabel(short(title_of(table) if unit == FRACTION else unit or title_of(table), 40), fontsize=9)
-    some = f"The {_MAX_PANELS} patients with the highest levels. " if len(patients) > len(shown) else ""
+    some = f"The {MAX_PANELS} patients with the highest levels. " if len(patients) > len(shown) else ""
     drawn = table.select("patient", "time", "sample_id", "measure", "call", "value", "low", "high", "limit")
     caption = some + level_marks(table) + (" Green: therapies and other events." if len(clinical.spans) else "")
     caption += " Dashed line: the event." if EVENT in clinical.ends["outcome"].to_list() else ""

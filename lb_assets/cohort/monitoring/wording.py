@@ -8,6 +8,7 @@ from lb_assets.cohort.monitoring.table import FRACTION
 from lb_assets.study.burdens import NOT_DETECTED
 from lb_assets.wording import percent, three_digits
 
+MAX_PANELS = 12  # the patients whose courses one figure shows
 STATE_TITLES = {CLEARED: "clearance", RESPONSE: "molecular response", PROGRESSION: "molecular progression"}
 
 

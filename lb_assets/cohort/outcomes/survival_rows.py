@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from lb_assets.study.matrix_info import MatrixInfo
+from lb_assets.wording import interval
 
 if TYPE_CHECKING:
     import polars as pl
@@ -59,7 +60,7 @@ def since(row: Row) -> str:
 
 def hazard_ratio(row: Row, prefix: str = "") -> str:
     ratio, low, high = (row[prefix + name] for name in ("hazard_ratio", "ci_low", "ci_high"))
-    return "not estimable" if ratio is None else f"{ratio:.2f} ({low:.2f} to {high:.2f})"
+    return "not estimable" if ratio is None else interval(ratio, low, high, ".2f")
 
 
 def fine_gray_ratio(row: Row) -> str:
@@ -75,8 +76,7 @@ def mean_difference(row: Row) -> str:
     if row["rmst_difference"] is None:
         return "not estimable"
     digits = 0 if row["horizon"] >= 200 else 1 if row["horizon"] >= 20 else 2
-    difference, low, high = (f"{row[name]:+.{digits}f}" for name in ("rmst_difference", "rmst_ci_low", "rmst_ci_high"))
-    return f"{difference} ({low} to {high})"
+    return interval(row["rmst_difference"], row["rmst_ci_low"], row["rmst_ci_high"], f"+.{digits}f")
 
 
 def horizon(row: Row) -> str:
