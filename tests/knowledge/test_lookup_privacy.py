@@ -116,7 +116,7 @@ def test_a_report_is_annotated_only_when_asked_and_survives_a_failure(braf, tmp_
 
     def report(**options):
         run_autopilot(folder, out=tmp_path / "out", budget=0, **options)
-        return (tmp_path / "out" / "report.md").read_text().partition("What public databases say")[2].split("##")[0]
+        return (tmp_path / "out" / "report.md").read_text().partition("## What public databases say")[2].split("##")[0]
 
     assert (report(), braf.requests) == ("", [])
     braf.routes["ncbi/esearch.fcgi"][:0] = 4 * [Reply(status=503)]

@@ -73,7 +73,7 @@ def test_each_patient_gets_their_own_results_and_a_rerun_leaves_no_stale_page(tm
     (out / "patients/mine.txt").write_text("kept")
     run_autopilot(write_study(tmp_path / "study", ["Ann"]), out=out)
     assert sorted(path.name for path in (out / "patients").iterdir()) == ["Ann.html", "mine.txt"]
-    assert re.match(r"Patient Ann\. .*detected, 5% .* at day 0; latest, detected, 20% ", summary(out)["headline"])
+    assert re.match(r"Patient Ann\. .* rose from 5% .* at day 0 to 20% ", summary(out)["headline"])
     assert re.findall(r"^## (.*)", (out / "report.md").read_text(), re.MULTILINE)[0] == "Monitoring"
 
 
