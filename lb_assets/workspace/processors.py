@@ -2,12 +2,13 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 MAX_THREADS = 8  # for one sample: beyond this, pairing on one thread is the limit
 PROCESS_BYTES = 1 << 30  # allowed for each scanning process, and for the run itself
+_SAMPLES_A_PROCESS, _BYTES_A_PROCESS = 20, 200 << 20  # each takes about twice as long as starting a process
 _CGROUPS = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 
@@ -33,10 +34,15 @@ def usable_memory() -> int:
     return min(limits + [megabytes << 20 for megabytes in _slurm("SLURM_MEM_PER_NODE") + by_processor])
 
 
-def share_processors(samples: int, workers: int | None) -> tuple[int, int]:
-    """How many processes scan at once, and the threads of each. Processors that memory leaves idle become threads."""
+def share_processors(sizes: Sequence[int], workers: int | None) -> tuple[int, int]:
+    """For samples of these sizes in bytes: how many processes scan at once, and the threads of each.
+
+    Unless `workers` is stated, a process is started only for work that outweighs its start. Idle processors become
+    threads.
+    """
     cpus = workers or usable_processors()
-    processes = max(min(cpus, samples, usable_memory() // PROCESS_BYTES - 1), 1)
+    worthwhile = workers or int(len(sizes) / _SAMPLES_A_PROCESS + sum(sizes) / _BYTES_A_PROCESS)
+    processes = max(min(cpus, len(sizes), worthwhile, usable_memory() // PROCESS_BYTES - 1), 1)
     return processes, min(cpus // processes, MAX_THREADS)
 
 

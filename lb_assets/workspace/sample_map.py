@@ -48,11 +48,11 @@ class _Worker:
 
 def scan_samples(tasks: list[SampleTask], workers: int | None) -> dict[str, str]:
     """Run the tasks. Returns the failures that another run may not repeat, such as a crash or a full disk."""
-    errors = _map(tasks, *share_processors(len(tasks), workers))
+    errors = _map(tasks, *share_processors([task.size for task in tasks], workers))
     # Once more, and one at a time, since the usual cause of a death is a lack of memory.
     if suspects := [task for task in tasks if isinstance(errors.get(task.sample_id), BrokenProcessPool)]:
         errors = {name: error for name, error in errors.items() if not isinstance(error, BrokenProcessPool)}
-        errors |= _map(suspects, *share_processors(1, workers))
+        errors |= _map(suspects, *share_processors([0], workers))
     return explain_failures(tasks, errors, death=BrokenProcessPool)
 
 

@@ -76,4 +76,5 @@ def test_the_tightest_cgroup_above_the_process_holds(machine, files, cpus, gigab
 def test_processes_fit_the_job(machine, monkeypatch, slurm, samples, workers, processes_and_threads):
     for name, value in slurm.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))
-    assert processors.share_processors(samples, workers) == processes_and_threads
+    assert processors.share_processors([1 << 30] * samples, workers) == processes_and_threads
+    assert processors.share_processors([1 << 10] * min(samples, 30), None)[0] == 1  # too little work for a second
