@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from timing import publish
 from untidy import EFFECT, FLAWS, write_untidy
 
 from lb_agent.autopilot.stages import evaluate
@@ -204,8 +205,8 @@ def is_right(kind: str, planted: set[str], named: set[str]) -> bool:
     return named == planted
 
 
-def print_planted(cases: list[Case], cohorts: int, seeds: Seeds, scratch: Path) -> None:
-    print("| Planted | Size | Cohorts | Found | Named rightly | With another kind |\n|---|--:|--:|--:|--:|--:|")
+def planted_lines(cases: list[Case], cohorts: int, seeds: Seeds, scratch: Path) -> Iterator[str]:
+    yield "| Planted | Size | Cohorts | Found | Named rightly | With another kind |\n|---|--:|--:|--:|--:|--:|"
     for case in cases:
         for size in case.sizes:
             count = cohorts if size == case.sizes[0] else cohorts // 2
@@ -214,19 +215,19 @@ def print_planted(cases: list[Case], cohorts: int, seeds: Seeds, scratch: Path) 
             right = sum(is_right(case.kind, trial.planted, trial.named.get(case.kind, set())) for trial in results)
             others = sum(bool(trial.named.keys() - {case.kind}) for trial in results)
             title = case.title if size == case.sizes[0] else ""
-            print(f"| {title} | {size:g} | {count} | {found} | {right} | {others} |", flush=True)
+            yield f"| {title} | {size:g} | {count} | {found} | {right} | {others} |"
 
 
-def print_clean(clean: dict[str, Writer], cohorts: int, seeds: Seeds, scratch: Path) -> None:
-    print("\n| Clean cohorts | Cohorts | With any finding | Kinds |\n|---|--:|--:|---|")
+def clean_lines(clean: dict[str, Writer], cohorts: int, seeds: Seeds, scratch: Path) -> Iterator[str]:
+    yield "\n| Clean cohorts | Cohorts | With any finding | Kinds |\n|---|--:|--:|---|"
     for title, write in clean.items():
         found_in = [trial.named for trial in trials(write, 1, seeds(cohorts), scratch)]
         kinds = Counter(kind for named in found_in for kind in named)
         listed = ", ".join(f"`{kind}` {count}" for kind, count in kinds.most_common())
-        print(f"| {title} | {len(found_in)} | {sum(map(bool, found_in))} | {listed} |", flush=True)
+        yield f"| {title} | {len(found_in)} | {sum(map(bool, found_in))} | {listed} |"
 
 
-def print_untidy(alone: int, paired: int, seeds: Seeds, scratch: Path) -> None:
+def untidy_lines(alone: int, paired: int, seeds: Seeds, scratch: Path) -> Iterator[str]:
     """A row for each flaw counts the cohorts that have it, alone or with another."""
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
     for flaws in [*combinations(FLAWS, 1), *combinations(FLAWS, 2)]:
@@ -241,13 +242,11 @@ def print_untidy(alone: int, paired: int, seeds: Seeds, scratch: Path) -> None:
         print(" + ".join(names), dict(tally), file=sys.stderr, flush=True)
         for name in (*names, "All alone" if len(flaws) == 1 else "All in pairs"):
             tallies[name] += tally
-    print("| Flaw | Null cohorts | With a group effect | Classified | AUC over chance | Planted effects | Found |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    yield "| Flaw | Null cohorts | With a group effect | Classified | AUC over chance | Planted effects | Found |"
+    yield "|---|--:|--:|--:|--:|--:|--:|"
     for name in sorted(tallies, key=lambda name: name.startswith("All")):
-        print(
-            f"| {name} |",
-            *(f"{tallies[name][key]} |" for key in ("null", "effect", "models", "auc", "planted", "found")),
-        )
+        cells = (str(tallies[name][key]) for key in ("null", "effect", "models", "auc", "planted", "found"))
+        yield f"| {name} | {' | '.join(cells)} |"
 
 
 def main() -> None:
@@ -272,11 +271,12 @@ def main() -> None:
         scratch = Path(name)
         os.environ["LB_HOME"] = str(scratch / "home")
         if options.data == "untidy":
-            print_untidy(options.alone, options.paired, seeds, scratch)
-            return
-        cases, clean = table_cases() if options.data == "tables" else read_cases(ReadPool(scratch / "pool", start))
-        print_planted(cases, options.cohorts, seeds, scratch)
-        print_clean(clean, options.clean, seeds, scratch)
+            lines = [*untidy_lines(options.alone, options.paired, seeds, scratch)]
+        else:
+            cases, clean = table_cases() if options.data == "tables" else read_cases(ReadPool(scratch / "pool", start))
+            lines = [*planted_lines(cases, options.cohorts, seeds, scratch)]
+            lines += clean_lines(clean, options.clean, seeds, scratch)
+    publish(f"detection {options.data}", "\n".join(lines))
 
 
 if __name__ == "__main__":

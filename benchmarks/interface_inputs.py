@@ -171,6 +171,19 @@ def outcomes(folder: Path, count: int) -> None:
     pl.DataFrame({"sample_id": names} | draws).write_csv(folder / "samples.csv")
 
 
+def trial(folder: Path, count: int) -> None:
+    """Six draws a patient with their ctDNA level, which clears and in some comes back before a relapse."""
+    rng, people, days = np.random.default_rng(SEED), count // 6, np.array([0, 28, 84, 168, 252, 336])
+    relapses = np.arange(people) % 2 == 0
+    levels = np.exp(-days / 20) + np.outer(relapses, np.exp((days - 336) / 40))
+    levels *= rng.lognormal(1, 1, (people, 1)) * rng.lognormal(0, 0.2, levels.shape)
+    own = {"patient": [f"P{n}" for n in range(people)], "rfs_event": relapses.astype(int)}
+    own |= {"rfs_days": np.where(relapses, 350, 600) + rng.integers(0, 300, people)}
+    draws = {"draw_days": np.tile(days, people), "ctdna_vaf": np.where(levels < 0.02, 0, levels).ravel().round(3)}
+    draws |= {name: np.repeat(cells, len(days)) for name, cells in own.items()}
+    pl.DataFrame({"sample_id": [f"S{number:04}" for number in range(count)]} | draws).write_csv(folder / "samples.csv")
+
+
 def _effects(rng: np.random.Generator, features: int, is_case: np.ndarray) -> np.ndarray:
     """Unit noise, with 3% of the features raised by 1.5 in the cases."""
     return rng.normal(size=(features, len(is_case))) + 1.5 * np.outer(np.arange(features) < 0.03 * features, is_case)

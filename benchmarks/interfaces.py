@@ -1,8 +1,8 @@
 """Every feature through every interface, on a small input and on one ten times the usual size. Prints Markdown.
 
 The usual sizes are 24 samples with a file each, 60 samples in a table, and a million fragments in one file. Each
-command starts with an empty LB_HOME. One that compiles kernels is run again, and the difference is shown apart; a
-kernel counts for the first row that needs it. The inputs are simulated once, into benchmarks/work.
+command starts with an empty LB_HOME. One that compiles kernels is run again, and that run counts.
+The inputs are simulated once, into benchmarks/work.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import shutil
 import sys
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -19,9 +18,7 @@ from pathlib import Path
 
 import psutil
 from interface_inputs import simulated
-from timing import LB, ROOT, WORK, Cost, measure, prepare
-
-from lb_assets.assay.registry import FEATURE_BOOK
+from timing import LB, ROOT, WORK, Cost, measure, prepare, publish
 
 sys.path += [str(ROOT / "tests" / folder) for folder in ("", "web", "chat")]
 from running_ui import ask, new_session, running_ui
@@ -29,14 +26,6 @@ from scripted_model import ScriptedModel, call
 
 INPUTS = WORK / "interfaces"
 FILES, TABLES, FRAGMENTS, NO_INPUT = (12, 240), (24, 600), (100_000, 10_000_000), (0,)
-STAGES = {
-    "Scans": ("data_state", "feature_book", "sample_scans"),
-    "Statistics": ("matrices", "contrasts", "audits", "outcomes"),
-    "Models": ("models",),
-    "Plots": ("figures", "exploration"),
-    "Follow-ups": ("follow_up", "evaluation", "agenda"),
-    "Report": ("report",),
-}
 
 
 @dataclass
@@ -47,7 +36,6 @@ class Trial:
     size: int
     scratch: Path
     results: dict[tuple[str, int], Path]
-    begun: float = 0
 
     @property
     def folder(self) -> Path:
@@ -58,7 +46,6 @@ class Trial:
         return self.scratch / "out"
 
     def timed(self, *command: object) -> Cost:
-        self.begun = time.time()
         return measure(list(command))
 
     def analysed(self) -> Path:
@@ -110,9 +97,9 @@ def over_http(trial: Trial) -> Cost:
         def spent() -> float:
             return sum(sum(p.cpu_times()[:4]) for p in [psutil.Process(ui.process.pid), *ui.family()])
 
-        before, trial.begun = spent(), time.time()
+        before, begun = spent(), time.time()
         assert ui.finished(ask(ui.client, "POST", f"{session}/autopilot"))["status"] == "succeeded"
-        return Cost(spent() - before, time.time() - trial.begun, 0)
+        return Cost(spent() - before, time.time() - begun, 0)
 
 
 def predict(trial: Trial) -> Cost:
@@ -134,6 +121,7 @@ def one_file(command: str, name: str, reference: str = "reference.2bit") -> Acti
     return lb(command, f"{{0.folder}}/{name}", "--reference", f"{{0.folder}}/{reference}", "--out", "{0.out}")
 
 
+FROM_PYTHON = python("run_autopilot('{0.folder}', out='{0.out}')")
 # The title, the study of interface_inputs.py, its sizes, and what is timed.
 ROWS: dict[str, tuple[str, str, tuple[int, ...], Action]] = {
     "help": ("`lb --help`", "", NO_INPUT, lb("--help")),
@@ -163,9 +151,14 @@ ROWS: dict[str, tuple[str, str, tuple[int, ...], Action]] = {
     "counters": ("`lb run`, wells, cells and particles", "counters", TABLES, run()),
     "outcomes": ("`lb run`, classes, time and survival", "outcomes", TABLES, run()),
     "table": ("One table: `lb run`", "table", TABLES, run()),
-    "python": ("One table: Python", "table", TABLES, python("run_autopilot('{0.folder}', out='{0.out}')")),
+    "python": ("One table: Python", "table", TABLES, FROM_PYTHON),
     "dagster": ("One table: `dagster asset materialize`", "table", TABLES, materialize),
     "http": ("One table: HTTP", "table", TABLES, over_http),
+    "trial": ("A monitored trial: `lb run`", "trial", TABLES, run()),
+    "trial_python": ("A monitored trial: Python", "trial", TABLES, FROM_PYTHON),
+    "trial_dagster": ("A monitored trial: `dagster asset materialize`", "trial", TABLES, materialize),
+    "trial_http": ("A monitored trial: HTTP", "trial", TABLES, over_http),
+    "trend": ("`lb run --outcome`, a continuous outcome", "table", TABLES, run("--outcome", "age")),
     "predict": ("`lb predict`", "table", TABLES, predict),
     "compare": ("`lb compare`", "table", TABLES, compare),
     "joint": ("`lb joint`, two tables", "two_tables", TABLES, lb("joint", "{0.folder}", "--out", "{0.out}")),
@@ -175,66 +168,42 @@ ROWS: dict[str, tuple[str, str, tuple[int, ...], Action]] = {
 }
 
 
-def stage_cells(trial: Trial) -> list[str]:
-    """Wall seconds by Dagster's own record: until the first step, of each group of stages, and of each assay."""
-    from lb_assets.graph.resources import open_instance
-
-    with open_instance() as instance:
-        steps = [step for run in instance.get_runs() for step in instance.get_run_step_stats(run.run_id)]
-        steps = [step for step in steps if step.start_time >= trial.begun]
-    seconds, present = Counter[str](), set()
-    for step in steps:
-        seconds[step.step_key] += step.end_time - step.start_time
-        for event in step.materialization_events:
-            if (status := event.asset_materialization.metadata.get("status")) and status.value == "ok":
-                present.add(step.step_key)
-    if not steps:
-        return []
-    groups = [
-        min(step.start_time for step in steps) - trial.begun,
-        *(sum(seconds[name] for name in names) for names in STAGES.values()),
-    ]
-    assays = ", ".join(f"{name} {seconds[name]:.1f}" for name in FEATURE_BOOK if name in present)
-    return [*(f"{taken:.1f}" for taken in groups), assays]
-
-
-def show_row(name: str, size: int, scratch: Path, results: dict) -> None:
-    title, study, _, action = ROWS[name]
+def cost_of(name: str, size: int, scratch: Path, results: dict) -> Cost:
+    _, study, _, action = ROWS[name]
     if study:
         simulated(INPUTS, study, size)
-    kernels, costs = partial(Path(os.environ["NUMBA_CACHE_DIR"]).rglob, "*.nbc"), []
+    kernels = partial(Path(os.environ["NUMBA_CACHE_DIR"]).rglob, "*.nbc")
     for _ in range(2):
         trial = Trial(study, size, Path(tempfile.mkdtemp(prefix=f"{name}-{size}-", dir=scratch)), results)
         os.environ |= {"LB_HOME": f"{trial.scratch}/home", "DAGSTER_HOME": f"{trial.scratch}/home/dagster"}
-        compiled = set(kernels())
-        costs.append(action(trial))
+        compiled, cost = set(kernels()), action(trial)
         if compiled == set(kernels()):
             break
-    cost = costs[-1]
-    cells = [title, f"{size:,}" if size else "", f"{cost.cpu:.1f}", f"{cost.wall:.1f}"]
-    cells += [f"{cost.peak_mb:,.0f}" if cost.peak_mb else "", f"{costs[0].cpu - cost.cpu:.1f}" if costs[1:] else ""]
-    print(f"| {' | '.join(cells + (stage_cells(trial) or [''] * (len(STAGES) + 2)))} |", flush=True)
+    return cost
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"All by default: {', '.join(ROWS)}.")
-    parser.add_argument("--only", choices=["small", "large"])
     parser.add_argument("--keep", type=Path, help="A folder that keeps the results and the compiled kernels.")
     given = parser.parse_args()
     if unknown := set(given.rows) - set(ROWS):
         parser.error(f"no such row: {', '.join(unknown)}")
     prepare()
-    print("Sizes are samples, or fragments for one file. Start-up and the stages are in wall seconds.\n")
-    columns = ["Size", "CPU s", "Wall s", "Peak MB", "First run: more CPU s", "Start-up", *STAGES]
-    print(f"| Command | {' | '.join(columns)} | Each assay's stage |\n|---|{'--:|' * len(columns)}---|")
     with tempfile.TemporaryDirectory() as temporary:
         scratch, results = given.keep or Path(temporary), dict[tuple[str, int], Path]()
         (scratch / "kernels").mkdir(parents=True, exist_ok=True)
         os.environ["NUMBA_CACHE_DIR"] = str(scratch / "kernels")
         for name in given.rows or ROWS:
-            for size in ROWS[name][2][{"small": slice(1), "large": slice(1, 2), None: slice(2)}[given.only]]:
-                show_row(name, size, scratch, results)
+            title, _, sizes, _ = ROWS[name]
+            costs = [cost_of(name, size, scratch, results) for size in sizes]
+            cells = (
+                [f"{size:,}" for size in sizes if size],
+                [f"{cost.cpu:.1f}" for cost in costs],
+                [f"{cost.peak_mb:,.0f}" for cost in costs if cost.peak_mb],
+            )
+            row = f"| {title} | {' | '.join(map('; '.join, cells))} |"
+            publish("interfaces", f"| Command | Sizes | CPU s | Peak MB |\n|---|--:|--:|--:|\n{row}", some_rows=True)
 
 
 if __name__ == "__main__":

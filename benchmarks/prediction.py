@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from timing import LB, ROOT, measure, prepare
+from timing import LB, ROOT, measure, prepare, publish
 
 DATA = ROOT.parent / "shared" / "data"
 CANCERSEEK = ["--label", "Tumor type", "--control", "Normal", "--features", "Ω score"]
@@ -19,6 +19,13 @@ COHORTS = {
     "lucas": ("fragments/griffin_cohorts/lucas_features.tsv.gz", "status", ["--label", "status"]),
     "lucas_delfi": ("fragments/lucas_delfi/lucas157_features.csv.gz", "type", []),
     "cancerseek": ("tables/cancerseek/aar3247_Suppl. Excel_seq3_v1.xlsx", "Tumor type", CANCERSEEK),
+}
+# Its title, and the AUC that its authors give.
+PUBLISHED = {
+    "delfi": ("DELFI, Griffin features", "0.939"),
+    "lucas": ("LUCAS, Griffin features", "0.759"),
+    "lucas_delfi": ("LUCAS, DELFI features", "0.936, tuned on its own folds"),
+    "cancerseek": ("CancerSEEK, 39 proteins and Ω", "0.911, from their scores"),
 }
 
 
@@ -62,6 +69,8 @@ def shuffled_auc(name: str, work: Path, seed: int) -> float:
 def show_cohorts(work: Path, shuffles: int) -> None:
     print("| Cohort | AUC (95% CI) | Sensitivity at 99% | Specificity | Mean shuffled AUC | CPU s | Confounders |")
     print("|---|--:|--:|--:|--:|--:|---|")
+    lines = [f"| Cohort (cases, controls) | AUC (95% CI) | Authors' AUC | Mean of {shuffles} label shuffles |"]
+    lines.append("|---|--:|--:|--:|")
     for name, (_, _, options) in COHORTS.items():
         summary, cpu = lb("run", folder_of(name, work / name), *options, out=work / "out" / name)
         model, null = summary["models"][0], [shuffled_auc(name, work, seed) for seed in range(shuffles)]
@@ -77,6 +86,13 @@ def show_cohorts(work: Path, shuffles: int) -> None:
             ", ".join(finding["columns"][0] for finding in summary["findings"] if finding["kind"] == "confounder"),
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
+        people = pl.read_csv(work / "out" / name / "tables" / "model_performance.tsv", separator="\t").row(
+            0, named=True
+        )
+        title = f"{PUBLISHED[name][0]} ({people['cases']:,}, {people['controls']:,})"
+        lines.append(f"| {title} | {cells[1]} | {PUBLISHED[name][1]} | {cells[4].partition(' ')[0]} |")
+    print()
+    publish("prediction", "\n".join(lines))
 
 
 def show_shifts(work: Path) -> None:

@@ -99,7 +99,7 @@ def main() -> None:
         scratch = (given.keep or Path(temporary)).resolve()
         releases = [Release(given.other.absolute(), scratch / "other"), Release(LB, scratch / "this")]
         table = compare(releases, given.rows or list(ROWS), given.data.resolve(), scratch / "reads", given.repeats)
-    print(table) if given.rows else publish("releases", table)
+    publish("releases", table, some_rows=True)
 
 
 if __name__ == "__main__":

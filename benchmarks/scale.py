@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from timing import LB, Cost, measure, prepare, show
+from timing import LB, Cost, measure, prepare, publish
 
 FRAGMENTS = 3000
 
@@ -36,7 +36,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         os.environ["LB_HOME"] = f"{name}/home"
         run(Path(name) / "compiles-the-kernels", 2)
-        costs = {
-            f"{int(size):,} samples": run(Path(name) / size, int(size)) for size in sys.argv[1:] or ("500", "5000")
-        }
-        show("`lb run --workers 1`", costs, next(iter(costs)))
+        for size in map(int, sys.argv[1:] or (500, 5000)):
+            cost = run(Path(name) / str(size), size)
+            row = f"| {size:,} | {cost.cpu:.0f} | {cost.peak_mb:,.0f} |"
+            publish("scale", f"| Samples | CPU s | Peak MB |\n|--:|--:|--:|\n{row}", some_rows=True)

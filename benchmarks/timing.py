@@ -54,8 +54,11 @@ def show(title: str, costs: dict[str, Cost], baseline: str) -> None:
     print(flush=True)
 
 
-def publish(name: str, markdown: str) -> None:
-    """Print the figures. With PUBLISH=1, they also replace the manual's block `<!-- measured: NAME -->`."""
+def publish(name: str, markdown: str, *, some_rows: bool = False) -> None:
+    """Print the figures. With PUBLISH=1, they also replace the manual's block `<!-- measured: NAME -->`.
+
+    With `some_rows` they are a table, whose rows replace those with the same first cell, or are added.
+    """
     print(markdown, end="\n\n", flush=True)
     if not os.environ.get("PUBLISH"):
         return
@@ -63,4 +66,7 @@ def publish(name: str, markdown: str) -> None:
     pages = [page for page in (ROOT / "docs").rglob("*.md") if block.search(page.read_text())]
     if len(pages) != 1:
         sys.exit(f"{len(pages)} pages of the manual have the block <!-- measured: {name} -->, and one must.")
+    if some_rows:
+        lines = [*block.findall(pages[0].read_text())[0].splitlines(), *markdown.strip().splitlines()]
+        markdown = "\n".join({line.split("|")[1]: line for line in lines}.values())
     pages[0].write_text(block.sub(lambda _: f"{markdown.strip()}\n", pages[0].read_text()))
