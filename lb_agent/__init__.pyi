@@ -4,6 +4,7 @@ from lb_agent.api import execute_assistant_task as execute_assistant_task
 from lb_agent.api import plan_assistant_tasks as plan_assistant_tasks
 from lb_agent.api import request_follow_up as request_follow_up
 from lb_agent.api import run_autopilot as run_autopilot
+from lb_agent.api import withdraw_follow_up as withdraw_follow_up
 from lb_agent.autopilot.ledger import PlanLedger as PlanLedger
 from lb_agent.chat.agent import Agent as Agent
 from lb_agent.chat.agent import run_liquidbiopsy_assistant as run_liquidbiopsy_assistant

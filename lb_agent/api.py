@@ -7,15 +7,16 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from lb_agent.autopilot.concepts import Concept
-from lb_agent.autopilot.decide import Decision
-from lb_agent.autopilot.ledger import Plan, PlanLedger, RequestRecord, Task
+from lb_agent.autopilot.ledger import Plan, PlanLedger, RequestRecord, Task, question_key
 from lb_agent.autopilot.requests import FollowUpRequest, compile_goal, question_of
 from lb_agent.autopilot.stages import EVALUATION, Agenda, follow_up_tasks
+from lb_agent.drivers.orders import Order
+from lb_agent.headless import Driver, run_dataset
 from lb_agent.project import ProjectProfile, current_agenda, dataset_of
-from lb_agent.report.stage import REPORT, report_is_current
+from lb_agent.report.stage import report_is_current
 from lb_agent.report.summary import Summary
 from lb_assets.errors import InputError
-from lb_assets.formats.files import digest
+from lb_assets.validation import broken_rule
 from lb_assets.wording import counted, listing
 from lb_assets.workspace.outputs import load_record
 from lb_assets.workspace.stage import are_current
@@ -76,22 +77,13 @@ def execute_assistant_task(
         >>> execute_assistant_task(scan_project_profile("trial"), "analyse")["status"]
         'ok'
     """
-    from lb_agent.headless import Driver
-
     key, dataset = task if isinstance(task, str) else task.key, profile.dataset
-    driver = Driver(dataset, workers=workers, tags=tags)
-    if key in ("analyse", "report"):
-        with driver.session() as instance:
-            driver.execute(
-                instance, Decision("analyse" if key == "analyse" else "report", "it was asked for"), in_loop=False
-            )
-        return {"task": key, "status": "ok", "report": str(dataset.out / "report.html")}
-    if not (concept := next((one for one in current_agenda(profile)[1].concepts if one.run_name == key), None)):
+    is_follow_up = key not in ("analyse", "report")
+    if is_follow_up and key not in [concept.run_name for concept in current_agenda(profile)[1].concepts]:
         raise InputError(f"{key!r} is not a task of the current plan.")
-    with driver.session() as instance:
-        if not are_current(REPORT.ancestors(), dataset):
-            driver.execute(instance, Decision("report", "the agenda must list the follow-up"))
-        driver.execute(instance, Decision("follow_up", "it was asked for", [concept.partition_key(dataset.id)]))
+    Driver(workers=workers, tags=tags).carry_out(Order.for_task(dataset, key))
+    if not is_follow_up:
+        return {"task": key, "status": "ok", "report": str(dataset.out / "report.html")}
     run = PlanLedger(dataset).run(key)
     result = run.concept.result.model_dump(mode="json") if run and run.concept.result else {}
     return {"task": key, "status": "blocked" if result.get("blocked") else "ok"} | result
@@ -112,7 +104,7 @@ def request_follow_up(
         profile: From `scan_project_profile`.
         request: A `kind` of follow-up, with the fields that it takes.
         asked_by: Who asked, for the ledger.
-        **running: `workers`, `tags`, and the callbacks `on_step` and `on_run`.
+        **running: `workers`, `tags`, the event `stop`, and the callbacks `on_step` and `on_run`.
 
     Returns:
         The question with its `result`, which is None if the budget is spent.
@@ -121,26 +113,40 @@ def request_follow_up(
         >>> request_follow_up(scan_project_profile("trial"), {"kind": "detectable_effect"}).lifecycle_stage
         'actioned'
     """
-    from lb_agent.headless import ANALYSE, run_dataset
-
     try:
         request = FollowUpRequest.model_validate(request)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise InputError(f"The request: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from error
+        raise InputError(broken_rule(f"The field {'.'.join(map(str, fault['loc']))}", fault)) from error
     dataset, state = profile.dataset, profile.data_state
     if state.blockers:
         raise InputError(state.blockers[0])
-    question = question_of(request, state)
+    key = question_key(question_of(request, state))
+    order = Order.for_question(dataset, key, RequestRecord(request=request, asked_by=asked_by))
+    Driver(**running).carry_out(order)
     with dataset.lock():
-        key = digest(question.kind, question.parameters)
-        PlanLedger(dataset).write_request(RequestRecord(request=request, asked_by=asked_by), key)
-        is_measured = are_current(EVALUATION.ancestors(), dataset)
-        run_dataset(dataset, decision=Decision("report", "a question was asked") if is_measured else ANALYSE, **running)
         for concept in load_record(dataset, "agenda", Agenda).concepts:
-            if (concept.kind, concept.parameters) == (question.kind, question.parameters):
+            if question_key(concept) == key:
                 return concept
     raise InputError(f"{dataset.folder} has changed since it was scanned. Scan it, and ask again.")
+
+
+def withdraw_follow_up(profile: ProjectProfile, question: Concept | str, **running: Any) -> None:
+    """Take back a question that was requested. It leaves the agenda and the report, and is not asked of new data.
+
+    Args:
+        profile: From `scan_project_profile`.
+        question: What `request_follow_up` returned, or its key in `PlanLedger.requests_by_key()`.
+        **running: As for `request_follow_up`.
+
+    Example:
+        >>> profile = scan_project_profile("trial")
+        >>> withdraw_follow_up(profile, request_follow_up(profile, {"kind": "detectable_effect"}))
+    """
+    key = question if isinstance(question, str) else question_key(question)
+    if key not in PlanLedger(profile.dataset).requests_by_key():
+        raise InputError("That question was not requested, or has been withdrawn. One that a finding raised stays.")
+    Driver(**running).carry_out(Order.for_question(profile.dataset, key, None))
 
 
 def run_autopilot(
@@ -171,6 +177,4 @@ def run_autopilot(
         >>> run_autopilot("trial", name="adjusted", covariates="stage").options
         {'covariates': ['stage']}
     """
-    from lb_agent.headless import run_dataset
-
     return run_dataset(dataset_of(folder, name, out, reset, options), workers=workers, scheduler=scheduler)

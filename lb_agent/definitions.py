@@ -2,16 +2,20 @@
 
 import dagster as dg
 
-from lb_agent.drivers.sensors import JOBS, SWEEPS, agent_sensor, folder_sensor, follow_up
-from lb_agent.report.stage import STAGES
-from lb_assets.graph.assets import stage_asset
+from lb_agent.drivers.jobs import ASSETS, JOBS, OTHER_JOBS
+from lb_agent.drivers.sensors import SWEEPS, agent_sensor, folder_sensor
 from lb_assets.graph.resources import Compute
 
 defs = dg.Definitions(
-    assets=[*map(stage_asset, STAGES), follow_up],
-    jobs=list(JOBS.values()),
+    assets=ASSETS,
+    jobs=[*JOBS.values(), *OTHER_JOBS],
     sensors=[agent_sensor, folder_sensor],
     schedules=SWEEPS,
     resources={"compute": Compute()},
     executor=dg.in_process_executor,
 )
+
+
+def job_named(name: str) -> dg.JobDefinition:
+    """Any job that a run can name, also the implicit one of selected assets."""
+    return defs.get_repository_def().get_job(name)

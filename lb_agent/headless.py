@@ -1,102 +1,71 @@
-"""The autopilot without a daemon: the same jobs and the same `decide()`, in this process."""
+"""The autopilot without a daemon: a Dagster run of the same jobs, executed in this process."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from threading import Event
 from typing import Any
 
-import dagster as dg
-
-from lb_agent.autopilot.decide import Decision, decide
-from lb_agent.definitions import defs
-from lb_agent.drivers.history import read_snapshots
-from lb_agent.drivers.sensors import FOLLOW_UPS, JOBS, run_requests
+from lb_agent.autopilot.decide import Decision
+from lb_agent.autopilot.stages import open_questions
+from lb_agent.drivers.orders import JOB_NAMES, ON_STEP, Order, carrying_out
+from lb_agent.report.stage import STAGES, report_is_current
 from lb_agent.report.summary import Summary
-from lb_assets.disks import using_cache
-from lb_assets.errors import InputError, RunFailed
-from lb_assets.graph.assets import INPUT_ERROR
-from lb_assets.graph.resources import add_dataset, open_instance
-from lb_assets.home import lb_home
 from lb_assets.workspace.outputs import SUMMARY_FILE
-from lb_assets.workspace.registry import Dataset, register, remembered_options
-from lb_assets.workspace.space import explaining_full_disk
-
-ANALYSE = Decision("analyse", "it was asked for")
+from lb_assets.workspace.registry import Dataset
+from lb_assets.workspace.stage import read_record
 
 
 @dataclass(frozen=True)
 class Driver:
-    """`on_run` is given the ID of each Dagster run that has ended. Each run has the `tags`."""
+    """`on_run` is given the ID of the Dagster run once it has succeeded. Setting `stop` cancels the run."""
 
-    dataset: Dataset
     workers: int | None = None
     scheduler: str | None = None
     on_step: Callable[[Decision], object] = id
     on_run: Callable[[str], object] = id
     tags: Mapping[str, str] | None = None
+    stop: Event = field(default_factory=Event)
 
-    @contextmanager
-    def session(self) -> Iterator[dg.DagsterInstance]:
-        """Be the dataset's one driver. New options are stored under its lock, and dropped if they block the run."""
-        dataset, cache = self.dataset, self.dataset.options().cache
-        if dataset.is_locked():
-            self.on_step(Decision("wait", f"another run is writing {dataset.out}"))
-        written = [dataset.out, lb_home(), *filter(None, [cache])]
-        with explaining_full_disk(*written), dataset.lock(), open_instance() as instance:
-            before = dataset.model_copy(update={"remembered": remembered_options(dataset.id, dataset.out)})
-            register(dataset)
-            add_dataset(instance, dataset.id)
+    def carry_out(self, order: Order) -> None:
+        """If all is done already, no run is made, and Dagster is not even imported."""
+        dataset = order.dataset
+        with carrying_out(order, lambda: self.on_step(Decision("wait", f"another run is writing {dataset.out}"))):
+            if not order.follow_up and _is_finished(dataset):
+                self.on_step(Decision("stop", "nothing has changed"))
+                for stage in STAGES:
+                    if stage.then:
+                        stage.then(dataset)  # puts back a result that was deleted or edited
+                return
+            if order.job == JOB_NAMES["analyse"]:
+                self.on_step(Decision("analyse", "it was asked for"))
+            listener = ON_STEP.set(self.on_step)
             try:
-                with using_cache(cache):
-                    yield instance
-            except InputError as error:
-                before.save()
-                if (dataset.out / SUMMARY_FILE).exists():
-                    raise InputError(f"{error}\nThe report in {dataset.out} may not match the input.") from error
-                raise
+                self.execute(order)
+            finally:
+                ON_STEP.reset(listener)
 
-    def execute(self, instance: dg.DagsterInstance, decision: Decision, *, in_loop: bool = True) -> None:
-        self.on_step(decision)
-        instance.add_dynamic_partitions(FOLLOW_UPS.name or "", decision.follow_ups)
-        job = defs.resolve_job_def(JOBS[decision.action].name)
-        config = {
-            "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
-            "resources": {"compute": {"config": {"workers": self.workers, "scheduler": self.scheduler}}},
-        }
-        for request in run_requests(self.dataset.id, decision, in_loop=in_loop):
-            tags = {**request.tags, **(self.tags or {})}
-            result = job.execute_in_process(
-                config, instance=instance, partition_key=request.partition_key, tags=tags, raise_on_error=False
-            )
-            if not result.success:
-                raise _explain(result)
-            self.on_run(result.run_id)
+    def execute(self, order: Order) -> None:
+        from lb_agent.drivers.execution import add_partitions, create_run, execute, in_charge_of, new_run_id
+        from lb_assets.graph.ownership import live_runs
+        from lb_assets.graph.resources import open_instance
+
+        run_id = new_run_id()
+        with open_instance() as instance, in_charge_of(instance, run_id, self.stop):
+            live_runs(instance)  # ends any that was killed
+            add_partitions(instance, order)
+            create_run(instance, run_id, order, self.tags or {}, workers=self.workers, scheduler=self.scheduler)
+            execute(instance, run_id)
+        self.on_run(run_id)
 
 
-def run_dataset(dataset: Dataset, *, decision: Decision = ANALYSE, **running: Any) -> Summary:
-    """Plan, run, verify, evaluate and replan until there is a reason to stop.
-
-    `decision` is the first step. `running` are the fields of `Driver`.
-    """
-    driver = Driver(dataset, **running)
-    with driver.session() as instance:
-        while decision.action in JOBS:
-            driver.execute(instance, decision)
-            # This process holds the lock, so any other run is only waiting to find its work done.
-            decision = decide(replace(read_snapshots(instance, [dataset.id])[dataset.id], busy=False))
-        return Summary.model_validate_json((dataset.out / SUMMARY_FILE).read_bytes())
+def run_dataset(dataset: Dataset, **running: Any) -> Summary:
+    """Plan, run, verify, evaluate and replan until there is a reason to stop. `running` are the fields of `Driver`."""
+    Driver(**running).carry_out(Order(dataset=dataset))
+    return Summary.model_validate_json((dataset.out / SUMMARY_FILE).read_bytes())
 
 
-def _explain(result: dg.ExecuteInProcessResult) -> BaseException:
-    for check in result.get_asset_check_evaluations():
-        if not check.passed and check.severity == dg.AssetCheckSeverity.ERROR:
-            return InputError(check.description)
-    for event in result.get_step_failure_events():
-        failure, error = event.step_failure_data.user_failure_data, event.step_failure_data.error
-        if failure and INPUT_ERROR in failure.metadata:
-            return InputError(failure.description)
-        if error and error.cls_name == "DagsterExecutionInterruptedError":
-            return KeyboardInterrupt()
-        cause = (error.cause or error).message.strip() if error else "no cause was recorded"
-        return RunFailed(f"{event.step_key} failed: {cause} (Dagster run {result.run_id} has the details.)")
-    return RunFailed(f"Dagster run {result.run_id} was stopped.")
+def _is_finished(dataset: Dataset) -> bool:
+    """Whether the report is of the files and options as they are, with no question open and nothing to try again."""
+    if not report_is_current(dataset) or open_questions(dataset):
+        return False
+    return not any(record and record.retry for record in (read_record(dataset, stage.name) for stage in STAGES))

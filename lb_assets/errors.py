@@ -23,3 +23,7 @@ class AdvisedError(InputError):
 
 class RunFailed(Exception):
     """A run that failed for a reason other than its input."""
+
+
+class RunCancelled(RunFailed):
+    """A run that somebody stopped from elsewhere, as in the page or the Dagster UI."""

@@ -1,72 +1,55 @@
 """What a test need not pay for: Dagster, worker processes, and the pixels of figures.
 
 Every test takes all three shortcuts, unless it is marked `dagster`, `workers` or `figures`. A process that a test
-starts takes none. The stages, the follow-ups, the loop and `decide()` are always the product's own.
+starts takes none. The stages, the follow-ups and the loop are always the product's own.
 """
 
 import uuid
-from contextlib import nullcontext
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from PIL import Image
 
 from lb_agent import headless
-from lb_agent.autopilot.decide import Snapshot
-from lb_agent.autopilot.stages import AGENDA, EVALUATION, answer_concept, split_partition_key
-from lb_agent.report.stage import REPORT, STAGES
+from lb_agent.autopilot.decide import Decision
+from lb_agent.autopilot.stages import AGENDA, EVALUATION, answer_agenda, answer_concept
+from lb_agent.report.stage import REPORT
 from lb_assets.cohort.plots import Drawing
+from lb_assets.errors import InputError
 from lb_assets.workspace import sample_map
 from lb_assets.workspace.registry import load_dataset
 from lb_assets.workspace.sample_scan import run_sample_task
-from lb_assets.workspace.stage import read_record, run_stage
-
-
-@dataclass
-class History:
-    """Stands in for the Dagster instance: what has run since the agenda was last made."""
-
-    answered: set[str] = field(default_factory=set)
-    reported: bool = False
+from lb_assets.workspace.stage import run_stage
 
 
 def without_dagster(patch):
     """Each job runs its stages directly. An error in one reaches the test as it is, and not as `RunFailed`."""
-    patch.setattr(headless, "open_instance", lambda: nullcontext(History()))
-    patch.setattr(headless, "add_dataset", lambda *_: None)
-    patch.setattr(headless, "read_snapshots", _read_snapshots)
     patch.setattr(headless.Driver, "execute", _execute)
 
 
-def _execute(driver, history, decision, *, in_loop=True):
-    driver.on_step(decision)
-    dataset = load_dataset(driver.dataset.id)
-    for key in decision.follow_ups:
-        answer_concept(dataset, split_partition_key(key)[1])
-        history.answered.add(key)
-        driver.on_run(str(uuid.uuid4()))
-    if not decision.follow_ups:
-        history.answered, history.reported = set(), False
-        for stage in STAGES if decision.action == "analyse" else [EVALUATION, AGENDA, REPORT]:
-            if not (in_loop and stage.is_premature and stage.is_premature(dataset)):
-                run_stage(stage, dataset, workers=driver.workers, scheduler=driver.scheduler)
-                history.reported = stage is REPORT
-        driver.on_run(str(uuid.uuid4()))
+def _execute(driver, order):
+    dataset = load_dataset(order.dataset.id)
 
+    def make(stage):
+        record, _ = run_stage(stage, dataset, workers=driver.workers, scheduler=driver.scheduler)
+        if blockers := stage.blockers(record):
+            raise InputError("\n".join(blockers))
 
-def _read_snapshots(history, dataset_ids):
-    (name,) = dataset_ids
-    surveyed, agenda = (read_record(load_dataset(name), stage.name) for stage in (STAGES[0], AGENDA))
-    priorities = agenda.facts["pending"]
-    snapshot = Snapshot(
-        inputs=surveyed.origin,
-        surveyed_inputs=surveyed.origin,
-        planned_inputs=agenda.origin,
-        pending=sorted(priorities, key=priorities.get, reverse=True),
-        answered=frozenset(history.answered),
-        report_is_current=history.reported,
-    )
-    return {name: snapshot}
+    def answer(questions):
+        driver.on_step(Decision("follow_up", "its agenda has open questions", [one.run_name for one in questions]))
+        for concept in questions:
+            answer_concept(dataset, concept.run_name)
+
+    for stage in AGENDA.ancestors() if order.job == "analyse" else [EVALUATION]:
+        make(stage)
+    if order.to_the_end:
+        answer_agenda(dataset, make, answer)
+    else:
+        make(AGENDA)
+    if order.follow_up:
+        answer_concept(dataset, order.follow_up)
+    else:
+        make(REPORT)
+    driver.on_run(str(uuid.uuid4()))
 
 
 def without_workers(patch):

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from lb_agent.autopilot.concepts import LIFECYCLE, Concept, merge_concepts
 from lb_agent.autopilot.requests import FollowUpRequest
-from lb_assets.assay.findings import ResultSignal
+from lb_assets.assay.findings import Question, ResultSignal
 from lb_assets.formats.files import digest, write_text
 from lb_assets.stored import Stored
 from lb_assets.workspace.registry import Dataset, dataset_at
@@ -32,6 +32,11 @@ class RunRecord(LedgerRecord):
 class RequestRecord(LedgerRecord):
     request: FollowUpRequest
     asked_by: Literal["user", "model"]
+
+
+def question_key(question: Question | Concept) -> str:
+    """What a request is stored under: the same for one question, however it was put."""
+    return digest(question.kind, question.parameters)
 
 
 class ProposalRecord(LedgerRecord):
@@ -119,7 +124,11 @@ class PlanLedger:
         return _read(self.folder / f"run_{run_name}.json", RunRecord)
 
     def requests(self) -> list[RequestRecord]:
-        return sorted(self._read_all("request_", RequestRecord), key=lambda record: record.created)
+        return sorted(self.requests_by_key().values(), key=lambda record: record.created)
+
+    def requests_by_key(self) -> dict[str, RequestRecord]:
+        found = {path.stem.removeprefix("request_"): _read(path, RequestRecord) for path in self._paths("request_")}
+        return {key: record for key, record in found.items() if record}
 
     def proposal(self, evidence: str) -> ProposalRecord | None:
         return _read(self.folder / f"proposal_{evidence}.json", ProposalRecord)
@@ -139,6 +148,12 @@ class PlanLedger:
     def write_request(self, record: RequestRecord, key: str) -> RequestRecord:
         with self.dataset.lock():
             return _read(self.folder / f"request_{key}.json", RequestRecord) or self._write(f"request_{key}", record)
+
+    def withdraw_request(self, key: str) -> None:
+        """It is no longer asked. Its answer stays on record, should it be asked again of the same data."""
+        with self.dataset.lock():
+            if key in self.requests_by_key():
+                (self.folder / f"request_{key}.json").unlink()
 
     def write_proposal(self, record: ProposalRecord) -> ProposalRecord:
         with self.dataset.lock():

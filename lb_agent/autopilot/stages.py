@@ -1,7 +1,7 @@
 """The stages of the loop: `evaluation` reads the results, `agenda` plans from it, and a follow-up answers a concept."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -150,7 +150,7 @@ def _assay_signals(dataset: Dataset) -> list[ResultSignal]:
 
 
 def _asked_signals(ledger: PlanLedger, state: DataState, evidence: str) -> Iterator[ResultSignal]:
-    """A request stands until it is deleted, and is checked against the data each time."""
+    """A request stands until it is withdrawn, and is checked against the data each time."""
     if records := ledger.requests():
         yield _asked_signal(
             REQUEST, "Asked for in addition to the standard analysis.", [record.request for record in records], state
@@ -196,14 +196,19 @@ def _asked_signal(finding: Finding, text: str, requests: list[FollowUpRequest], 
 
 
 def plan_agenda(evaluation: Evaluation, assays: list[str], budget: int | None) -> Agenda:
-    """A concept stays `generated` while the budget has no room for it."""
+    """A concept stays `generated` while the budget has no room for it.
+
+    The user's questions have a budget of their own, so that they never keep a finding from being tested.
+    """
     concepts = generate_concepts(evaluation.signals, evaluation.evidence, assays)
-    room = (DEFAULT_BUDGET if budget is None else budget) - sum(c.run_name in evaluation.answered for c in concepts)
-    for concept in concepts:
+    room = dict.fromkeys(("user", "findings"), DEFAULT_BUDGET if budget is None else budget)
+    for concept in sorted(concepts, key=lambda concept: concept.run_name not in evaluation.answered):
+        askers = {"user" if key in (GOAL.kind, REQUEST.kind) else "findings" for key in concept.raised_by}
+        if payer := next((name for name in room if name in askers and room[name] > 0), None):
+            room[payer] -= 1
+            concept.lifecycle_stage = "pending"
         if done := evaluation.answered.get(concept.run_name):
             concept.lifecycle_stage, concept.result = done.lifecycle_stage, done.result
-        elif (room := room - 1) >= 0:
-            concept.lifecycle_stage = "pending"
     stages = {concept.lifecycle_stage for concept in concepts}
     reason: StopReason = (
         "budget_spent" if "generated" in stages else "blocked" if "blocked" in stages else "nothing_new"
@@ -278,6 +283,27 @@ EVALUATION = Stage(
 AGENDA = Stage(
     "agenda", "The questions that the signals raise, each with its priority and its stage.", _plan, (EVALUATION,)
 )
+
+
+def open_questions(dataset: Dataset) -> list[Concept]:
+    """Those of the last agenda that are still to be answered, the most urgent first."""
+    return load_record(dataset, AGENDA.name, Agenda).pending
+
+
+def outcome_of(concept: Concept) -> str:
+    """Its answer, or why it has none."""
+    result = concept.result
+    return (result.answer or result.blocked) if result else "Not run: the budget of follow-ups is spent."
+
+
+def answer_agenda(dataset: Dataset, make: Callable[[Stage], object], answer: Callable[[list[Concept]], object]) -> None:
+    """The loop: evaluate, plan, answer and plan again, until there is a reason to stop."""
+    while True:
+        make(EVALUATION)
+        make(AGENDA)
+        if not (questions := open_questions(dataset)):
+            return
+        answer(questions)
 
 
 def split_partition_key(key: str) -> tuple[str, str]:

@@ -101,18 +101,14 @@ def status(folder: Path | None, name: str | None, as_json: bool) -> None:
 def add(**flags: Any) -> None:
     """Register a folder for the sensor, the Dagster UI and dagster asset materialize."""
     from lb_agent.cli.display import show_added, show_dataset
-    from lb_assets.graph.resources import add_dataset, dagster_home, open_instance
-    from lb_assets.survey.folder import survey_folder
-    from lb_assets.workspace.registry import register
+    from lb_agent.drivers.orders import admit
+    from lb_assets.graph.resources import add_dataset, open_instance
+    from lb_assets.workspace.space import dagster_home
 
     dataset = dataset_from_flags(**flags)
     show_dataset(dataset)
-    state = survey_folder(dataset.folder, dataset.options())
-    if state.blockers and any(sample.kinds for sample in state.samples):
-        raise UnusableInput(state.blockers[0])
-    for blocker in state.blockers:
+    for blocker in admit(dataset):
         click.echo(f"Waiting  {blocker}")
-    register(dataset)
     with open_instance() as instance:
         add_dataset(instance, dataset.id)
     show_added(dataset, dagster_home())

@@ -69,7 +69,8 @@ def show_step(decision: "Decision") -> None:
     steps = {
         "analyse": "Analysing",
         "follow_up": f"Running {counted(len(decision.follow_ups), 'follow-up')}",
-        "report": "Updating the report",
+        "report": "Writing the report",
+        "stop": "Nothing has changed since the last run",
     }
     click.echo(steps.get(decision.action) or f"Waiting: {decision.reason}")
 

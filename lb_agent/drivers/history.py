@@ -1,21 +1,24 @@
-"""Read each dataset's snapshot from Dagster: asset metadata, check results and runs, in a few queries."""
+"""Dagster's history: each dataset's snapshot, read from asset metadata, check results and runs; and its pruning."""
 
-import time
+import sqlite3
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import dagster as dg
 
 from lb_agent.autopilot.decide import MAX_FAILURES, Snapshot
 from lb_agent.autopilot.stages import split_partition_key
-from lb_agent.drivers.runs import JOB_TAG
 from lb_agent.report.stage import REPORT
 from lb_assets.graph.assets import INPUTS_METADATA
-from lb_assets.graph.resources import DATASET_TAG, was_killed
+from lb_assets.graph.ownership import live_runs
+from lb_assets.graph.resources import DATASET_TAG, PARTITION_TAG
+from lb_assets.workspace.registry import registered_ids
+from lb_assets.workspace.space import history_folder
 
-_GONE = "The run's process is gone. Its work will be run again."
-_UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
+_READ_BY_SENSORS = ("data_state", "agenda", "report")
 _BLOCKING_CHECKS = [
     dg.AssetCheckKey(dg.AssetKey(stage.name), check.name)
     for stage in REPORT.ancestors()
@@ -25,15 +28,16 @@ _BLOCKING_CHECKS = [
 
 
 @dataclass(frozen=True)
-class _Materialization:
+class Materialization:
     order: int
+    run_id: str
     metadata: dict[str, Any]
 
 
 def read_snapshots(instance: dg.DagsterInstance, dataset_ids: list[str]) -> dict[str, Snapshot]:
     """As if no file had changed since the data state was made, and no run had failed."""
-    busy = _busy_datasets(instance)
-    states, agendas, reports = (_latest(instance, asset, dataset_ids) for asset in ("data_state", "agenda", "report"))
+    busy = {split_partition_key(one.dagster_run.tags.get(PARTITION_TAG, ""))[0] for one in live_runs(instance)}
+    states, agendas, reports = (_latest(instance, asset, dataset_ids) for asset in _READ_BY_SENSORS)
     answers = _latest_ids(
         instance, "follow_up", (key for agenda in agendas.values() for key in agenda.metadata["pending"])
     )
@@ -62,28 +66,34 @@ def read_snapshots(instance: dg.DagsterInstance, dataset_ids: list[str]) -> dict
     return snapshots
 
 
-def failures_in_a_row(instance: dg.DagsterInstance, dataset_id: str) -> int:
-    runs = instance.get_runs(dg.RunsFilter(tags={DATASET_TAG: dataset_id}), limit=MAX_FAILURES)
-    return next((count for count, run in enumerate(runs) if run.is_success), len(runs))
+def latest_runs(instance: dg.DagsterInstance, dataset_id: str) -> tuple[int, dg.RunRecord | None]:
+    """How many of the dataset's last runs have failed in a row, and its last run if that was cancelled."""
+    records = instance.get_run_records(dg.RunsFilter(tags={DATASET_TAG: dataset_id}), limit=MAX_FAILURES)
+    failures = len(list(takewhile(lambda one: one.dagster_run.status == dg.DagsterRunStatus.FAILURE, records)))
+    return failures, next((one for one in records[:1] if one.dagster_run.status == dg.DagsterRunStatus.CANCELED), None)
 
 
-def fail_orphans(instance: dg.DagsterInstance, before: float) -> None:
-    """For the start of `lb ui`: no run that an earlier one began is still on its way to its first step."""
-    for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
-        run = record.dagster_run
-        if (run.remote_job_origin or JOB_TAG in run.tags) and was_killed(instance, record, time.time() - before):
-            instance.report_run_failed(run, _GONE)
-
-
-def _busy_datasets(instance: dg.DagsterInstance) -> set[str]:
-    """A killed run stays started for ever unless somebody fails it, so that is done here."""
-    busy = set()
-    for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
-        if was_killed(instance, record):
-            instance.report_run_failed(record.dagster_run, _GONE)
-        else:
-            busy.add(split_partition_key(record.dagster_run.tags.get("dagster/partition", ""))[0])
-    return busy
+def prune_history(instance: dg.DagsterInstance, before: float) -> int:
+    """Delete the runs that ended before then, but for those that show each dataset as it is. Returns their number."""
+    names = registered_ids()
+    kept = {one.run_id for asset in _READ_BY_SENSORS for one in _latest(instance, asset, names).values()}
+    kept |= {
+        run.run_id for name in names for run in instance.get_runs(dg.RunsFilter(tags={DATASET_TAG: name}), limit=1)
+    }
+    old = [
+        record.dagster_run.run_id
+        for record in instance.get_run_records()
+        if record.dagster_run.is_finished and (record.end_time or 0) < before and record.dagster_run.run_id not in kept
+    ]
+    for run_id in old:
+        instance.delete_run(run_id)
+        for path in (history_folder() / "runs").glob(f"{run_id}.db*"):  # Dagster empties the file, and leaves it
+            path.unlink()
+    for path in (history_folder() / "runs.db", history_folder() / "runs" / "index.db"):
+        if path.exists():
+            with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as database:
+                database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
+    return len(old)
 
 
 def _latest_ids(instance: dg.DagsterInstance, asset: str, keys: Iterable[str]) -> dict[str, int]:
@@ -91,16 +101,26 @@ def _latest_ids(instance: dg.DagsterInstance, asset: str, keys: Iterable[str]) -
     return dict(instance.get_latest_storage_id_by_partition(dg.AssetKey(asset), event, wanted)) if wanted else {}
 
 
-def _latest(instance: dg.DagsterInstance, asset: str, keys: list[str]) -> dict[str, _Materialization]:
+def _latest(instance: dg.DagsterInstance, asset: str, keys: list[str]) -> dict[str, Materialization]:
+    """Only those that a stage made, and none that was reported by hand."""
+    return {
+        key: one
+        for key, one in latest_materializations(instance, asset, keys).items()
+        if INPUTS_METADATA in one.metadata
+    }
+
+
+def latest_materializations(instance: dg.DagsterInstance, asset: str, keys: list[str]) -> dict[str, Materialization]:
+    """Of each of these partitions that has one."""
     if not (ids := list(_latest_ids(instance, asset, keys).values())):
         return {}
     records = instance.fetch_materializations(
         dg.AssetRecordsFilter(dg.AssetKey(asset), storage_ids=ids), limit=len(ids)
     ).records
     return {
-        event.partition: _Materialization(
-            record.storage_id, {name: entry.value for name, entry in event.metadata.items()}
+        event.partition: Materialization(
+            record.storage_id, record.run_id, {name: entry.value for name, entry in event.metadata.items()}
         )
         for record in records
-        if (event := record.asset_materialization) and event.partition and INPUTS_METADATA in event.metadata
+        if (event := record.asset_materialization) and event.partition
     }

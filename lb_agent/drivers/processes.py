@@ -6,9 +6,19 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
+
+from lb_assets.home import lb_home
+
+GRACE_SECONDS = 4
+
+
+def log_path() -> Path:
+    """Where the processes of `lb ui` write their messages."""
+    return lb_home() / "ui.log"
 
 
 def start_module(module: str, *arguments: str, **settings: Any) -> subprocess.Popen[bytes]:

@@ -1,107 +1,84 @@
-"""The two sensors and the sweep, with a job for each thing that `decide()` can ask for. All work is done in runs."""
+"""The two sensors and the hourly sweep. They ask `decide()` about each dataset, and all work is done in runs."""
 
 import json
+import random
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from typing import Any
 
 import dagster as dg
 
 from lb_agent.autopilot.decide import Decision, Snapshot, decide
-from lb_agent.autopilot.stages import answer_concept, follow_up_folder, split_partition_key
-from lb_agent.drivers.history import failures_in_a_row, read_snapshots
+from lb_agent.drivers.history import latest_runs, read_snapshots
+from lb_agent.drivers.jobs import JOBS
+from lb_agent.drivers.orders import LOOP_TAG
 from lb_assets.errors import InputError
-from lb_assets.graph.assets import DATASET_GROUP, asset_metadata, input_errors_as_failures
-from lb_assets.graph.resources import DATASET_TAG, DATASETS, LOOP_TAG, Compute
+from lb_assets.graph.resources import DATASET_TAG, DATASETS
 from lb_assets.stages.inputs import watch_inputs
 from lb_assets.survey.inventory import last_change
+from lb_assets.wording import listing
 from lb_assets.workspace.outputs import SUMMARY_FILE
 from lb_assets.workspace.registry import Dataset, load_dataset, registered_ids
 
-FOLLOW_UPS = dg.DynamicPartitionsDefinition(name="follow_up")
-
-
-@dg.asset(
-    partitions_def=FOLLOW_UPS,
-    group_name="follow_ups",
-    description=(
-        "One question of an agenda, answered. The key is the dataset, the kind, and a hash of parameters and evidence."
-    ),
-)
-def follow_up(context: dg.AssetExecutionContext, compute: Compute) -> dg.MaterializeResult:
-    dataset_id, run_name = split_partition_key(context.partition_key)
-    with input_errors_as_failures():
-        dataset = load_dataset(dataset_id)
-        concept, reused = answer_concept(dataset, run_name)
-    facts = {"question": concept.question, "stage": concept.lifecycle_stage, "reused": reused}
-    facts |= (
-        concept.result.model_dump(include={"verdict", "answer", "blocked", "outputs"}, exclude_defaults=True)
-        if concept.result
-        else {}
-    )
-    return dg.MaterializeResult(
-        metadata=asset_metadata(facts, list(follow_up_folder(dataset, run_name).glob("figures/*.png")))
-    )
-
-
-JOBS = {
-    "analyse": dg.define_asset_job(
-        "analyse", dg.AssetSelection.groups(DATASET_GROUP), description="From the folder to the report."
-    ),
-    "follow_up": dg.define_asset_job("answer_follow_up", [follow_up], description="One follow-up."),
-    "report": dg.define_asset_job(
-        "refresh_report", ["evaluation", "agenda", "report"], description="Read new answers, and replan."
-    ),
-}
-
-
-def run_requests(dataset_id: str, decision: Decision, *, in_loop: bool = True) -> list[dg.RunRequest]:
-    """No run key: work that is done is found in the ledger, and a killed run must be free to run again.
-
-    `in_loop` leaves the last report in place while follow-ups are still to run.
-    """
-    if decision.action not in JOBS:
-        return []
-    tags = {DATASET_TAG: dataset_id} | ({LOOP_TAG: "true"} if in_loop else {})
-    return [
-        dg.RunRequest(job_name=JOBS[decision.action].name, partition_key=key, tags=tags)
-        for key in decision.follow_ups or [dataset_id]
-    ]
-
-
 SETTLE_SECONDS = 10
-Context = dg.SensorEvaluationContext | dg.ScheduleEvaluationContext
+TICK_SECONDS = 20  # for listing folders; Dagster ends a tick after 60
+FOLDER_SECONDS = 5
+_STOPPED_AT = "plasmagraph/stopped_at"  # on a cancelled run: the key of the files and options that were left alone
+_UNLISTED = Decision("wait", "its folder is still being listed")
+_CHANGING = Decision("wait", "its files are still changing")
+
+# Listings that have outlasted a tick, for the next one to collect.
+_listings: dict[str, Future[tuple[str, float]]] = {}
 
 
 @dg.sensor(
-    jobs=[JOBS["follow_up"], JOBS["report"]], minimum_interval_seconds=5, default_status=dg.DefaultSensorStatus.RUNNING
+    jobs=[JOBS["follow_up"], JOBS["report"]],
+    minimum_interval_seconds=5,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+    description=(
+        "Reads each dataset's asset metadata and check results. Where a run has left questions open, as materializing "
+        "assets does, it requests the follow-ups and a fresh report."
+    ),
 )
 def agent_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """Reads each dataset's asset metadata and check results. Requests its follow-ups, then a fresh report."""
     snapshots = read_snapshots(context.instance, registered_ids())
-    wanting = {
-        name: snapshot for name, snapshot in snapshots.items() if decide(snapshot).action in ("follow_up", "report")
-    }
-    decisions = {
-        dataset.id: decide(replace(snapshot, failures=failures_in_a_row(context.instance, dataset.id)))
-        for dataset, snapshot in _with_folders(context, wanting)
-    }
-    return _result({name: decision for name, decision in decisions.items() if decision.action != "analyse"})
+    decisions = {name: decide(snapshot) for name, snapshot in snapshots.items()}
+    wanting = {name: snapshots[name] for name, wish in decisions.items() if wish.action in ("follow_up", "report")}
+    for name, seen in _with_folders(context.instance, wanting):
+        decisions[name] = seen if isinstance(seen, Decision) else decide(seen)
+    return _result(decisions, ("follow_up", "report"))
 
 
-@dg.sensor(job=JOBS["analyse"], minimum_interval_seconds=5, default_status=dg.DefaultSensorStatus.RUNNING)
+@dg.sensor(
+    job=JOBS["analyse"],
+    minimum_interval_seconds=5,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+    description=(
+        f"Notices new or changed files in the watched folders, and analyses them once they have not changed for "
+        f"{SETTLE_SECONDS} s. Work that was cancelled is left alone until its files change."
+    ),
+)
 def folder_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """Notices new or changed files in registered folders, and analyses them once they have stopped growing."""
-    before, seen, decisions = json.loads(context.cursor or "{}"), {}, {}
-    for dataset, snapshot in _with_folders(context, read_snapshots(context.instance, registered_ids())):
-        fresh: dict[str, Any] = {"inputs": snapshot.inputs, "since": time.time(), "requested": False}
-        known = before.get(dataset.id, fresh)
-        known = seen[dataset.id] = known if known["inputs"] == snapshot.inputs else fresh
-        if decide(snapshot).action == "analyse" and time.time() - known["since"] >= SETTLE_SECONDS:
-            failures = failures_in_a_row(context.instance, dataset.id) if known["requested"] else 0
-            decisions[dataset.id], known["requested"] = decide(replace(snapshot, failures=failures)), True
-    return _result(decisions, cursor=json.dumps(seen))
+    snapshots, decisions = read_snapshots(context.instance, registered_ids()), {}
+    cursor = {name: known for name, known in json.loads(context.cursor or "{}").items() if name in snapshots}
+    for name, seen in _with_folders(context.instance, snapshots):
+        if isinstance(seen, Decision):
+            decisions[name] = seen
+            continue
+        if name not in cursor or cursor[name]["inputs"] != seen.inputs:
+            cursor[name] = {"inputs": seen.inputs, "since": time.time(), "requested": False}
+        known: dict[str, Any] = cursor[name]
+        decisions[name] = decide(seen if known["requested"] else replace(seen, failures=0))
+        if decisions[name].action == "analyse":
+            if time.time() - known["since"] < SETTLE_SECONDS:
+                decisions[name] = _CHANGING
+            else:
+                known["requested"] = True
+    return _result(decisions, ("analyse",), cursor=json.dumps(cursor))
 
 
 def _sweep(action: str) -> dg.ScheduleDefinition:
@@ -112,43 +89,115 @@ def _sweep(action: str) -> dg.ScheduleDefinition:
         job=JOBS[action],
         cron_schedule=f"{20 * list(JOBS).index(action)} * * * *",
         default_status=dg.DefaultScheduleStatus.RUNNING,
-        description=f"Each hour, {JOBS[action].name} for every dataset that needs it.",
+        description=f"Each hour, {JOBS[action].name} for every dataset that needs it, even after three failed runs.",
     )
-    def sweep(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
-        for dataset, snapshot in _with_folders(context, read_snapshots(context.instance, registered_ids())):
-            decision = decide(snapshot)
-            if decision.action == action and time.time() - last_change(dataset.folder) >= SETTLE_SECONDS:
-                partitions = FOLLOW_UPS if decision.follow_ups else DATASETS
-                context.instance.add_dynamic_partitions(partitions.name or "", decision.follow_ups or [dataset.id])
-                yield from (
-                    request.with_replaced_attrs(job_name=None) for request in run_requests(dataset.id, decision)
-                )
+    def sweep(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
+        snapshots, decisions = read_snapshots(context.instance, registered_ids()), {}
+        for name, seen in _with_folders(context.instance, snapshots):
+            if seen is _UNLISTED:  # a run has the time to list it, and reuses what is unchanged
+                decisions[name] = Decision("analyse", "its folder is too slow to watch")
+            elif isinstance(seen, Decision):
+                decisions[name] = seen
+            elif time.time() - seen.changed_at < SETTLE_SECONDS:
+                decisions[name] = _CHANGING
+            else:
+                decisions[name] = decide(replace(seen, failures=0))
+        if not (names := [name for name, decision in decisions.items() if decision.action == action]):
+            return dg.SkipReason(_reasons(decisions))
+        context.instance.add_dynamic_partitions(DATASETS.name or "", names)
+        return [_request(name) for name in names]
 
     return sweep
 
 
-def _with_folders(context: Context, snapshots: dict[str, Snapshot]) -> Iterator[tuple[Dataset, Snapshot]]:
-    """Add what only the folders can tell. One that has gone does not stop the others."""
-    for name, snapshot in snapshots.items():
+def _with_folders(
+    instance: dg.DagsterInstance, snapshots: dict[str, Snapshot]
+) -> Iterator[tuple[str, Snapshot | Decision]]:
+    """Each snapshot with what its folder and its last runs tell, or else why the dataset is left alone.
+
+    A folder that is slow, or has gone, does not hold up the others. Their order is random, so that each gets its turn.
+    """
+    deadline = time.monotonic() + TICK_SECONDS
+    for name in random.sample(list(snapshots), len(snapshots)):
         try:
-            if (dataset := load_dataset(name)).is_paused():
-                continue
-            if snapshot.report_is_current and not (dataset.out / SUMMARY_FILE).exists():
-                snapshot = replace(snapshot, planned_inputs=None)  # the result folder is the truth
-            yield (dataset, replace(snapshot, inputs=watch_inputs(dataset), busy=snapshot.busy or dataset.is_locked()))
+            yield name, _look(instance, load_dataset(name), snapshots[name], deadline - time.monotonic())
         except (InputError, OSError) as error:
-            context.log.warning("Skipping %s: %s", name, error)
+            yield name, Decision("stop", str(error).rstrip("."))
 
 
-def _result(decisions: dict[str, Decision], cursor: str | None = None) -> dg.SensorResult:
-    requests = [request for name, decision in decisions.items() for request in run_requests(name, decision)]
-    if not requests:
-        return dg.SensorResult(skip_reason="No dataset needs a run.", cursor=cursor)
-    keys = [key for decision in decisions.values() for key in decision.follow_ups]
-    additions = [DATASETS.build_add_request(list(decisions)), FOLLOW_UPS.build_add_request(keys)]
-    return dg.SensorResult(
-        requests, dynamic_partitions_requests=[add for add in additions if add.partition_keys], cursor=cursor
+def _look(instance: dg.DagsterInstance, dataset: Dataset, snapshot: Snapshot, seconds: float) -> Snapshot | Decision:
+    if dataset.is_paused():
+        return Decision("stop", "it is not watched")
+    if snapshot.busy or dataset.is_locked():
+        _listings.pop(dataset.id, None)
+        return decide(replace(snapshot, busy=True))
+    failures, cancelled = latest_runs(instance, dataset.id)
+    if not (listed := _listed(dataset, min(seconds, FOLDER_SECONDS))):
+        return decide(replace(snapshot, cancelled=True)) if cancelled else _UNLISTED
+    inputs, changed_at = listed
+    if snapshot.report_is_current and not (dataset.out / SUMMARY_FILE).exists():
+        snapshot = replace(snapshot, planned_inputs=None)  # the result folder is the truth
+    is_stopped = bool(
+        cancelled and _is_as_it_was_left(instance, cancelled, inputs, max(changed_at, dataset.saved_at()))
     )
+    return replace(snapshot, inputs=inputs, changed_at=changed_at, failures=failures, cancelled=is_stopped)
+
+
+def _is_as_it_was_left(instance: dg.DagsterInstance, cancelled: dg.RunRecord, inputs: str, changed_at: float) -> bool:
+    """Whether the dataset has not changed, or been added again, since that run was cancelled."""
+    run = cancelled.dagster_run
+    if changed_at > (cancelled.end_time or 0):
+        return False
+    if _STOPPED_AT not in run.tags:  # times do not show that a file has gone
+        instance.add_run_tags(run.run_id, {_STOPPED_AT: inputs})
+    return run.tags.get(_STOPPED_AT, inputs) == inputs
+
+
+def _listed(dataset: Dataset, seconds: float) -> tuple[str, float] | None:
+    """The key of its files and options, and when a file last changed. None if finding out takes longer."""
+
+    def list_files(result: Future[tuple[str, float]]) -> None:
+        try:
+            result.set_result((watch_inputs(dataset), last_change(dataset.folder)))
+        except Exception as error:
+            result.set_exception(error)
+
+    if dataset.id not in _listings:
+        if seconds <= 0:
+            return None
+        _listings[dataset.id] = Future()
+        threading.Thread(target=list_files, args=(_listings[dataset.id],), daemon=True).start()
+    done, _ = wait([pending := _listings[dataset.id]], max(seconds, 0))
+    if not done:
+        return None
+    _listings.pop(dataset.id, None)
+    return pending.result()
+
+
+def _request(dataset_id: str, job: str | None = None) -> dg.RunRequest:
+    """No run key: work that is done is found in the ledger, and a killed run must be free to run again."""
+    return dg.RunRequest(job_name=job, partition_key=dataset_id, tags={DATASET_TAG: dataset_id, LOOP_TAG: "true"})
+
+
+def _result(decisions: dict[str, Decision], actions: tuple[str, ...], cursor: str | None = None) -> dg.SensorResult:
+    wanted = {name: JOBS[decision.action].name for name, decision in decisions.items() if decision.action in actions}
+    if not wanted:
+        return dg.SensorResult(skip_reason=_reasons(decisions), cursor=cursor)
+    return dg.SensorResult(
+        [_request(name, job) for name, job in wanted.items()],
+        dynamic_partitions_requests=[DATASETS.build_add_request(list(wanted))],
+        cursor=cursor,
+    )
+
+
+def _reasons(decisions: dict[str, Decision]) -> str:
+    """Why each dataset gets no run from this tick."""
+    names = defaultdict(list)
+    for name, decision in sorted(decisions.items()):
+        sensor = "folder_sensor" if decision.action == "analyse" else "agent_sensor"
+        names[decision.reason + (f", which is for {sensor}" if decision.action in JOBS else "")].append(name)
+    lines = [f"{listing(alike, 5)}: {reason}." for reason, alike in names.items()]
+    return " ".join(lines) or "No folder has been added. Launch the job add_folder, or run lb add."
 
 
 SWEEPS = [_sweep(action) for action in JOBS]

@@ -1,7 +1,7 @@
 """Dagster's daemon and UI, as parts of `lb ui`.
 
 The daemon runs the sensors, the schedules and the run queue, in a child process. The UI is an app to mount, with no
-login of its own. Building it needs two private names of Dagster, which only this module uses.
+login of its own. Building it needs two private names of Dagster, which only this module has.
 """
 
 import json
@@ -14,16 +14,16 @@ from pathlib import Path
 import dagster as dg
 from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import WorkspaceFileTarget
-from dagster_webserver.app import create_app_from_workspace_process_context
 from starlette.applications import Starlette
 
-from lb_agent.drivers.history import fail_orphans
+from lb_agent.drivers.internals import DEFINITIONS, LOCATION
+from lb_agent.drivers.launcher import open_launching_instance
 from lb_agent.drivers.processes import end_with_parent
-from lb_agent.drivers.runs import JOB_TAG
 from lb_assets.formats.files import write_text
-from lb_assets.graph.resources import dagster_home, open_instance
+from lb_assets.graph.ownership import live_runs
+from lb_assets.workspace.space import dagster_home
 
-_LOCATION = {"module_name": "lb_agent.definitions", "location_name": "plasmagraph"}
+_LOCATION = {"module_name": DEFINITIONS, "location_name": LOCATION}
 
 
 def _write_workspace() -> Path:
@@ -33,36 +33,26 @@ def _write_workspace() -> Path:
     return path
 
 
-def run_daemon(started: float) -> None:
-    """`started` is when this `lb ui` became the only one."""
+def run_daemon(started: float, folder: Path) -> None:
+    """`started` is when this `lb ui` became the only one, and `folder` where it was started."""
     end_with_parent()
-    with open_instance() as instance:
-        fail_orphans(instance, before=started)
+    with open_launching_instance(folder) as instance:
+        live_runs(instance, launched_before=started)
+        settings = dg.serialize_value(instance.get_ref())
     sys.argv = ["dagster-daemon", "run", "--log-level", "warning", "--workspace", str(_write_workspace())]
+    sys.argv += ["--instance-ref", settings]
     entry_points(group="console_scripts")["dagster-daemon"].load()()
 
 
-class JobAwareLauncher(dg.DefaultRunLauncher):
-    """A job's run has no code server to be stopped through. The job board ends it on seeing it marked as cancelling."""
-
-    def terminate(self, run_id: str) -> bool:
-        run = self._instance.get_run_by_id(run_id)
-        if not run or run.is_finished or run.remote_job_origin or JOB_TAG not in run.tags:
-            return super().terminate(run_id)
-        self._instance.report_run_canceling(run)
-        return True
-
-
 @contextmanager
-def dagster_app(prefix: str) -> Iterator[Starlette]:
+def dagster_app(instance: dg.DagsterInstance, prefix: str) -> Iterator[Starlette]:
     """It expects whole paths, with the prefix. Entering starts a code server."""
+    from dagster_webserver.app import create_app_from_workspace_process_context
+
     workspace = WorkspaceFileTarget([str(_write_workspace())])
-    with (
-        open_instance(run_launcher={"module": __name__, "class": JobAwareLauncher.__name__}) as instance,
-        WorkspaceProcessContext(instance, workspace, version=dg.__version__, code_server_log_level="ERROR") as context,
-    ):
+    with WorkspaceProcessContext(instance, workspace, version=dg.__version__, code_server_log_level="ERROR") as context:
         yield create_app_from_workspace_process_context(context, path_prefix=prefix)
 
 
 if __name__ == "__main__":
-    run_daemon(float(sys.argv[1]))
+    run_daemon(float(sys.argv[1]), Path(sys.argv[2]))

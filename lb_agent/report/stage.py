@@ -185,7 +185,6 @@ REPORT = Stage(
     _report,
     (AGENDA,),
     watches=lambda _: skills_key(),
-    is_premature=_awaits_follow_ups,
     then=lambda dataset: publish(dataset, STAGES, is_final=not _awaits_follow_ups(dataset)),
 )
 STAGES: list[Stage] = [*REPORT.ancestors(), REPORT]

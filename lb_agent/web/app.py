@@ -27,16 +27,18 @@ from starlette.concurrency import run_in_threadpool
 from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from lb_agent.drivers.processes import end_child, kill_all, start_module
+from lb_agent.drivers.orders import RESULTS_LINK
+from lb_agent.drivers.processes import end_child, kill_all, log_path, start_module
 from lb_agent.drivers.runs import DAGSTER_PREFIX
 from lb_agent.web.access import DOCS_PATH, HEALTH_PATH, Guard, page_root, route_path
+from lb_agent.web.backend.files import inert_response, is_own_page, result_file
 from lb_agent.web.backend.jobs import JobBoard
-from lb_agent.web.backend.worker import log_path
 from lb_agent.web.routes import chat, guidance, jobs, models, results, sessions, sources
-from lb_agent.web.routes.context import Problem, Server, explain_errors
+from lb_agent.web.routes.context import Problem, Server, as_not_found, explain_errors
 from lb_assets import __version__
 from lb_assets.errors import InputError, RunFailed
 from lb_assets.home import lb_home
+from lb_assets.workspace.registry import load_dataset
 
 STATIC = Path(__file__).with_name("static")
 
@@ -68,11 +70,11 @@ class DagsterUi(BaseRoute):
         self._open.close()
 
     def _load(self) -> ASGIApp:
-        self._jobs.log()  # Dagster's imports are circular, and fail if two threads make them at once
+        log = self._jobs.log()  # Dagster's imports are circular, and fail if two threads make them at once
         with self._loading:
             from lb_agent.drivers.ui import dagster_app
 
-            self._app = self._app or self._open.enter_context(dagster_app(self._root + DAGSTER_PREFIX))
+            self._app = self._app or self._open.enter_context(dagster_app(log.instance, self._root + DAGSTER_PREFIX))
             return self._app
 
 
@@ -87,7 +89,7 @@ def create_app(token: str) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
-        for close in (server.turns.close, server.jobs.close, dagster_ui.close):
+        for close in (server.turns.close, dagster_ui.close, server.jobs.close):
             await run_in_threadpool(close)
 
     app = FastAPIOffline(
@@ -113,6 +115,13 @@ def create_app(token: str) -> FastAPI:
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
         return FileResponse(STATIC / "index.html")
+
+    @app.get(f"{DAGSTER_PREFIX}/{{page:path}}{RESULTS_LINK}/{{dataset_id}}/{{name:path}}", include_in_schema=False)
+    def result(dataset_id: str, name: str) -> FileResponse:
+        """Where the link of the asset `report` leads, from any page of the Dagster UI."""
+        with as_not_found():
+            file = result_file(dataset := load_dataset(dataset_id), name)
+        return inert_response(file, download=False, is_report=is_own_page(dataset, file))
 
     for topic in (sessions, sources, jobs, results, chat, models, guidance):
         app.include_router(topic.router)
@@ -145,7 +154,9 @@ def serve(port: int, on_ready: Callable[[str, Path], object]) -> None:
             on_ready(f"http://{HOST}:{listener.getsockname()[1]}/?token={token}", log_path())
             import_module("polars")
             app.state.server.jobs.log()  # both ahead of the first request that needs them
-            daemon = start_module("lb_agent.drivers.ui", str(started), cwd=lb_home(), stdout=log, stderr=log)
+            daemon = start_module(
+                "lb_agent.drivers.ui", str(started), str(Path.cwd()), cwd=lb_home(), stdout=log, stderr=log
+            )
             while not stop.wait(0.3):
                 if daemon.poll() is not None or not serving.is_alive():
                     raise RunFailed(f"A part of lb ui stopped by itself. Its messages are in {log_path()}.")

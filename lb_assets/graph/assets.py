@@ -1,18 +1,24 @@
-"""An asset for each stage, with the stage's record as its metadata and check results."""
+"""An asset for each stage, with the stage's record as its metadata and check results.
+
+Dagster skips all that lies below an asset that was not materialized, and most datasets lack most assays. So stages run
+in steps. A step ends in a stage that every dataset has, and that one brings the step's others up to date.
+"""
 
 import base64
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
 from lb_assets.errors import InputError
-from lb_assets.graph.resources import DATASETS, LOOP_TAG, Compute
-from lb_assets.workspace.registry import load_dataset
-from lb_assets.workspace.stage import CheckOutcome, Stage, StageRecord, are_current, run_stage, stage_folder
+from lb_assets.graph.ownership import INTERRUPTS, ask_to_stop, owning
+from lb_assets.graph.resources import DATASET_TAG, DATASETS, Compute
+from lb_assets.workspace.registry import Dataset, load_dataset
+from lb_assets.workspace.stage import FigureInfo, Stage, StageRecord, run_stage, stage_folder
 
 MAX_TABLE_ROWS = 100
 _DETAILS_IN_DESCRIPTION = 12
@@ -21,77 +27,174 @@ MAX_PREVIEW_BYTES = 120_000  # a larger picture is linked only: the event log ke
 DATASET_GROUP = "dataset"
 INPUTS_METADATA = "inputs_key"
 INPUT_ERROR = "input_error"
+FAILED_ASSET = "asset"
 
 
-def stage_asset(stage: Stage) -> dg.AssetsDefinition:
+@dataclass(frozen=True)
+class Work:
+    """The work of one step on one dataset, told to Dagster as it is done."""
+
+    context: dg.AssetExecutionContext
+    compute: Compute
+    dataset: Dataset
+
+    @classmethod
+    def of(cls, context: dg.AssetExecutionContext, compute: Compute, dataset_id: str) -> "Work":
+        if DATASET_TAG not in context.run.tags:
+            context.instance.add_run_tags(context.run.run_id, {DATASET_TAG: dataset_id})
+        with input_errors_as_failures():
+            return cls(context, compute, load_dataset(dataset_id))
+
+    @contextmanager
+    def doing(self, asset: str, text: str) -> Iterator[None]:
+        """Show it as the run's progress, name it in a failure, and take an interrupt for a cancellation."""
+        instance, run_id = self.context.instance, self.context.run.run_id
+        try:
+            with input_errors_as_failures(asset), owning(instance, run_id) as owner:
+                owner.begin(asset, text)
+                yield
+        except INTERRUPTS:
+            ask_to_stop(instance, run_id)
+            raise
+        except dg.Failure:
+            raise
+        except Exception as error:
+            cause = f"{asset} failed: {type(error).__name__}: {error}"
+            raise dg.Failure(cause, metadata={FAILED_ASSET: asset}, allow_retries=False) from error
+
+    def run(self, stage: Stage, text: str = "Analysing") -> tuple[StageRecord, bool]:
+        with self.doing(stage.name, text):
+            return run_stage(stage, self.dataset, workers=self.compute.workers, scheduler=self.compute.scheduler)
+
+    def update(self, stage: Stage, text: str = "Analysing") -> None:
+        """Bring up to date a stage that is no output of this step. Dagster is told only if that changed it."""
+        record, reused = self.run(stage, text)
+        if not reused:
+            self.log(stage, record, reused)
+
+    def log(self, stage: Stage, record: StageRecord, reused: bool) -> None:
+        """Tell Dagster of a stage that is no output of this step. One that found nothing to do stays blank."""
+        if record.status == "ok":
+            metadata = self._metadata(stage, record, reused)
+            self.context.log_event(dg.AssetMaterialization(stage.name, partition=self.dataset.id, metadata=metadata))
+        self._log_checks(stage, record)
+
+    def output(
+        self, stage: Stage, record: StageRecord, reused: bool, **more: Any
+    ) -> Iterator[dg.MaterializeResult[None]]:
+        """Likewise, of a stage that was selected."""
+        if record.status == "ok":
+            yield dg.MaterializeResult(asset_key=stage.name, metadata=more | self._metadata(stage, record, reused))
+        self._log_checks(stage, record)
+
+    def _metadata(self, stage: Stage, record: StageRecord, reused: bool) -> dict[str, Any]:
+        figures = figure_metadata(record.previews, stage_folder(self.dataset, stage.name))
+        state = {"status": record.status, "reused": reused, INPUTS_METADATA: record.origin}
+        return asset_metadata(record.facts) | figures | state
+
+    def _log_checks(self, stage: Stage, record: StageRecord) -> None:
+        """Only those that were assessed. A blocking one that failed ends the run."""
+        for check in stage.checks:
+            outcome = record.checks.get(check.name)
+            if not outcome or (outcome.passed and record.status != "ok"):
+                continue
+            facts = {"flagged": len(outcome.details), "details": [{"flagged": line} for line in outcome.details]}
+            self.context.log_event(
+                dg.AssetCheckEvaluation(
+                    dg.AssetKey(stage.name),
+                    check.name,
+                    outcome.passed,
+                    metadata=asset_metadata(facts | outcome.facts),
+                    severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
+                    description="\n".join(outcome.details[:_DETAILS_IN_DESCRIPTION]) or None,
+                    blocking=check.blocking,
+                    partition=self.dataset.id,
+                )
+            )
+        if blockers := stage.blockers(record):
+            with input_errors_as_failures(stage.name):
+                raise InputError("\n".join(blockers[:_DETAILS_IN_DESCRIPTION]))
+
+
+Perform = Callable[[Work], Iterator[dg.MaterializeResult[None]]]
+
+
+def step_assets(
+    name: str, stages: Sequence[Stage], groups: Mapping[str, str], perform: Perform | None = None
+) -> dg.AssetsDefinition:
+    """One step of a run. `groups` has the group of each asset that is not in the dataset's own.
+
+    Its last asset depends on the last of the step before, which orders the steps when the others are not selected.
+    """
+    outside = {parent.name for stage in stages for parent in stage.upstream if parent not in stages}
+    specs = [
+        dg.AssetSpec(
+            stage.name,
+            description=stage.description,
+            deps=sorted({parent.name for parent in stage.upstream} | (outside if stage is stages[-1] else set())),
+            group_name=groups.get(stage.name, DATASET_GROUP),
+            partitions_def=DATASETS,
+            skippable=True,
+        )
+        for stage in stages
+    ]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dg.PreviewWarning)  # checks for each partition are in preview
         checks = [
-            dg.AssetCheckSpec(
-                c.name, asset=stage.name, description=c.description, blocking=c.blocking, partitions_def=DATASETS
-            )
-            for c in stage.checks
+            dg.AssetCheckSpec(check.name, asset=stage.name, description=check.description, partitions_def=DATASETS)
+            for stage in stages
+            for check in stage.checks
         ]
 
-    @dg.asset(
-        name=stage.name,
-        description=stage.description,
-        deps=[upstream.name for upstream in stage.upstream],
-        group_name=DATASET_GROUP,
-        partitions_def=DATASETS,
-        check_specs=checks,
-        output_required=not stage.is_premature,
-    )
-    def asset(context: dg.AssetExecutionContext, compute: Compute) -> Iterator[dg.MaterializeResult]:
-        with input_errors_as_failures():
-            dataset = load_dataset(context.partition_key)
-            if stage.is_premature and LOOP_TAG in context.run.tags:
-                with dataset.lock():
-                    if are_current(stage.ancestors(), dataset) and stage.is_premature(dataset):
-                        return
-            record, reused = run_stage(stage, dataset, workers=compute.workers, scheduler=compute.scheduler)
-        previews = [stage_folder(dataset, stage.name) / f"figures/{one.name}.png" for one in record.previews]
-        yield dg.MaterializeResult(
-            metadata=asset_metadata(
-                {"status": record.status, "reused": reused, INPUTS_METADATA: record.origin} | record.facts, previews
-            ),
-            check_results=list(check_results(stage, record)),
-            data_version=dg.DataVersion(record.key),
-        )
+    @dg.multi_asset(name=name, specs=specs, check_specs=checks, can_subset=True)
+    def step(context: dg.AssetExecutionContext, compute: Compute) -> Iterator[dg.MaterializeResult[None]]:
+        work = Work.of(context, compute, context.partition_key)
+        yield from perform(work) if perform else _in_order(stages, work)
 
-    return asset
+    return step
+
+
+def _in_order(stages: Sequence[Stage], work: Work) -> Iterator[dg.MaterializeResult[None]]:
+    selected = {key.to_user_string() for key in work.context.selected_asset_keys}
+    checked = {key.asset_key.to_user_string() for key in work.context.selected_asset_check_keys}
+    for stage in stages:
+        if stage.name in selected:
+            yield from work.output(stage, *work.run(stage))
+        elif stage.name in checked or stages[-1].name in selected:
+            work.log(stage, *work.run(stage))
 
 
 @contextmanager
-def input_errors_as_failures() -> Iterator[None]:
+def input_errors_as_failures(asset: str = "") -> Iterator[None]:
     """A user's mistake fails the step with its message, marked so that `lb` can tell it from a fault."""
     try:
         yield
     except InputError as error:
-        raise dg.Failure(str(error), metadata={INPUT_ERROR: True}, allow_retries=False) from None
+        raise dg.Failure(str(error), metadata={INPUT_ERROR: True, FAILED_ASSET: asset}, allow_retries=False) from None
 
 
-def asset_metadata(facts: dict[str, Any], previews: list[Path]) -> dict[str, Any]:
-    metadata = {name: _value(fact) for name, fact in facts.items() if fact != []}
-    for path in previews:
+def asset_metadata(facts: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _value(fact) for name, fact in facts.items() if fact != []}
+
+
+def figure_metadata(figures: Iterable[FigureInfo], folder: Path) -> dict[str, Any]:
+    """Each picture with its title and caption."""
+    metadata = {}
+    for figure in figures:
+        path = folder / "figures" / f"{figure.name}.png"
         if path.stat().st_size <= MAX_PREVIEW_BYTES:
-            picture = base64.b64encode(path.read_bytes()).decode()
-            metadata[path.stem] = dg.MetadataValue.md(f"![{path.stem}](data:image/png;base64,{picture})")
+            picture = f"![{figure.name}](data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()})"
         else:
-            metadata[path.stem] = dg.MetadataValue.path(path)
+            picture = _literal(f"The picture is figures/{path.name} in the result folder.")
+        metadata[figure.name] = dg.MetadataValue.md(
+            f"**{_literal(figure.title)}**\n\n{picture}\n\n{_literal(figure.caption)}"
+        )
     return metadata
 
 
-def check_results(stage: Stage, record: StageRecord) -> Iterator[dg.AssetCheckResult]:
-    for check in stage.checks:
-        outcome = record.checks.get(check.name) or CheckOutcome(passed=True)
-        yield dg.AssetCheckResult(
-            check_name=check.name,
-            passed=outcome.passed,
-            severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
-            description="\n".join(outcome.details[:_DETAILS_IN_DESCRIPTION]) or None,
-            metadata=asset_metadata({"details": [{"detail": line} for line in outcome.details]}, []),
-        )
+def _literal(text: str) -> str:
+    """As Markdown that shows just this text. Captions hold names from the user's files."""
+    return "".join(char if char.isalnum() or char in " ," else f"&#{ord(char)};" for char in text)
 
 
 def _value(fact: Any) -> Any:

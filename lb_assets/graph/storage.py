@@ -1,11 +1,12 @@
 """Dagster's SQLite databases: always on a local disk, since their write-ahead logs cannot be shared between hosts.
 
-This uses private classes and methods, so Dagster is held to one minor version.
+This extends private classes, so Dagster is held to one minor version.
 """
 
 import os
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,11 @@ from dagster._core.storage.runs import SqliteRunStorage
 from dagster._core.storage.schedules import SqliteScheduleStorage
 from filelock import FileLock
 
-from lb_assets.graph.resources import DATASETS, history_folder
+from lb_assets.graph.resources import DATASETS
 from lb_assets.workspace.registry import registered_ids
+from lb_assets.workspace.space import history_folder
 
+_INDEX = "index"  # the shard with the events of assets; each run has one more
 _OPEN_SHARDS = 8
 _BUSY_SECONDS = 30
 
@@ -46,6 +49,7 @@ class _PooledEventLog(SqliteEventLogStorage):
 
     def __init__(self, folder: Path) -> None:
         self._engines: dict[str, sqlalchemy.Engine] = {}  # the least recently used first
+        self._turn = threading.RLock()
         self._tables: set[str] = set()
         self._adding = FileLock(folder / "partitions.lock")
         super().__init__(str(folder))
@@ -70,21 +74,23 @@ class _PooledEventLog(SqliteEventLogStorage):
         while self._engines:
             self._engines.popitem()[1].dispose()
 
+    def index_connection(self) -> AbstractContextManager[sqlalchemy.Connection]:
+        return self.run_connection(_INDEX)
+
     @contextmanager
-    def _connect(self, shard: str) -> Iterator[sqlalchemy.Connection]:
-        with self._db_lock:
-            engine = self._engines.pop(shard) if shard in self._engines else self._open(shard)
-            self._engines[shard] = engine
+    def run_connection(self, run_id: str | None = None) -> Iterator[sqlalchemy.Connection]:
+        shard = run_id or _INDEX
+        with self._turn:
+            engine = self._engines[shard] = self._engines.pop(shard, None) or self._open(shard)
             if len(self._engines) > _OPEN_SHARDS:
                 self._engines.pop(next(iter(self._engines))).dispose()
             with engine.begin() as connection:
                 yield connection
 
     def _open(self, shard: str) -> sqlalchemy.Engine:
+        with super().run_connection(shard):  # makes its tables
+            pass
         engine = sqlalchemy.create_engine(self.conn_string_for_shard(shard), connect_args={"timeout": _BUSY_SECONDS})
         # A power cut can then lose the last events, but cannot damage the file.
         sqlalchemy.event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous=NORMAL"))
-        if shard not in self._initialized_dbs:
-            self._initdb(engine)
-            self._initialized_dbs.add(shard)
         return engine

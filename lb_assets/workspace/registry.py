@@ -136,6 +136,10 @@ class Dataset(Stored):
         for path in (self.out / RESULT_MARKER, _registry_file(self.id)):
             self._write(path)
 
+    def saved_at(self) -> float:
+        """When it was last run or added."""
+        return _registry_file(self.id).stat().st_mtime
+
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Be the one writer of the result folder. Re-entrant, and freed if the process dies.

@@ -1,4 +1,4 @@
-"""Disk space: what a cache holds, its removal, and the explanation of a full disk."""
+"""Disk space: what a cache and the run history hold, a cache's removal, and the explanation of a full disk."""
 
 import errno
 import os
@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from lb_assets.disks import clearing_cache
+from lb_assets.disks import clearing_cache, is_local, private_local_folder
 from lb_assets.errors import InputError, RunFailed
-from lb_assets.home import cache_folder
+from lb_assets.formats.files import digest
+from lb_assets.home import cache_folder, lb_home
 from lb_assets.wording import listing
 from lb_assets.workspace.registry import load_dataset, registered_ids
 
@@ -39,6 +40,21 @@ _CAUSES = (
     "disk I/O error",
     r"\d+ requested and \d+ written",  # NumPy
 )
+
+
+def dagster_home() -> Path:
+    return lb_home() / "dagster"
+
+
+def history_folder() -> Path:
+    """Dagster's databases. Where the home is shared, each host has a history of its own."""
+    home = dagster_home()
+    return home / "history" if is_local(home) else private_local_folder() / "history" / digest(home)
+
+
+def history_size() -> int:
+    """In bytes."""
+    return _size(history_folder())
 
 
 def known_caches() -> dict[Path, list[str]]:

@@ -84,10 +84,7 @@ class StageRun:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """`compute` may read any ancestor. `watches` gives a key for what it reads outside the graph.
-
-    `is_premature` says that its inputs are about to change, so a driver that will come back to it can leave it out.
-    """
+    """`compute` may read any ancestor. `watches` gives a key for what it reads outside the graph."""
 
     name: str
     description: str
@@ -95,7 +92,6 @@ class Stage:
     upstream: tuple["Stage", ...] = ()
     checks: tuple[Check, ...] = ()
     watches: Callable[[Dataset], str] | None = None
-    is_premature: Callable[[Dataset], bool] | None = None
     then: Callable[[Dataset], None] | None = None
 
     def ancestors(self) -> list["Stage"]:

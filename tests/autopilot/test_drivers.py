@@ -1,16 +1,19 @@
 import shutil
+import signal
+import threading
 import time
 
 import dagster as dg
 import pytest
 from cohorts import lb, write_table_cohort
 
-from lb_agent import execute_assistant_task, run_autopilot, scan_project_profile
+from lb_agent import execute_assistant_task, plan_assistant_tasks, run_autopilot, scan_project_profile
 from lb_agent.definitions import defs
 from lb_agent.drivers import sensors
-from lb_agent.drivers.history import fail_orphans, read_snapshots
-from lb_agent.drivers.runs import JOB_TAG
-from lb_assets.graph.resources import SILENT_SECONDS, open_instance
+from lb_agent.drivers.history import read_snapshots
+from lb_agent.drivers.internals import job_origin
+from lb_assets.graph.ownership import SILENT_SECONDS, live_runs
+from lb_assets.graph.resources import open_instance
 
 pytestmark = pytest.mark.dagster
 
@@ -30,6 +33,13 @@ def requested(result):
     return [(request.job_name, request.partition_key) for request in result.run_requests or []]
 
 
+def swept(instance):
+    """The datasets that each schedule requests."""
+    context = dg.build_schedule_context(instance, repository_def=defs.get_repository_def())
+    ticks = [defs.resolve_schedule_def(sweep.name).evaluate_tick(context) for sweep in sensors.SWEEPS]
+    return [[request.partition_key for request in result.run_requests] for result in ticks]
+
+
 def registered(tmp_path, name):
     return scan_project_profile(write_table_cohort(tmp_path / name), out=tmp_path / f"{name}-out")
 
@@ -40,14 +50,43 @@ def test_the_agent_sensor_goes_on_past_a_folder_that_has_gone(tmp_path, instance
     for profile in (gone, kept):
         execute_assistant_task(profile, "analyse")
     shutil.rmtree(gone.dataset_root)
-    ((job, key),) = requested(tick(sensors.agent_sensor, instance))
-    assert (job, key.split("--")[:2]) == ("answer_follow_up", [kept.dataset.id, "effect_robustness"])
+    assert requested(tick(sensors.agent_sensor, instance)) == [("run_follow_ups", kept.dataset.id)]
     with kept.dataset.lock():
         assert requested(tick(sensors.agent_sensor, instance)) == []
-    execute_assistant_task(kept, key.split("--", 1)[1])
+    execute_assistant_task(kept, plan_assistant_tasks(kept).tasks[0])
     assert requested(tick(sensors.agent_sensor, instance)) == [("refresh_report", kept.dataset.id)]
     execute_assistant_task(kept, "report")
     assert requested(tick(sensors.agent_sensor, instance)) == requested(tick(sensors.folder_sensor, instance)) == []
+    assert tick(sensors.folder_sensor, instance).skip_reason.skip_message == (
+        f"{gone.dataset.id}: The input folder {gone.dataset_root} is gone. {kept.dataset.id}: its report is up to date."
+    )
+
+
+def test_a_folder_that_is_slow_to_list_holds_up_neither_the_tick_nor_the_others(tmp_path, instance, monkeypatch):
+    slow, quick = registered(tmp_path, "a").dataset, registered(tmp_path, "b").dataset
+    listed, watch = threading.Event(), sensors.watch_inputs
+    monkeypatch.setattr(sensors, "FOLDER_SECONDS", 0.5)
+    monkeypatch.setattr(sensors, "watch_inputs", lambda one: (one != slow or listed.wait()) and watch(one))
+    assert requested(tick(sensors.folder_sensor, instance)) == [("analyse", quick.id)]
+    quick.pause()
+    assert "still being listed" in tick(sensors.folder_sensor, instance).skip_reason.skip_message
+    assert swept(instance) == [[slow.id], [], []]
+    listed.set()
+    assert requested(tick(sensors.folder_sensor, instance)) == [("analyse", slow.id)]
+
+
+@pytest.mark.parametrize("change", ["a file goes", "it is added again"])
+def test_an_interrupted_command_is_cancelled_and_left_alone_until_a_change(tmp_path, instance, monkeypatch, change):
+    folder = registered(tmp_path, "a").dataset_root
+    (folder / "spare.txt").touch()
+    monkeypatch.setattr("lb_assets.stages.inputs.survey_folder", lambda *_: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        run_autopilot(folder)
+    assert [run.status.name for run in instance.get_runs()] == ["CANCELED"]
+    assert "was cancelled" in tick(sensors.folder_sensor, instance).skip_reason.skip_message
+    assert swept(instance) == [[], [], []]
+    (folder / "spare.txt").unlink() if change == "a file goes" else lb("add", folder)
+    assert len(requested(tick(sensors.folder_sensor, instance))) == 1
 
 
 def test_the_folder_sensor_waits_until_a_file_has_stopped_growing(tmp_path, instance, monkeypatch):
@@ -76,10 +115,7 @@ def test_the_sweep_requests_only_what_is_needed(tmp_path, instance):
     new, begun, done = (registered(tmp_path, name) for name in "abc")
     execute_assistant_task(begun, "analyse")
     run_autopilot(done.dataset_root)
-    context = dg.build_schedule_context(instance, repository_def=defs.get_repository_def())
-    ticks = [defs.resolve_schedule_def(sweep.name).evaluate_tick(context) for sweep in sensors.SWEEPS]
-    datasets = [[request.partition_key.split("--")[0] for request in result.run_requests] for result in ticks]
-    assert datasets == [[new.dataset.id], [begun.dataset.id], []]
+    assert swept(instance) == [[new.dataset.id], [begun.dataset.id], []]
 
 
 @dg.job
@@ -88,18 +124,18 @@ def idle():
 
 
 def test_a_run_that_was_killed_before_its_first_event_does_not_block_its_dataset(instance, monkeypatch):
-    def unstarted(dataset_id, **tags):
-        instance.create_run_for_job(idle, tags={"dagster/partition": dataset_id} | tags)
+    def unstarted(dataset_id, origin=None):
+        instance.create_run_for_job(idle, tags={"dagster/partition": dataset_id}, remote_job_origin=origin)
 
     def busy():
         return [name for name, snapshot in read_snapshots(instance, ["page", "shell"]).items() if snapshot.busy]
 
-    unstarted("page", **{JOB_TAG: "1"})
+    unstarted("page", job_origin("idle"))
     unstarted("shell")
     now = time.time()
-    fail_orphans(instance, before=now - 60)
+    live_runs(instance, launched_before=now - 60)
     assert busy() == ["page", "shell"]
-    fail_orphans(instance, before=now + 1)  # a later lb ui knows that its own runs are dead, but not a command's
+    live_runs(instance, launched_before=now + 1)  # a later lb ui knows that its own runs are dead, but not a command's
     assert busy() == ["shell"]
     monkeypatch.setattr(time, "time", lambda: now + SILENT_SECONDS + 1)
     assert busy() == []

@@ -10,10 +10,9 @@ from cohorts import LB, lb, summary, write_table_cohort
 
 import lb_agent
 from lb_agent import PlanLedger, run_autopilot
+from lb_agent.autopilot import stages as loop
 from lb_agent.autopilot.concepts import LIFECYCLE, generate_concepts, merge_concepts
 from lb_agent.autopilot.decide import Snapshot, decide
-from lb_agent.drivers.sensors import run_requests
-from lb_agent.headless import Driver
 from lb_assets.assay.findings import ResultSignal
 from lb_assets.cohort.follow_ups import robustness
 from lb_assets.cohort.follow_ups.answer import Answer
@@ -31,15 +30,10 @@ def runs():
 
 
 @pytest.fixture
-def jobs(monkeypatch):
-    """The job of each run that has succeeded."""
-    done, execute = [], Driver.execute
-
-    def record(driver, instance, decision, **options):
-        execute(driver, instance, decision, **options)
-        done.extend(request.job_name for request in run_requests(driver.dataset.id, decision))
-
-    monkeypatch.setattr(Driver, "execute", record)
+def answered(monkeypatch):
+    """The name of each follow-up that has been computed."""
+    done, compute = [], loop.run_follow_up
+    monkeypatch.setattr(loop, "run_follow_up", lambda *given: done.append(given[-1]) or compute(*given))
     return done
 
 
@@ -59,6 +53,7 @@ def confounded(tmp_path):
         ({"pending": ["k", "j"], "answered": {"k"}}, "follow_up"),
         ({"pending": ["k"], "answered": {"k"}}, "report"),
         ({"pending": ["k"], "failures": 3}, "stop"),
+        ({"pending": ["k"], "cancelled": True}, "stop"),
         ({"report_is_current": False}, "report"),
         ({}, "stop"),
     ],
@@ -101,6 +96,16 @@ def test_touching_the_files_repeats_no_follow_up(confounded, tmp_path):
     (confounded / "notes.md").write_text("A new file that is no evidence.")
     assert run_autopilot(confounded).stop_reason == "nothing_new"
     assert runs() == [*before, ("analyse", "SUCCESS")]
+    assert len(PlanLedger(confounded).runs()) == 2
+
+
+def test_an_unchanged_analysis_needs_no_dagster_and_puts_back_a_deleted_result(confounded, tmp_path):
+    run_autopilot(confounded, out=tmp_path / "out")
+    (tmp_path / "out/samples.tsv").unlink()
+    script = "import sys, lb_agent; lb_agent.run_autopilot(sys.argv[1]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script, confounded], text=True)
+    assert not {"dagster", "polars"} & set(loaded.split())
+    assert (tmp_path / "out/samples.tsv").exists()
 
 
 def test_no_effect_asks_what_could_have_been_found(tmp_path):
@@ -122,12 +127,31 @@ def test_a_classifier_that_beats_chance_is_not_headed_by_no_difference(tmp_path)
     assert "together the features may tell them apart" in summary.headline
 
 
-def test_the_budget_goes_to_the_most_urgent_question(confounded, jobs, tmp_path):
+def test_the_budget_goes_to_the_most_urgent_question(confounded, answered, tmp_path):
     result = run_autopilot(confounded, out=tmp_path / "out", budget=1)
     assert stages(result) == {"stratified_effect:batch": "actioned", "effect_robustness:proteins": "generated"}
     assert result.stop_reason == "budget_spent"
     assert run_autopilot(confounded, budget=5).stop_reason == "nothing_new"
-    assert jobs.count("answer_follow_up") == 2
+    assert len(answered) == 2
+
+
+def test_old_questions_leave_the_findings_their_budget_and_can_be_withdrawn(tmp_path):
+    folder = write_table_cohort(tmp_path / "in")
+    profile = lb_agent.scan_project_profile(folder, out=tmp_path / "out", budget=1)
+    first, second = (
+        lb_agent.request_follow_up(profile, {"kind": "sample_influence", "samples": [name]}) for name in ("P01", "P02")
+    )
+    assert first.result and not second.result
+    write_table_cohort(folder, seed=1)  # every question is open again
+    now = stages(run_autopilot(folder))
+    assert [now[key] for key in ("effect_robustness:proteins", first.novelty_key, second.novelty_key)] == [
+        "actioned", "actioned", "generated",
+    ]  # fmt: skip
+    lb_agent.withdraw_follow_up(profile, first)
+    concepts = {one["novelty_key"]: one["lifecycle_stage"] for one in summary(tmp_path / "out")["concepts"]}
+    assert concepts == {"effect_robustness:proteins": "actioned", second.novelty_key: "actioned"}
+    with pytest.raises(lb_agent.InputError, match="has been withdrawn"):
+        lb_agent.withdraw_follow_up(profile, first)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +162,7 @@ def test_the_budget_goes_to_the_most_urgent_question(confounded, jobs, tmp_path)
     ],
 )
 def test_a_failed_or_empty_follow_up_is_blocked_once_and_the_rest_go_on(
-    confounded, jobs, tmp_path, monkeypatch, answer, reason
+    confounded, answered, tmp_path, monkeypatch, answer, reason
 ):
     monkeypatch.setattr(robustness, "test_robustness", lambda *_, **__: answer())
     result = run_autopilot(confounded, out=tmp_path / "out")
@@ -147,9 +171,9 @@ def test_a_failed_or_empty_follow_up_is_blocked_once_and_the_rest_go_on(
     report = (tmp_path / "out" / "report.html").read_text()
     assert reason in report
     assert "lb methods FOLDER --query" in report
-    before = list(jobs)
+    (confounded / "samples.csv").touch()
     run_autopilot(confounded)
-    assert jobs == [*before, "analyse"]
+    assert len(answered) == 2
 
 
 @pytest.mark.dagster
@@ -162,10 +186,11 @@ def test_a_killed_follow_up_runs_again(confounded, tmp_path):
     assert subprocess.run([sys.executable, "-c", script, confounded, tmp_path / "out"], check=False).returncode == -9
     assert not (tmp_path / "out" / "summary.json").exists()
     assert set(stages(run_autopilot(confounded)).values()) == {"actioned"}
-    assert [status for job, status in runs() if job == "answer_follow_up"] == ["SUCCESS", "FAILURE", "SUCCESS"]
+    assert runs() == [("analyse", "FAILURE"), ("analyse", "SUCCESS")]
+    assert len(PlanLedger(confounded).runs()) == 2
 
 
-def test_a_damaged_record_is_named_and_only_its_work_is_repeated(confounded, jobs, tmp_path):
+def test_a_damaged_record_is_named_and_only_its_work_is_repeated(confounded, answered, tmp_path):
     first = run_autopilot(confounded, out=tmp_path / "out")
     ledger = PlanLedger(tmp_path / "out")
     damaged = [next(ledger.folder.glob("run_effect*")), next(ledger.folder.glob("plan_*"))]
@@ -174,14 +199,14 @@ def test_a_damaged_record_is_named_and_only_its_work_is_repeated(confounded, job
     printed = lb("run", confounded)
     assert all(path.name in printed for path in damaged)
     assert summary(tmp_path / "out")["concepts"] == first.model_dump()["concepts"]
-    assert jobs.count("answer_follow_up") == 3
+    assert len(answered) == 3
 
 
 def test_two_drivers_at_once_do_the_work_once(confounded, tmp_path):
     command = [LB, "run", confounded, "--out", tmp_path / "out"]
     both = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
     assert [process.wait() for process in both] == [0, 0]
-    assert [job for job, _ in runs()].count("answer_follow_up") == 2
+    assert runs() == [("analyse", "SUCCESS")]
 
 
 @pytest.mark.dagster

@@ -86,7 +86,7 @@ def test_no_marker_reaches_the_model_through_any_tool(study, scripted, services,
         runs = {run.run_id: run.job_name for run in instance.get_runs()}
     analyses = {tool.name for tool in list_tools() if tool.runs_analysis}
     assert {run_id for use in uses if use.name in analyses for run_id in use.result.run_ids} == runs.keys()
-    assert "answer_follow_up" in map(runs.get, first["compare_groups"].result.run_ids)
+    assert "run_follow_ups" in map(runs.get, first["compare_groups"].result.run_ids)
 
 
 def test_no_tool_repeats_a_private_argument_or_an_error(study, tmp_path):

@@ -18,8 +18,9 @@ from lb_assets import disks
 from lb_assets.disks import using_cache
 from lb_assets.errors import RunFailed
 from lb_assets.formats.native import machine_code_folder
-from lb_assets.graph.resources import dagster_home, open_instance
+from lb_assets.graph.resources import open_instance
 from lb_assets.workspace.registry import find_dataset, register
+from lb_assets.workspace.space import dagster_home
 
 
 @pytest.fixture

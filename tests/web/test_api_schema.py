@@ -35,7 +35,8 @@ def sealed(client, monkeypatch):
     for owner, name in ((socket.socket, "connect"), (socket.socket, "connect_ex"), (socket, "getaddrinfo")):
         monkeypatch.setattr(owner, name, refuse)
     monkeypatch.setattr(subprocess.Popen, "__init__", only_true(subprocess.Popen.__init__, refuse))
-    monkeypatch.setattr("lb_agent.web.backend.worker.start_module", idle_worker)
+    for module in ("web.backend.worker", "drivers.launcher"):
+        monkeypatch.setattr(f"lb_agent.{module}.start_module", idle_worker)
     unasked = ProbeResult(profile="", calls_tools=False, detail="")
     monkeypatch.setattr("lb_agent.web.routes.models.probe_model", lambda _: unasked)
     yield

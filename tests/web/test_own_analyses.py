@@ -79,7 +79,9 @@ def test_results_open_as_they_are_while_their_study_has_other_groups_in_mind(cli
     visitor = new_session(client, folder, name="a", out=source["out"], options=source["options"])
     assert shown(client, visitor) == ("a", "group", "current", "group")
     orders = []
-    client.app.state.server.jobs.start = lambda _, dataset: orders.append(dataset) or Job(id="", kind="run", dataset="")
+    client.app.state.server.jobs.start = lambda _, __, order: (
+        orders.append(order.dataset) or Job(id="", kind="run", dataset="")
+    )
     for session in (visitor, owner):
         ask(client, "POST", f"{session}/autopilot")
     assert [(one.name, one.remembered.label) for one in orders] == [("a", None), ("study-2", "site")]

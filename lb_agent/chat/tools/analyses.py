@@ -7,6 +7,7 @@ from pydantic import Field
 
 from lb_agent.api import request_follow_up
 from lb_agent.autopilot.requests import SAMPLE_QUESTIONS, FollowUpRequest
+from lb_agent.autopilot.stages import outcome_of
 from lb_agent.chat.events import Artifact, ToolResult
 from lb_agent.chat.tools.base import (
     OnDataset,
@@ -18,9 +19,9 @@ from lb_agent.chat.tools.base import (
     report_artifact,
     result_of,
 )
+from lb_agent.drivers.orders import SESSION_TAG
 from lb_assets.assay.registry import FOLLOW_UPS
-from lb_assets.errors import RunFailed
-from lb_assets.workspace.progress import ON_PROGRESS
+from lb_assets.errors import RunCancelled
 
 _FIELDS = FollowUpRequest.model_fields
 _CHECK_KINDS = (
@@ -71,10 +72,6 @@ class Check(OnDataset):
     column: str | None = Field(default=None, description="For stratified_effect and stratified_trend.")
 
 
-class _Stopped(Exception):
-    pass
-
-
 def run_analysis(arguments: OnDataset, context: ToolContext) -> ToolResult:
     from lb_agent.chat.tools.overview import overview
     from lb_agent.headless import run_dataset
@@ -97,7 +94,7 @@ def _follow_up(kind: str | None) -> Callable[[OnDataset, ToolContext], ToolResul
             artifacts.append(figure_artifact(out, result.figure))
         for path in sorted((out / "tables").glob(f"{concept.output_name}_*.tsv")):
             artifacts.append(Artifact(kind="table", path=path, title=concept.question))
-        answer = (result.answer or result.blocked) if result else "Not run: the budget of follow-ups is spent."
+        answer = outcome_of(concept)
         shared = concept_answer(profile, load_cohort(profile.dataset), concept)
         text, artifacts = f"{concept.question} {answer}", [*artifacts, report_artifact(profile.dataset)]
         return result_of(text, shared, artifacts, answer=answer).model_copy(update={"run_ids": run_ids})
@@ -115,28 +112,17 @@ def pool_studies(arguments: Studies, context: ToolContext) -> ToolResult:
 def _run(context: ToolContext, start: Callable[..., Any]) -> tuple[Any, list[str]]:
     """What `start` gives, and the IDs of its Dagster runs."""
     run_ids: list[str] = []
-
-    def heed_stop(*_: object) -> None:
-        if context.stop.is_set():
-            raise _Stopped
-
-    def after_run(run_id: str) -> None:
-        run_ids.append(run_id)
-        heed_stop()
-
-    listening = ON_PROGRESS.set(heed_stop)  # the scan of reads, which can take hours, calls it several times a second
     try:
         outcome = start(
             workers=context.workers,
+            tags={SESSION_TAG: context.conversation_id} if context.conversation_id else None,
+            stop=context.stop,
             on_step=lambda step: context.on_progress(f"{step.action.replace('_', '-')}: {step.reason}"),
-            on_run=after_run,
+            on_run=run_ids.append,
         )
-    except (_Stopped, RunFailed):
-        if not context.stop.is_set():
-            raise
+    except RunCancelled:
+        context.stop.set()  # wherever it was cancelled, the model must not start it again
         raise ToolError("The user stopped the analysis. What was finished is kept.", failure="stopped") from None
-    finally:
-        ON_PROGRESS.reset(listening)
     return outcome, run_ids
 
 

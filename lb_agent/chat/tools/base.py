@@ -46,9 +46,8 @@ class ToolError(AdvisedError):
 class ToolContext:
     """One conversation, as its tools see it. `scan_dataset` adds to `datasets`; the last is the one in hand.
 
-    `out` is the conversation's own folder. `settings` are the agent's, and None under `lb mcp`. Setting `stop` ends an
-    analysis during its scan of reads, or else after its current Dagster run. Without `may_open`, a folder that is not
-    among `datasets` is refused.
+    `out` is the conversation's own folder. `settings` are the agent's, and None under `lb mcp`. Setting `stop` cancels
+    the run of an analysis. Without `may_open`, a folder that is not among `datasets` is refused.
 
     Analyses run if `may_run` is true, are refused if it is false, and are else proposed to the user. So is a change to
     an analysis, without `may_change`. `proposed` are this turn's proposals, and `accepted` is that of the call in hand.

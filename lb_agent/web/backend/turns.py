@@ -52,7 +52,7 @@ class TurnBoard:
     def start(self, order: TurnOrder) -> LiveTurn:
         with self._lock:
             self.require_idle(order.conversation)
-            worker, self._spare = self._spare if self._spare and self._spare.is_alive else Worker("turn"), None
+            worker, self._spare = self._spare if self._spare and self._spare.is_alive else Worker(), None
             turn = self._turns[order.conversation] = LiveTurn(order.text, worker)
         worker.order(order, turn.record_event)
         threading.Thread(target=self._watch, args=(turn,), daemon=True).start()
@@ -89,6 +89,6 @@ class TurnBoard:
             pass
         with self._lock:
             if not (self._spare or self._is_closing):
-                self._spare = Worker("turn")
+                self._spare = Worker()
         turn.worker.end()
         turn.record_event(Outcome(type="failed", text="Stopped." if turn.stop.is_set() else DIED).model_dump_json())

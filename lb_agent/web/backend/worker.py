@@ -1,4 +1,4 @@
-"""The process of one job or one turn: how it is started, and what it does.
+"""The process of one turn of chat: how it is started, and what it does.
 
 It reads its order from standard input, and writes a JSON line an event.
 The server computes nothing itself, so it stays quick, and to cancel is to end a process.
@@ -17,34 +17,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from lb_agent.autopilot.decide import Decision
-from lb_agent.autopilot.requests import FollowUpRequest
-from lb_agent.drivers.processes import end_child, end_with_parent, start_module
-from lb_agent.drivers.runs import JOB_TAG
+from lb_agent.drivers.processes import GRACE_SECONDS, end_child, end_with_parent, log_path, start_module
 from lb_assets.errors import InputError, RunFailed
-from lb_assets.home import lb_home
-from lb_assets.workspace.progress import ON_PROGRESS
-from lb_assets.workspace.registry import Dataset
 
 Emit = Callable[[BaseModel], object]
-_PHASES = {
-    "analyse": "Analysing",
-    "follow_up": "Following up",
-    "report": "Updating the report",
-    "wait": "Waiting for another run of this dataset",
-}
-
-GRACE_SECONDS = 4
 DIED = "Its process ended without a result, perhaps for lack of memory. The log of lb ui may say why."
-
-
-class JobOrder(BaseModel):
-    """One task, one requested follow-up, or else the whole autopilot."""
-
-    id: str
-    dataset: Dataset
-    task: str | None = None
-    follow_up: FollowUpRequest | None = None
 
 
 class TurnOrder(BaseModel):
@@ -57,41 +34,9 @@ class TurnOrder(BaseModel):
     confirm_images: bool
 
 
-class Progress(BaseModel):
-    """`share` is that of the scan's bytes, while samples are scanned."""
-
-    type: Literal["progress"] = "progress"
-    text: str
-    share: float | None = None
-
-
 class Outcome(BaseModel):
-    type: Literal["succeeded", "failed"]
+    type: Literal["failed"]
     text: str
-
-
-def run_job(order: JobOrder, emit: Emit) -> None:
-    from lb_agent.api import execute_assistant_task, request_follow_up
-    from lb_agent.headless import run_dataset
-    from lb_agent.project import ProjectProfile
-    from lb_assets.workspace.outputs import current_state
-
-    def on_step(decision: Decision) -> None:
-        emit(Progress(text=_PHASES[decision.action]))
-
-    ON_PROGRESS.set(lambda text, share: emit(Progress(text=text, share=share)))
-    dataset, tags = order.dataset, {JOB_TAG: order.id}
-    if order.follow_up:
-        profile = ProjectProfile(dataset=dataset, data_state=current_state(dataset))
-        result = request_follow_up(profile, order.follow_up, on_step=on_step, tags=tags).result
-        text = (result.answer or result.blocked) if result else "Not run: the budget of follow-ups is spent."
-    elif order.task:
-        profile = ProjectProfile(dataset=dataset, data_state=current_state(dataset))
-        done = execute_assistant_task(profile, order.task, tags=tags)
-        text = done.get("answer") or done.get("blocked") or "The report is written."
-    else:
-        text = run_dataset(dataset, on_step=on_step, tags=tags).headline
-    emit(Outcome(type="succeeded", text=text))
 
 
 def run_turn(order: TurnOrder, emit: Emit) -> None:
@@ -108,7 +53,7 @@ def run_turn(order: TurnOrder, emit: Emit) -> None:
         )
 
 
-def main(kind: str) -> None:
+def main() -> None:
     gc.set_threshold(100_000)  # as in `lb` itself
     channel = os.fdopen(os.dup(1), "w", buffering=1, encoding="utf-8")
     os.dup2(2, 1)  # what a library prints goes to the log
@@ -116,29 +61,21 @@ def main(kind: str) -> None:
     def emit(event: BaseModel) -> None:
         channel.write(f"{event.model_dump_json()}\n")
 
-    if kind == "turn":  # it is started ahead of its order
-        for module in ("lb_agent.chat.agent", "lb_agent.chat.models.anthropic_protocol"):
-            import_module(module)
+    for module in ("lb_agent.chat.agent", "lb_agent.chat.models.anthropic_protocol"):  # ahead of its order
+        import_module(module)
     if not (order := sys.stdin.buffer.readline()):
         return
     end_with_parent()
     try:
-        if kind == "turn":
-            run_turn(TurnOrder.model_validate_json(order), emit)
-        else:
-            run_job(JobOrder.model_validate_json(order), emit)
+        run_turn(TurnOrder.model_validate_json(order), emit)
     except (InputError, RunFailed, OSError) as error:
         emit(Outcome(type="failed", text=str(error)))
 
 
-def log_path() -> Path:
-    return lb_home() / "ui.log"
-
-
 class Worker:
-    def __init__(self, kind: Literal["job", "turn"]) -> None:
+    def __init__(self) -> None:
         with log_path().open("a") as log:
-            self._process = start_module(__name__, kind, stdout=subprocess.PIPE, stderr=log)
+            self._process = start_module(__name__, stdout=subprocess.PIPE, stderr=log)
         self._reader: threading.Thread | None = None
 
     @property
@@ -172,5 +109,5 @@ class Worker:
 
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt):
-        main(sys.argv[1])
+        main()
     gc.freeze()

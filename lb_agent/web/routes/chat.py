@@ -133,6 +133,7 @@ def replay_message(session: TheSession, server: TheServer) -> StreamingResponse:
 @router.post(f"{SESSION}/message/stop", status_code=204)
 def stop_message(session: TheSession, server: TheServer) -> None:
     """Ends the turn, and any analysis that it is running."""
+    server.jobs.cancel_of(session.id)
     server.turns.stop(session.id)
 
 

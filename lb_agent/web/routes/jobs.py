@@ -5,8 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
+from lb_agent.autopilot.ledger import PlanLedger, RequestRecord, question_key
 from lb_agent.autopilot.requests import FollowUpRequest, question_of
 from lb_agent.chat.memory.store import Conversation
+from lb_agent.drivers.orders import Order
 from lb_agent.drivers.runs import StepEvent
 from lb_agent.web.backend.jobs import Job
 from lb_agent.web.routes.context import (
@@ -34,6 +36,14 @@ class FollowUp(FollowUpRequest, Body):
     """
 
 
+class Request(BaseModel):
+    key: str
+    request: FollowUpRequest
+    question: str | None = None
+    novelty_key: str | None = Field(default=None, description="That of its item of the agenda.")
+    problem: str | None = Field(default=None, description="Why it no longer fits the data.")
+
+
 class JobEvents(BaseModel):
     job: Job
     events: list[StepEvent]
@@ -49,7 +59,7 @@ class Activity(BaseModel):
 def start_autopilot(session: TheSession, dataset: TheSource, server: TheServer) -> Job:
     """What lb run does. Work that is done is reused."""
     dataset, _ = _runnable(session, dataset, server)
-    return server.jobs.start(session.id, dataset)
+    return server.jobs.start(session.id, "autopilot", Order(dataset=dataset))
 
 
 @router.post(f"{SESSION}/tasks/{{task_key}}/run", status_code=202)
@@ -58,34 +68,56 @@ def start_task(session: TheSession, task_key: str, dataset: TheSource, server: T
     dataset, _ = _runnable(session, dataset, server)
     if task_key not in [task.key for task in plan_source(session, dataset, server).tasks]:
         raise HTTPException(404, f"{task_key!r} is not a task of the current plan.")
-    return server.jobs.start(session.id, dataset, task=task_key)
+    return server.jobs.start(session.id, "task", Order.for_task(dataset, task_key))
 
 
 @router.post(f"{SESSION}/follow-ups", status_code=202)
 def start_follow_up(session: TheSession, dataset: TheSource, body: FollowUp, server: TheServer) -> Job:
     """The question joins the agenda and the report. Its answer is the job's message."""
     dataset, state = _runnable(session, dataset, server)
-    question_of(body, state)
-    return server.jobs.start(session.id, dataset, follow_up=body)
+    key, asked = question_key(question_of(body, state)), RequestRecord(request=body, asked_by="user")
+    return server.jobs.start(session.id, "follow_up", Order.for_question(dataset, key, asked))
+
+
+@router.get(f"{SESSION}/follow-ups")
+def list_requests(dataset: TheSource, server: TheServer) -> list[Request]:
+    """The questions that a user or a model has requested, and that are asked again when the data change."""
+    requests = []
+    for key, record in PlanLedger(dataset).requests_by_key().items():
+        try:
+            question = question_of(record.request, server.scans.last(dataset).state)
+            found = {"question": question.text, "novelty_key": f"{question.kind}:{question.subject}"}
+        except InputError as error:
+            found = {"problem": str(error)}
+        requests.append(Request(key=key, request=record.request, **found))
+    return requests
+
+
+@router.delete(f"{SESSION}/follow-ups/{{request_key}}", status_code=202)
+def withdraw_request(session: TheSession, request_key: str, dataset: TheSource, server: TheServer) -> Job:
+    """The question leaves the agenda and the report, and its share of the budget is free again."""
+    if request_key not in PlanLedger(dataset).requests_by_key():
+        raise HTTPException(404, f"No question has been requested as {request_key!r}.")
+    dataset, _ = _runnable(session, dataset, server)
+    return server.jobs.start(session.id, "task", Order.for_question(dataset, request_key, None))
 
 
 @router.get("/api/jobs/{job_id}")
 def read_job(job_id: str, server: TheServer) -> Job:
-    """The ID of any Dagster run will do too."""
-    return server.jobs.read(job_id).job
+    """A job's ID is that of its Dagster run, whoever asked for it."""
+    return server.jobs.read(job_id)
 
 
 @router.get("/api/jobs/{job_id}/events")
 def job_events(job_id: str, server: TheServer, after: Annotated[int, Query(ge=0)] = 0) -> JobEvents:
     """Ask again until the job has succeeded, failed or been cancelled."""
-    record = server.jobs.read(job_id)
-    events = record.events
-    return JobEvents(job=record.job, events=events[after:], next=len(events))
+    job, events = server.jobs.read(job_id), server.jobs.events(job_id)
+    return JobEvents(job=job, events=events[after:], next=len(events))
 
 
 @router.post("/api/jobs/{job_id}/cancel")
 def cancel_job(job_id: str, server: TheServer) -> Job:
-    """Ends its processes. The sensors then leave the dataset alone, and its next run resumes from the cache."""
+    """Ends all runs of its dataset, until it is run again or its files change. That run resumes from the cache."""
     return server.jobs.cancel(job_id)
 
 

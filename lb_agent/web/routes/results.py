@@ -18,7 +18,7 @@ from starlette.background import BackgroundTask
 from lb_agent.autopilot.concepts import VERDICTS, Concept
 from lb_agent.autopilot.ledger import PlanLedger
 from lb_agent.autopilot.stages import follow_up_folder
-from lb_agent.drivers.runs import RunLog
+from lb_agent.drivers.runs import RunLog, run_url
 from lb_agent.report.summary import FIGURES_FILE, PAGES_TABLE, FigureIndex, Finding, Summary
 from lb_agent.web.backend.failures import with_failures
 from lb_agent.web.backend.files import REPORT_FILE, inert_response, is_own_page, result_file, result_names, session_file
@@ -129,6 +129,7 @@ class SampleDetail(BaseModel):
 
 
 class AgendaItem(Concept):
+    raised_because: list[str] = Field(description="What the signals that raised it say.")
     run_id: str | None = Field(description="The Dagster run that answered it, if Dagster's history still has it.")
     run_url: str | None
     verdict_text: str | None = Field(description="As the report words it.")
@@ -359,8 +360,9 @@ def _measure(measure: Measure, cell: str | None) -> SampleMeasure:
 @lru_cache(maxsize=16)
 def _agenda(dataset_json: str, _ledger_identity: str, log: RunLog) -> list[AgendaItem]:
     dataset = Dataset.model_validate_json(dataset_json)
-    ledger, runs, items = PlanLedger(dataset), log.follow_ups(dataset.id), []
+    ledger, items = PlanLedger(dataset), []
     for evaluation in ledger.evaluations()[-1:]:
+        runs = log.follow_ups([asked.partition_key(dataset.id) for asked in evaluation.analysis_concepts])
         for asked in evaluation.analysis_concepts:
             concept = done.concept if (done := ledger.run(asked.run_name)) else asked
             run = runs.get(concept.partition_key(dataset.id)) if done else None
@@ -369,8 +371,11 @@ def _agenda(dataset_json: str, _ledger_identity: str, log: RunLog) -> list[Agend
             items.append(
                 AgendaItem(
                     **dict(concept),
-                    run_id=run.id if run else None,
-                    run_url=run.url if run else None,
+                    raised_because=[
+                        signal.text for signal in evaluation.result_signals if signal.key in asked.raised_by
+                    ],
+                    run_id=run,
+                    run_url=run_url(run) if run else None,
                     verdict_text=text,
                     verdict_tone=tone,
                     tables=[f"tables/{concept.output_name}_{name}.tsv" for name in outputs],

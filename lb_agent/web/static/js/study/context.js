@@ -26,10 +26,10 @@ export async function openStudy(id, sourceId, signal) {
     link: (tab, params) => studyLink(id, tab, { source: session.sources.length > 1 ? source.id : null, ...params }),
     /** Groups that were chosen and not confirmed. They outlast the Data tab, and no job starts while there are any. */
     groupDraft: kept(`groups ${id} ${source?.id}`, null),
-    async startJob(name, body) {
+    async startJob(name, body, send = post) {
       if (this.groupDraft.read())
         throw new Error("You have changed the groups. Confirm groups first, or undo the change, in the Data tab.");
-      const job = await post(url(name), body);
+      const job = await send(url(name), body);
       await refreshActivity();
       this.follow(job.dataset);
     },

@@ -1,14 +1,12 @@
 // The frame of a study: its title, its folders, the job in progress, and the tabs.
 
-import { isActive, onActivity } from "../lib/activity.js";
 import { patch, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { go, link } from "../lib/route.js";
-import { kept } from "../lib/storage.js";
 import { chatTab } from "../chat/chat.js";
 import { button, field, iconButton, select } from "../parts/controls.js";
 import { formDialog } from "../parts/dialog.js";
-import { showJob } from "../parts/job.js";
+import { jobBar } from "../parts/job.js";
 import { pickFolder } from "../parts/picker.js";
 import { empty, loaded, row } from "../parts/states.js";
 import { hideProblem, hideToast, toast } from "../parts/toast.js";
@@ -37,7 +35,6 @@ const TABS = new Map([
   ["chat", ["Chat", chatTab]],
 ]);
 const PATIENCE_MILLISECONDS = 300; // the old tab stays so long, and a quick new one replaces it without a flash
-const dismissed = kept("dismissed jobs", [], localStorage);
 
 export async function studyView({ parts: [, id, asked], params }, signal) {
   const study = await openStudy(id, params.source, signal);
@@ -92,50 +89,6 @@ function heading(study, tab, run) {
       run,
     ),
   );
-}
-
-/** Calls `onEnd` when a job of this folder has ended, wherever it was started. */
-function jobBar(study, run, onEnd) {
-  const bar = h("section.job-bar", { "aria-label": "Job" });
-  const spoken = h("p.unseen", { role: "status" });
-  let lastEnded;
-  onActivity(({ jobs: all }) => {
-    const jobs = all.filter((job) => job.dataset === study.source.id);
-    const own = ownJob(jobs, study.session.id);
-    const job = own && isActive(own) ? own : (jobs.find(isActive) ?? own);
-    const ended = jobs
-      .filter((one) => !isActive(one))
-      .map((one) => one.id)
-      .join();
-    run.disabled = jobs.some(isActive);
-    bar.hidden = !job || dismissed.read().includes(job.id);
-    if (job) showJob(bar, job, !isActive(job) && endActions(study, job, bar));
-    if (lastEnded !== undefined && ended !== lastEnded && !(own && isActive(own))) {
-      spoken.textContent = job?.message ?? "";
-      onEnd();
-    }
-    lastEnded = ended;
-  }, study.signal);
-  return [bar, spoken];
-}
-
-/** The study's latest job. An answer is not shown once the folder has been analysed again: it may no longer hold. */
-function ownJob(jobs, session) {
-  const place = jobs.findIndex((job) => job.session === session);
-  const job = jobs[place];
-  if (job?.status !== "succeeded") return job;
-  if (job.kind === "autopilot") return { ...job, message: "The report is ready." };
-  return jobs.slice(0, place).some(({ runs }) => runs.some(({ name }) => name === "analyse")) ? undefined : job;
-}
-
-function endActions(study, job, bar) {
-  const dismiss = () => {
-    dismissed.write([job.id, ...dismissed.read()].slice(0, 100));
-    bar.hidden = true;
-  };
-  const [tab, text] = job.kind === "follow_up" ? ["agenda", "See the agenda"] : ["report", "Read the report"];
-  const next = h("a.button.plain.small", { href: study.link(tab), onclick: dismiss }, text);
-  return [job.status === "succeeded" && next, iconButton("close", "Dismiss", dismiss)];
 }
 
 function addFolderButton(study, look) {

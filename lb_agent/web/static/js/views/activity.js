@@ -12,7 +12,7 @@ export async function activityView(_, signal) {
   const entry = (job) => {
     const dataset = job.session
       ? h("a", { href: studyLink(job.session, "data", { source: job.dataset }) }, job.dataset)
-      : job.dataset;
+      : job.dataset || "A new folder";
     return h("article.card", h("div.row.spread", h("h2", dataset), h("small", moment(job.created))), jobSummary(job));
   };
   const none = empty("activity", "Nothing has run yet", "Analyses and follow-ups will be listed here.");
