@@ -18,6 +18,7 @@ from lb_assets.graph.resources import DATASET_TAG, PARTITION_TAG
 from lb_assets.workspace.registry import registered_ids
 from lb_assets.workspace.space import history_folder
 
+_CANCELLED_RUNS_READ = 100
 _READ_BY_SENSORS = ("data_state", "agenda", "report")
 _BLOCKING_CHECKS = [
     dg.AssetCheckKey(dg.AssetKey(stage.name), check.name)
@@ -64,6 +65,13 @@ def read_snapshots(instance: dg.DagsterInstance, dataset_ids: list[str]) -> dict
             busy=name in busy,
         )
     return snapshots
+
+
+def tag_cancelled_runs(instance: dg.DagsterInstance) -> None:
+    """One from the Dagster UI is tagged with its dataset by its first step, which it may not have reached."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.CANCELED]), limit=_CANCELLED_RUNS_READ):
+        if DATASET_TAG not in run.tags and PARTITION_TAG in run.tags:
+            instance.add_run_tags(run.run_id, {DATASET_TAG: split_partition_key(run.tags[PARTITION_TAG])[0]})
 
 
 def latest_runs(instance: dg.DagsterInstance, dataset_id: str) -> tuple[int, dg.RunRecord | None]:

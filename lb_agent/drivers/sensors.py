@@ -13,7 +13,7 @@ from typing import Any
 import dagster as dg
 
 from lb_agent.autopilot.decide import Decision, Snapshot, decide
-from lb_agent.drivers.history import latest_runs, read_snapshots
+from lb_agent.drivers.history import latest_runs, read_snapshots, tag_cancelled_runs
 from lb_agent.drivers.jobs import JOBS
 from lb_agent.drivers.orders import LOOP_TAG
 from lb_assets.errors import InputError
@@ -118,6 +118,8 @@ def _with_folders(
     A folder that is slow, or has gone, does not hold up the others. Their order is random, so that each gets its turn.
     """
     deadline = time.monotonic() + TICK_SECONDS
+    if snapshots:
+        tag_cancelled_runs(instance)
     for name in random.sample(list(snapshots), len(snapshots)):
         try:
             yield name, _look(instance, load_dataset(name), snapshots[name], deadline - time.monotonic())

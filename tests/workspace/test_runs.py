@@ -19,6 +19,8 @@ from cohorts import (
 )
 
 from lb_agent import InputError, run_autopilot
+from lb_agent.drivers.orders import Order
+from lb_agent.headless import Driver
 from lb_agent.report.stage import REPORT
 from lb_assets.graph.resources import open_instance
 from lb_assets.workspace.registry import find_dataset
@@ -110,6 +112,10 @@ def test_nothing_is_recomputed_without_the_dagster_instance(tmp_path, lb_home):
     written = {path: path.stat().st_mtime_ns for path in out.rglob("*") if path.suffix in (".html", ".png", ".tsv")}
     shutil.rmtree(lb_home / "dagster")
     assert run_autopilot(folder) == first
+    assert not (lb_home / "dagster").exists()
+    dataset = find_dataset(folder)
+    with dataset.lock():
+        Driver().execute(Order(dataset=dataset))  # as a sensor would, which finds no history
     assert {path: path.stat().st_mtime_ns for path in written} == written
     with open_instance() as instance:
         assert [run.job_name for run in instance.get_runs()] == ["analyse"]
