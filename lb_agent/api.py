@@ -15,9 +15,10 @@ from lb_agent.headless import Driver, run_dataset
 from lb_agent.project import ProjectProfile, current_agenda, dataset_of
 from lb_agent.report.stage import report_is_current
 from lb_agent.report.summary import Summary
+from lb_assets.assay.registry import FEATURE_BOOK
 from lb_assets.errors import InputError
 from lb_assets.validation import broken_rule
-from lb_assets.wording import counted, listing
+from lb_assets.wording import counted, in_sentence, listing
 from lb_assets.workspace.outputs import load_record
 from lb_assets.workspace.stage import are_current
 
@@ -48,7 +49,7 @@ def plan_assistant_tasks(profile: ProjectProfile, goal: str | None = None) -> Pl
         return plan.model_copy(update={"stop_reason": "blocked"})
     plan.missing += compile_goal(plan.goal, state).missing if plan.goal else []
     if not are_current(EVALUATION.ancestors(), dataset):
-        assays = listing(name.replace("_", " ") for name in state.signal_families)
+        assays = listing(in_sentence(FEATURE_BOOK[name].title) for name in state.signal_families)
         work = f"Measure {assays} in" if assays else "Read the results of"
         title = f"{work} {counted(len(state.usable), 'sample')}, audit them and write the report"
         plan.tasks = [Task(key="analyse", kind="analyse", title=title)]

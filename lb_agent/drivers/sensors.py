@@ -8,11 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import dagster as dg
 
 from lb_agent.autopilot.decide import Decision, Snapshot, decide
+from lb_agent.autopilot.stages import EVALUATION
 from lb_agent.drivers.history import latest_runs, read_snapshots, tag_cancelled_runs
 from lb_agent.drivers.jobs import JOBS
 from lb_agent.drivers.orders import LOOP_TAG
@@ -23,6 +24,7 @@ from lb_assets.survey.inventory import last_change
 from lb_assets.wording import listing
 from lb_assets.workspace.outputs import SUMMARY_FILE
 from lb_assets.workspace.registry import Dataset, load_dataset, registered_ids
+from lb_assets.workspace.stage import are_current
 
 SETTLE_SECONDS = 10
 TICK_SECONDS = 20  # for listing folders; Dagster ends a tick after 60
@@ -31,8 +33,20 @@ _STOPPED_AT = "plasmagraph/stopped_at"  # on a cancelled run: the key of the fil
 _UNLISTED = Decision("wait", "its folder is still being listed")
 _CHANGING = Decision("wait", "its files are still changing")
 
-# Listings that have outlasted a tick, for the next one to collect.
-_listings: dict[str, Future[tuple[str, float]]] = {}
+
+class _Listing(NamedTuple):
+    """The key of a dataset's files and options, and when a file last changed.
+
+    `is_stale` says that work is left on results that are out of date, as they are after an upgrade.
+    """
+
+    inputs: str
+    changed_at: float
+    is_stale: bool
+
+
+# Those that have outlasted a tick, for the next one to collect.
+_listings: dict[str, Future[_Listing]] = {}
 
 
 @dg.sensor(
@@ -134,10 +148,10 @@ def _look(instance: dg.DagsterInstance, dataset: Dataset, snapshot: Snapshot, se
         _listings.pop(dataset.id, None)
         return decide(replace(snapshot, busy=True))
     failures, cancelled = latest_runs(instance, dataset.id)
-    if not (listed := _listed(dataset, min(seconds, FOLDER_SECONDS))):
+    if not (listed := _listed(dataset, snapshot, min(seconds, FOLDER_SECONDS))):
         return decide(replace(snapshot, cancelled=True)) if cancelled else _UNLISTED
-    inputs, changed_at = listed
-    if snapshot.report_is_current and not (dataset.out / SUMMARY_FILE).exists():
+    inputs, changed_at, is_stale = listed
+    if is_stale or (snapshot.report_is_current and not (dataset.out / SUMMARY_FILE).exists()):
         snapshot = replace(snapshot, planned_inputs=None)  # the result folder is the truth
     is_stopped = bool(
         cancelled and _is_as_it_was_left(instance, cancelled, inputs, max(changed_at, dataset.saved_at()))
@@ -155,12 +169,14 @@ def _is_as_it_was_left(instance: dg.DagsterInstance, cancelled: dg.RunRecord, in
     return run.tags.get(_STOPPED_AT, inputs) == inputs
 
 
-def _listed(dataset: Dataset, seconds: float) -> tuple[str, float] | None:
-    """The key of its files and options, and when a file last changed. None if finding out takes longer."""
+def _listed(dataset: Dataset, snapshot: Snapshot, seconds: float) -> _Listing | None:
+    """None if it takes longer."""
 
-    def list_files(result: Future[tuple[str, float]]) -> None:
+    def list_files(result: Future[_Listing]) -> None:
         try:
-            result.set_result((watch_inputs(dataset), last_change(dataset.folder)))
+            is_begun = decide(snapshot).action in ("follow_up", "report")
+            is_stale = is_begun and not are_current(EVALUATION.ancestors(), dataset)
+            result.set_result(_Listing(watch_inputs(dataset), last_change(dataset.folder), is_stale))
         except Exception as error:
             result.set_exception(error)
 

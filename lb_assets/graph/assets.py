@@ -5,6 +5,7 @@ in steps. A step ends in a stage that every dataset has, and that one brings the
 """
 
 import base64
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -63,8 +64,13 @@ class Work:
             raise dg.Failure(cause, metadata={FAILED_ASSET: asset}, allow_retries=False) from error
 
     def run(self, stage: Stage, text: str = "Analysing") -> tuple[StageRecord, bool]:
+        begun = time.perf_counter()
         with self.doing(stage.name, text):
-            return run_stage(stage, self.dataset, workers=self.compute.workers, scheduler=self.compute.scheduler)
+            record, reused = run_stage(
+                stage, self.dataset, workers=self.compute.workers, scheduler=self.compute.scheduler
+            )
+        timed = record.facts | {"seconds": round(time.perf_counter() - begun, 3)}
+        return record.model_copy(update={"facts": timed}), reused
 
     def update(self, stage: Stage, text: str = "Analysing") -> None:
         """Bring up to date a stage that is no output of this step. Dagster is told only if that changed it."""

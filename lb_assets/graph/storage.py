@@ -79,7 +79,7 @@ class _PooledEventLog(SqliteEventLogStorage):
 
     @contextmanager
     def run_connection(self, run_id: str | None = None) -> Iterator[sqlalchemy.Connection]:
-        shard = run_id or _INDEX
+        shard = _INDEX if run_id is None else run_id
         with self._turn:
             engine = self._engines[shard] = self._engines.pop(shard, None) or self._open(shard)
             if len(self._engines) > _OPEN_SHARDS:

@@ -14,6 +14,7 @@ from lb_agent.drivers.history import read_snapshots
 from lb_agent.drivers.internals import job_origin
 from lb_assets.graph.ownership import SILENT_SECONDS, live_runs
 from lb_assets.graph.resources import open_instance
+from lb_assets.workspace.space import history_size
 
 pytestmark = pytest.mark.dagster
 
@@ -116,6 +117,26 @@ def test_the_sweep_requests_only_what_is_needed(tmp_path, instance):
     execute_assistant_task(begun, "analyse")
     run_autopilot(done.dataset_root)
     assert swept(instance) == [[new.dataset.id], [begun.dataset.id], []]
+
+
+def test_questions_on_results_of_older_code_lead_to_a_new_analysis(tmp_path, instance):
+    execute_assistant_task(profile := registered(tmp_path, "a"), "analyse")
+    record = profile.dataset.work / "stages/matrices/stage.json"
+    record.write_text(record.read_text().replace('"code":"', '"code":"older'))
+    assert requested(tick(sensors.agent_sensor, instance)) == []
+    assert requested(tick(sensors.folder_sensor, instance)) == [("analyse", profile.dataset.id)]
+
+
+def test_pruning_frees_the_history_and_the_sensors_find_nothing_to_do(tmp_path, instance):
+    folder = registered(tmp_path, "a").dataset_root
+    for _ in range(3):
+        execute_assistant_task(scan_project_profile(folder), "analyse")
+    run_autopilot(folder)
+    last, before = instance.get_runs()[0].run_id, history_size()
+    assert "run history" in lb("cache") and "Deleted 0 runs" in lb("cache", "prune", "--keep-days", 1)
+    assert "Deleted 3 runs" in lb("cache", "prune")
+    assert history_size() < before / 2 and [run.run_id for run in instance.get_runs()] == [last]
+    assert "up to date" in tick(sensors.folder_sensor, instance).skip_reason.skip_message
 
 
 @dg.job
