@@ -14,8 +14,3 @@ defs = dg.Definitions(
     resources={"compute": Compute()},
     executor=dg.in_process_executor,
 )
-
-
-def job_named(name: str) -> dg.JobDefinition:
-    """Any job that a run can name, also the implicit one of selected assets."""
-    return defs.get_repository_def().get_job(name)

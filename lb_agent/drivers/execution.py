@@ -3,12 +3,12 @@
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pkgutil import resolve_name
 from threading import Event
-from typing import Any
 
 import dagster as dg
 
-from lb_agent.drivers.internals import DEFINITIONS, execute_run, job_origin
+from lb_agent.drivers.internals import DEFINITIONS, InMemoryJob, execute_run, job_origin
 from lb_agent.drivers.orders import Order
 from lb_assets.errors import InputError, RunCancelled, RunFailed
 from lb_assets.graph.assets import INPUT_ERROR
@@ -23,9 +23,10 @@ def new_run_id() -> str:
     return str(uuid.uuid4())
 
 
-def job_named(name: str) -> Any:
-    """The job, in the form that another process could load too."""
-    return dg.build_reconstructable_job(DEFINITIONS, "job_named", (name,))
+def job_named(name: str) -> dg.JobDefinition:
+    """Any job that a run can name, also the implicit one of selected assets."""
+    definitions: dg.Definitions = resolve_name(f"{DEFINITIONS}:defs")  # they import this package
+    return definitions.get_repository_def().get_job(name)
 
 
 def create_run(
@@ -37,7 +38,7 @@ def create_run(
         "resources": {"compute": {"config": {name: value for name, value in compute.items() if value}}},
     }
     instance.create_run_for_job(
-        job_named(order.job).get_definition(),
+        job_named(order.job),
         run_id=run_id,
         run_config=config,
         tags={DATASET_TAG: order.dataset.id, PARTITION_TAG: order.partition, **order.tags, **tags},
@@ -76,7 +77,7 @@ def execute(instance: dg.DagsterInstance, run_id: str) -> None:
     assert run
     if is_cancelled(instance, run_id):
         raise RunCancelled(CANCELLED)
-    ended = execute_run(job_named(run.job_name), run, instance).dagster_run
+    ended = execute_run(InMemoryJob(job_named(run.job_name)), run, instance).dagster_run
     if ended.tags.get("dagster/failure_reason") == "UNEXPECTED_TERMINATION":  # interrupted between two stages
         instance.report_run_canceled(ended)
     if not ended.is_success:

@@ -73,7 +73,7 @@ class RunLog:
 
         self.instance = open_launching_instance(Path.cwd())
         for name in JOB_NAMES.values():  # ahead of the first request
-            job_named(name).get_definition()
+            job_named(name)
         self._outcomes: dict[str, str] = {}
         self._reaping = threading.Lock()
 

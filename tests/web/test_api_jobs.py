@@ -18,7 +18,7 @@ from test_browser import browser, user  # noqa: F401
 from lb_agent import PlanLedger, scan_project_profile
 from lb_agent.autopilot.ledger import RequestRecord
 from lb_agent.autopilot.stages import open_questions
-from lb_agent.definitions import job_named
+from lb_agent.drivers.execution import job_named
 from lb_agent.drivers.internals import job_origin
 from lb_agent.drivers.orders import LOOP_TAG
 from lb_agent.drivers.sensors import SETTLE_SECONDS, SWEEPS
@@ -156,7 +156,7 @@ def test_a_cancelled_job_leaves_no_process_and_the_next_resumes_from_the_cache(u
     assert "TerminateRunSuccess" in str(ask(ui.client, "POST", "/dagster/graphql", terminate))
     cancelled = ui.finished(job)  # the page's Cancel, in the browser tests, ends a job the same way
     assert (cancelled["status"], [run["status"] for run in cancelled["runs"]]) == ("cancelled", ["cancelled"])
-    assert scanners and not any(map(is_running, [worker, *scanners]))
+    wait_for(lambda: scanners and not any(map(is_running, [worker, *scanners])), 30)
     assert 0 < len(before := scanned()) < len(NAMES)
     stays_stopped(ui, job["dataset"])
 
