@@ -496,6 +496,7 @@ def test_two_studies_of_one_folder_keep_their_own_groups_and_reports(user, tmp_p
     expect(user.role("heading", "twice (study-2)")).to_be_visible()
     first = ask(user.ui.client, "GET", f"/api/session/{studies['group']}/sources")[0]["out"]
 
+    user.open("")
     user.open(f"{new_session(user.ui.client, folder, out=first)}/data")
     expect(user.role("region", "Plan")).to_contain_text("Results are up to date")
     choose_groups("site", "south", "north")

@@ -8,6 +8,7 @@ import { formDialog } from "../parts/dialog.js";
 import { card, fold, loaded, row } from "../parts/states.js";
 
 const SHAPES = [
+  ["", "Infer it"],
   ["rows", "A sample on each row"],
   ["columns", "A sample in each column"],
   ["long", "One value on each row (long)"],
@@ -15,6 +16,7 @@ const SHAPES = [
   ["unused", "Do not use it"],
 ];
 const LEVELS = [
+  ["", "Infer it"],
   ["sample", "A sample"],
   ["patient", "A patient"],
   ["draw", "A draw: a patient and a time"],
@@ -63,7 +65,7 @@ export function declarationsCard(study, { unknown, accepted }, change, onDone) {
     const [, shape] = SHAPES.find(([name]) => name === shapeOf(table));
     return line(
       table,
-      `Declared. ${shape}.`,
+      shapeOf(table) ? `Declared. ${shape}.` : "Declared.",
       open("Change", table),
       iconButton("close", `Forget ${nameOf(table)}`, forget),
     );
@@ -107,15 +109,16 @@ export function declareDialog(study, table, onDone) {
   });
   const stated = () => {
     const isKept = shape.value === shapeOf(table);
-    const chosen = { level: levelField.hidden ? "feature" : level.value, offered: ROLES[shape.value], roles };
+    const own = { header_row: header.value || null, value_kind: kind.value || null };
+    if (!shape.value) return { ...(isKept && table), ...own };
+    const chosen = { level: levelField.hidden ? "feature" : level.value || null, offered: ROLES[shape.value], roles };
     return {
       ...(isKept && table),
       ...keyAndColumns(chosen, isKept ? table.columns : {}),
       level: chosen.level,
-      header_row: header.value || null,
+      ...own,
       layout: shape.value === "long" ? "long" : null,
       samples_in: shape.value === "long" ? null : shape.value,
-      value_kind: kind.value || null,
     };
   };
   const declare = async () => {
@@ -147,7 +150,7 @@ function shapeOf({ use, layout, samples_in: place, level, columns = {} }) {
   const has = (role) => Object.values(columns).includes(role);
   if (use === false) return "unused";
   if (layout === "long" || (!layout && !place && has("feature") && has("value"))) return "long";
-  return place ?? (has("value") ? "files" : level === "feature" ? "columns" : "rows");
+  return place ?? (has("value") ? "files" : level === "feature" ? "columns" : level ? "rows" : "");
 }
 
 /** With a menu of roles over each column, which writes to `roles`. */
