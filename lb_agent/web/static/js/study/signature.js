@@ -21,7 +21,7 @@ export const signatureTab = resultsTab((study, { summary: { signature, label, fi
   }
   if (signature.auc_ci && signature.auc_ci[0] <= 0.5) {
     const text = `The AUC is ${area(signature)}, by ${signature.evaluation}. So no marker is put forward.`;
-    return empty("activity", "No better than chance", text);
+    return empty("activity", "Not clearly better than chance", text);
   }
   const ties = findings.filter(({ kind }) => kind === "confounder").map(({ text }) => text);
   const model = has("model.json") && download("The model", study.url("file", { path: "model.json" }), "plain.small");
