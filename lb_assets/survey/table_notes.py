@@ -32,8 +32,8 @@ def unknown_tables(tables: Tables, sheets: Collection[str], files: Collection[st
         own, is_declared = unknown[keys[0]], keys[0] in tables.declarations.tables
         where = f"make this its entry in {SETTINGS_FILE}" if is_declared else f"add to {SETTINGS_FILE}"
         advice = f"{own.if_so}, {where}:\n\n{toml_lines([guess])}"
-        table = UnknownTable(**vars(own) | {"guess": guess}, file=keys[0][0], count=len(keys), advice=advice)
-        found |= dict.fromkeys(keys, table)
+        fields = vars(own) | {"guess": guess, "file": keys[0][0], "count": len(keys), "advice": advice}
+        found |= dict.fromkeys(keys, UnknownTable.model_validate(fields))
     return found
 
 

@@ -131,8 +131,8 @@ def _references(
     cohort: Cohort, bins: Bins, samples: list[str], stand_ins: tuple[str, list[str]] | None
 ) -> tuple[str, list[list[str]]]:
     """What the people to compare with are called, and the samples of each. None of them gave one of `samples`."""
-    has_value = np.isfinite(bins.values[bins.inside]).any(axis=0)
-    measured, own = [s for s, has in zip(bins.samples, has_value, strict=True) if has], set(cohort.patients(samples))
+    measured = [bins.samples[at] for at in np.flatnonzero(np.isfinite(bins.values[bins.inside]).any(axis=0))]
+    own = set(cohort.patients(samples))
     controls = [
         sample for sample in measured if cohort.study.cell(sample, cohort.design.label) in cohort.design.control
     ]
