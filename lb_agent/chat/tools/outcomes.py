@@ -270,7 +270,10 @@ def _artifacts(study: _Study, figures: list[FigureInfo], tables: list[str]) -> l
 
 
 def _not_assessed(why: str) -> ToolError:
-    advice = "That was not assessed, which is not the same as no effect. The user sees why."
+    advice = (
+        "That was not assessed, which is not the same as no effect. The user sees why. A column may need its role: "
+        "the options patient, time, burden, duration and event."
+    )
     return ToolError(advice, f"Not assessed. {why or 'The sheet has no columns for it.'}", "unusable_input")
 
 
