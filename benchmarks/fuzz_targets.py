@@ -3,17 +3,21 @@
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from lb_assets.assay.records import DataFile
 from lb_assets.assays.cell_free_rna.programs import read_gene_counts, read_layout
 from lb_assets.assays.copy_number.coverage import read_normals
+from lb_assets.assays.methylation import read_calls
 from lb_assets.assays.molecules import allele_kernel
 from lb_assets.assays.molecules.pileup import Alignment, Columns
 from lb_assets.assays.proteins.readers import read_proteins
 from lb_assets.errors import InputError
 from lb_assets.formats.alignments import bam
+from lb_assets.formats.alignments.chemistry import chemistry_of
+from lb_assets.formats.alignments.header import read_header
 from lb_assets.formats.decompress import unpack
 from lb_assets.formats.gene_sets import read_gene_sets
 from lb_assets.formats.methylation.atlas import read_atlas, read_marker_counts
@@ -51,6 +55,18 @@ def read_any(path: Path) -> None:
 def _scan(path: Path) -> None:
     scan_to_store([(path, claim_file(path).kind)], path.with_name("scanned"))
     _read_store(path.with_name("scanned"))
+
+
+def _call_methylation(path: Path) -> None:
+    """As each chemistry, against a genome of CpGs that has the file's own contigs."""
+    lengths = {name: length for name, length in read_header(path, "bam").lengths.items() if length < 20_000}
+    genome = path.with_name("genome.fa")
+    genome.write_text("".join(f">{name}\n{('ACGTCGGCCA' * 2000)[:length]}\n" for name, length in lengths.items()))
+    reference, store = Reference(genome, path.with_name("cache")), path.with_name("scanned")
+    chemistry = chemistry_of(path, "bam", None) or "taps"
+    scan_to_store([(path, "bam")], store, methylation=(chemistry, reference))
+    with mock.patch.object(read_calls, "_conversion_fault", return_value=None):  # to reach the counting
+        measure_store("methylation", store, path.with_name("measured"), None, Settings())
 
 
 def _read_store(path: Path) -> None:
@@ -136,6 +152,7 @@ _TEXTS = ("intervals", "atlas", "normals", "read_counts", "variants", "other")
 # Each target's function, and the kinds of its seeds.
 TARGETS = {
     "bam": (read_any, ("bam",)),
+    "calls": (_call_methylation, ("bam",)),
     "alleles": (_pile_up, ("bam",)),
     "store": (_measure_store, ("store",)),
     "reference": (read_any, ("fasta", "twobit")),

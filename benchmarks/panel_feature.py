@@ -31,14 +31,13 @@ def run_step(folder: Path, step: str) -> None:
     from lb_assets.reads.selection import open_reads
 
     reads, results = open_reads(FragmentStore(store), reference, Settings(), pulled_down=False), sample.Results(out)
-    fragments = sample.add_lengths(reads, results)
-    if step == "delfi":
-        sample.add_delfi(reads, results, 5_000_000)
-    elif step == "motifs":
-        sample.add_motifs(reads, results, 6)
-    elif step.startswith("interval"):
+    if not step.startswith("interval"):  # lengths, bins and motifs are counted in one pass
+        sample.measure_sample(reads.store, out, reference=reference, settings=Settings())
+    else:
         (out / "interval_end_motifs.tsv").unlink(missing_ok=True)
-        sample.add_intervals(reads, results, folder / "intervals.bed", fragments)
+        sample.add_intervals(
+            reads, results, folder / "intervals.bed", sum(c.fragments for c in reads.store.index.chunks)
+        )
     return None
 
 

@@ -67,6 +67,7 @@ from lb_agent.suites import run_copywriter_like_cnv_proxy as run_copywriter_like
 from lb_assets.assay.registry import list_feature_specs as list_feature_specs
 from lb_assets.assays.copy_number.single import measure_copy_number as measure_copy_number
 from lb_assets.assays.fragmentomics.single import measure_file as measure_file
+from lb_assets.assays.methylation.single import measure_methylation as measure_methylation
 from lb_assets.errors import InputError as InputError
 from lb_assets.workspace.sources import discover_dataset_sources as discover_dataset_sources
 from lb_assets.workspace.sources import source_inventory_row as source_inventory_row

@@ -13,7 +13,12 @@ from lb_agent.cli.options import EXISTING_FILE, PATH, all_of, model_options, wor
 if TYPE_CHECKING:
     from lb_assets.assay.records import SampleSummary
 
-_ASSAYS = {"fragments": ("fragmentomics", "nucleosomes"), "cnv": ("copy_number",)}
+_ASSAYS = {
+    "fragments": ("fragmentomics", "nucleosomes"),
+    "methylation": ("methylation", "fragmentomics", "nucleosomes"),
+    "cnv": ("copy_number",),
+}
+_OF_COHORTS = ("tile_size",)
 _OPTIONS = (
     click.argument("file", type=EXISTING_FILE),
     click.option("--out", type=PATH, required=True, help="The folder for summary.json and the tables."),
@@ -31,7 +36,9 @@ class SampleCommand(click.Command):
         from lb_assets.assay.registry import FEATURE_BOOK
 
         specs = [FEATURE_BOOK[name] for name in _ASSAYS[self.name or ""]]
-        return model_options(dict.fromkeys(name for spec in specs for name in spec.option_names))
+        return model_options(
+            dict.fromkeys(name for spec in specs for name in spec.option_names if name not in _OF_COHORTS)
+        )
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         return [*self._assay_params, *super().get_params(ctx)]
@@ -45,6 +52,17 @@ def fragments(**arguments: Any) -> None:
     from lb_assets.assays.fragmentomics.single import measure_file
 
     _measure(measure_file, **arguments)
+
+
+@click.command(cls=SampleCommand)
+@all_of(_OPTIONS)
+@click.option("--write", metavar="A,B", multiple=True, help="Write the CpGs as bedmethyl or as Bismark's coverage too.")
+def methylation(write: tuple[str, ...], **arguments: Any) -> None:
+    """Call the methylation of one BAM, CRAM or SAM file, and measure its fragments in the same pass."""
+    _use_one_library_thread()
+    from lb_assets.assays.methylation.single import measure_methylation
+
+    _measure(measure_methylation, write=[name.strip().lower() for own in write for name in own.split(",")], **arguments)
 
 
 @click.command(cls=SampleCommand)

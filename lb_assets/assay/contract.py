@@ -15,7 +15,7 @@ from lb_assets.assay.readers import AdjustStudy, ChooseResources, FileHead, Matr
 from lb_assets.assay.records import AssayInput, AssayOutput, AssayResults, LookupSubjects, Measures, SampleSummary
 from lb_assets.assay.settings import AssaySettings
 from lb_assets.assay.standard import COHORT_FOLLOW_UPS, MONITORING_FOLLOW_UPS, TECHNICAL_CHECK
-from lb_assets.formats.kinds import FileKind
+from lb_assets.formats.kinds import CALLS_KIND, FileKind
 from lb_assets.study.model import Sample
 from lb_assets.wording import listing
 
@@ -310,6 +310,12 @@ class FeatureSpec(_Frozen):
         if sample.control:
             return sample.control in self.controls
         return self.name not in sample.withheld_from and bool(sample.protocol or not self.needs_protocol)
+
+    def scans(self, sample: Sample) -> bool:
+        """Whether its `measure_sample` is run on this sample's reads. One that accepts calls needs them."""
+        return (
+            bool(self.measure_sample) and self.is_given(sample) and (sample.has_calls or CALLS_KIND not in self.accepts)
+        )
 
     def applies(self, kinds: set[FileKind], settings: AssaySettings) -> bool:
         is_asked_for = not self.needs_one_of or any(getattr(settings, n) or n in kinds for n in self.needs_one_of)

@@ -11,6 +11,7 @@ from typing_extensions import TypeVar
 
 from lb_assets.assay.findings import Finding, ResultSignal
 from lb_assets.assay.settings import AssaySettings
+from lb_assets.formats.alignments.chemistry import CONVERTING
 from lb_assets.formats.kinds import ALIGNMENT_KINDS, FileKind
 from lb_assets.stored import Stored
 from lb_assets.study.design import Design
@@ -137,13 +138,16 @@ class AssayInput(Generic[Settings_co]):
 
     @cached_property
     def alignments(self) -> dict[str, list[DataFile]]:
-        """The BAM, CRAM and SAM files of analysed samples and of companions: several for lanes."""
+        """The BAM, CRAM and SAM files of analysed samples and of companions: several for lanes.
+
+        Converted reads are left out: each converted cytosine would pass for a mutation.
+        """
         found = {
             sample.sample_id: [
                 DataFile(self.locate(name), kind) for name, kind in sample.reads.items() if kind in ALIGNMENT_KINDS
             ]
             for sample in self.study.samples
-            if sample.status == "ok" or sample.material
+            if (sample.status == "ok" or sample.material) and sample.chemistry not in CONVERTING
         }
         return {sample: files for sample, files in found.items() if files}
 

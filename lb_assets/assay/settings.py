@@ -1,8 +1,9 @@
 """The options that several assays share. An assay declares its own in a subclass."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
@@ -20,6 +21,11 @@ def _as_length_range(text: str) -> str:
     if not (low.isdecimal() and high.isdecimal() and int(low) <= int(high)):
         raise ValueError("give the least and the greatest length, as 160-170")
     return text
+
+
+def _as_chemistry(name: Any) -> Any:
+    word = re.sub(r"[\W_]|seq$", "", str(name).lower())
+    return {"em": "bisulfite", "bs": "bisulfite", "wgbs": "bisulfite", "nanopore": "tags"}.get(word, word)
 
 
 COMMA_SEPARATED = BeforeValidator(_as_list)
@@ -42,6 +48,10 @@ class AssaySettings(BaseModel):
     )
     min_mapq: int | None = Field(
         default=None, ge=0, le=255, description="The least MAPQ of both mates; by default 30, and 20 for motifs."
+    )
+    chemistry: Annotated[Literal["bisulfite", "taps", "tags", "none"], BeforeValidator(_as_chemistry)] | None = Field(
+        default=None,
+        description="How reads carry methylation: bisulfite (or EM-seq), taps, tags or none. TAPS must be stated.",
     )
     intervals: Path | None = Field(default=None, description="A BED file of intervals to measure one by one.")
     blacklist: Path | None = Field(default=None, description="A BED file of regions to leave out.")

@@ -1,18 +1,18 @@
 """Read and write BGZF, the blocked gzip of BAM and tabix files, through libdeflate, with every CRC checked."""
 
+import itertools
 import struct
 import zlib
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 import deflate
 
 from lb_assets.errors import InputError
 from lb_assets.formats import limits
 from lb_assets.formats.files import read_ends
+from lb_assets.parallel import map_ahead
 
 BLOCK_SIZE = 0xFF00  # htslib's limit on the data in a block
 _HEADER = bytes.fromhex("1f8b08040000000000ff060042430200")
@@ -30,30 +30,12 @@ def compress(data: bytes, level: int) -> bytes:
     return b"".join(parts)
 
 
-Piece = TypeVar("Piece")
-Result = TypeVar("Result")
-
-
-def map_ahead(work: Callable[[Piece], Result], pieces: Iterable[Piece], threads: int) -> Generator[Result]:
-    """In order. Unlike `Executor.map`, it takes only a few pieces ahead. With no threads, it is `map`."""
-    if not threads:
-        yield from map(work, pieces)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        ahead: deque[Future[Result]] = deque()
-        for piece in pieces:
-            ahead.append(pool.submit(work, piece))
-            if len(ahead) > 2 * threads:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
-
-
 MAX_BLOCK_BYTES = 1 << 16
 _READ_BYTES = 1 << 18
-_CHUNK_BYTES = 1 << 22
+_CHUNK_BYTES = 1 << 20
+_CHUNKS_AHEAD = 24  # so that the threads go on while the caller sorts
 _BLOCK_HEADER = struct.Struct("<4s6x6sH")
-_EMPTY = END_OF_FILE[-4:]
+_STATED_SIZE = struct.Struct("<I")
 _SIGNATURE = (END_OF_FILE[:4], END_OF_FILE[10:16])
 
 OnBytes = Callable[[bytes], object]
@@ -68,46 +50,55 @@ def require_eof_marker(path: Path) -> None:
         raise InputError(f"{path.name} is truncated: its end-of-file marker is missing. Copy the file again.")
 
 
-def inflate(stream: IO[bytes], name: str, *, threads: int = 1, on_read: OnBytes = len) -> Generator[bytes]:
-    """The inflated content in order, a few blocks at a time. `on_read` sees the stored bytes."""
-    return map_ahead(
-        lambda blocks: _inflate_blocks(blocks, name), _block_groups(stream, name, on_read), threads * (threads > 1)
+def inflate(stream: IO[bytes], name: str, *, threads: int = 1, on_read: OnBytes = len) -> Generator[memoryview]:
+    """The inflated content in order, in chunks that are valid until the next. `on_read` sees the stored bytes."""
+    # Used in turn: fresh memory would cost a page fault for every 4 kB.
+    buffers = itertools.cycle(
+        memoryview(bytearray(_CHUNK_BYTES + MAX_BLOCK_BYTES)) for _ in range(_CHUNKS_AHEAD + 1 if threads > 1 else 1)
     )
+    jobs = zip(_block_groups(stream, name, on_read), buffers, strict=False)
+    return map_ahead(lambda job: _inflate_blocks(*job, name), jobs, threads, _CHUNKS_AHEAD)
 
 
 def _block_groups(stream: IO[bytes], name: str, on_read: OnBytes) -> Iterator[list[memoryview]]:
+    """Whole blocks that inflate to `_CHUNK_BYTES`, or by part of one block more."""
     rest, stored, content = b"", 0, 0
+    blocks, inflated = [], 0
     while read := stream.read(_READ_BYTES):
         on_read(read)
-        data = memoryview(rest + read)
-        blocks, offset, inflated = [], 0, 0
-        while offset + _BLOCK_HEADER.size <= len(data):
+        data, offset = memoryview(rest + read), 0
+        available = len(data)
+        while offset + _BLOCK_HEADER.size <= available:
             magic, subfield, last_byte = _BLOCK_HEADER.unpack_from(data, offset)
             if (magic, subfield) != _SIGNATURE or last_byte < 25:
                 raise InputError(f"{name} is corrupt: a compressed block has a damaged header.")
             end = offset + last_byte + 1
-            if end > len(data):
+            if end > available:
                 break
-            size = int.from_bytes(data[end - 4 : end], "little")
+            (size,) = _STATED_SIZE.unpack_from(data, end - 4)
             if size > MAX_BLOCK_BYTES:
                 raise InputError(f"{name} is corrupt: a compressed block states an impossible size.")
             blocks.append(data[offset:end])
-            offset, inflated, content = end, inflated + size, content + size
+            # Nearly empty blocks count for what they take, so that a file of them is not held whole.
+            offset, inflated, content = end, inflated + (size if size > last_byte else last_byte), content + size
             if inflated >= _CHUNK_BYTES:
                 yield blocks
                 blocks, inflated = [], 0
         limits.check_expansion(content, stored := stored + len(read), name)
-        yield blocks
         rest = bytes(data[offset:])
+    yield blocks
     if rest:
         raise InputError(f"{name} is truncated or corrupt: it ends inside a compressed block.")
 
 
-def _inflate_blocks(blocks: list[memoryview], name: str) -> bytes:
+def _inflate_blocks(blocks: list[memoryview], buffer: memoryview, name: str) -> memoryview:
+    end = 0
     try:
-        # `deflate` takes a stated size of 0 on trust, and would drop a damaged block without a word.
-        return b"".join(
-            [zlib.decompress(block, 31) if block[-4:] == _EMPTY else deflate.gzip_decompress(block) for block in blocks]
-        )
+        for block in blocks:
+            # `deflate` takes a stated size of 0 on trust, and would drop a damaged block without a word.
+            content = deflate.gzip_decompress(block) or zlib.decompress(block, 31)
+            start, end = end, end + len(content)
+            buffer[start:end] = content
     except (deflate.DeflateError, zlib.error, ValueError) as error:
         raise InputError(f"{name} is corrupt: a compressed block fails its CRC check.") from error
+    return buffer[:end]

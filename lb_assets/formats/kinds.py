@@ -11,6 +11,7 @@ FileKind = str
 
 ALIGNMENT_KINDS: tuple[FileKind, ...] = ("bam", "cram", "sam")
 READ_KINDS: tuple[FileKind, ...] = (*ALIGNMENT_KINDS, "fragments", "fragment_store")  # in order of preference
+CALLS_KIND: FileKind = "read_calls"  # no file's kind: a sample has it if its reads give methylation calls
 REFERENCE_KINDS: tuple[FileKind, ...] = ("twobit", "fasta")
 TWOBIT_MAGIC = struct.pack("<I", 0x1A412743)
 

@@ -11,9 +11,11 @@ from typing import Any, TypeVar
 
 import llvmlite.binding
 import numba
+import numpy as np
 from numba import types
-from numba.core.cgutils import do_boundscheck
+from numba.core.cgutils import do_boundscheck, false_bit
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from lb_assets.disks import is_local, private_local_folder
@@ -68,9 +70,9 @@ def _unaligned_load(stored: Any, returned: Any) -> Any:
     return intrinsic(load)
 
 
-def _word_instruction(name: str) -> Any:
+def _word_instruction(generate: Callable[[Any, Any], Any]) -> Any:
     def instruction(_typing: Any, word: Any) -> Any:
-        return types.uint64(types.uint64), lambda _, builder, __, arguments: getattr(builder, name)(*arguments)
+        return types.uint64(types.uint64), lambda _, builder, __, arguments: generate(builder, *arguments)
 
     return intrinsic(instruction)
 
@@ -80,5 +82,17 @@ load_u16 = _unaligned_load(types.uint16, types.int64)
 load_i32 = _unaligned_load(types.int32, types.int64)
 load_u32 = _unaligned_load(types.uint32, types.int64)
 load_u64 = _unaligned_load(types.uint64, types.uint64)
-count_bits = _word_instruction("ctpop")
-swap_bytes = _word_instruction("bswap")
+count_bits = _word_instruction(lambda builder, word: builder.ctpop(word))
+count_leading_zeros = _word_instruction(lambda builder, word: builder.ctlz(word, false_bit))
+swap_bytes = _word_instruction(lambda builder, word: builder.bswap(word))
+
+
+@helper
+def load_first_high(data: NDArray[np.uint8], offset: int) -> np.uint64:
+    """Eight bytes with the first in the high bits, padded after the last of `data`."""
+    if offset + 8 <= len(data):
+        return swap_bytes(load_u64(data, offset))
+    word = np.uint64(0)
+    for byte in range(offset, len(data)):
+        word |= np.uint64(load_u8(data, byte)) << np.uint64(56 - 8 * (byte - offset))
+    return word

@@ -32,12 +32,13 @@ _LETTERS_OF_BYTE = np.frombuffer(BASES, np.uint8)[(np.arange(256)[:, None] >> np
 
 @dataclass(frozen=True)
 class PackedContig:
-    """One contig. Bases inside a gap are unknown, whatever their code says."""
+    """One contig. Bases inside a gap are unknown, whatever their code says. `first_byte` is its place in a file."""
 
     length: int
     packed: NDArray[np.uint8]
     gap_starts: NDArray[np.int64]
     gap_ends: NDArray[np.int64]
+    first_byte: int = 0
 
     def letters(self, start: int, end: int) -> NDArray[np.uint8]:
         """Upper-case ASCII bases of [start, end), with N in gaps."""
@@ -72,22 +73,26 @@ class TwoBitFile:
         if sum(self.lengths.values()) > 4 * size:
             raise self._damaged()
 
-    def contig(self, name: str) -> PackedContig:
+    def mapped(self) -> mmap.mmap:
         with self.path.open("rb") as handle:
-            data = mmap.mmap(handle.fileno(), 0, access=mmap.ACCESS_READ)
+            return mmap.mmap(handle.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def contig(self, name: str) -> PackedContig:
+        data = self.mapped()
         try:
             length, gaps = struct.unpack_from("<2I", data, self._offsets[name])
             offset = self._offsets[name] + 8
             starts, sizes = np.frombuffer(data, "<u4", 2 * gaps, offset).astype(np.int64).reshape(2, gaps)
             (masks,) = struct.unpack_from("<I", data, offset + 8 * gaps)
-            packed = np.frombuffer(data, np.uint8, (length + 3) // 4, offset + 8 * (gaps + masks + 1))
+            first_byte = offset + 8 * (gaps + masks + 1)
+            packed = np.frombuffer(data, np.uint8, (length + 3) // 4, first_byte)
         except (struct.error, ValueError) as error:
             raise self._damaged() from error
         ends = starts + sizes
         # The kernels read the bases between gaps unchecked.
         if (ends > np.append(starts[1:], length)).any():
             raise self._damaged()
-        return PackedContig(length, packed, starts, ends)
+        return PackedContig(length, packed, starts, ends, first_byte)
 
     def _damaged(self) -> InputError:
         return InputError(f"{self.path.name} is a truncated or corrupt 2bit file.")
@@ -219,13 +224,21 @@ class Reference:
     def contig(self, name: str) -> PackedContig:
         return self._file.contig(self._stored_names[name])
 
+    def mapped(self) -> mmap.mmap:
+        """The packed genome, in which each contig has its `first_byte`."""
+        return self._file.mapped()
+
     def as_fasta(self, names: Sequence[str]) -> Path:
         """A cached FASTA of these contigs under these very names, which htslib needs to decode a CRAM."""
+        from filelock import FileLock
+
         path = self._cache / f"{digest(names)}.fa"
-        if not path.exists():
-            known = {name: canonical_name(name) for name in names if canonical_name(name) in self.lengths}
-            with atomic_path(path) as temporary:
-                write_contigs(temporary, ((name, self.contig(canonical)) for name, canonical in known.items()))
+        known = {name: canonical_name(name) for name in names if canonical_name(name) in self.lengths}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):  # every worker asks for it at once
+            if not path.exists():
+                with atomic_path(path) as temporary:
+                    write_contigs(temporary, ((name, self.contig(canonical)) for name, canonical in known.items()))
         return path
 
     def mismatch(self, reads: str, cause: str) -> InputError:

@@ -56,7 +56,7 @@ def _pieces(path: Path, size: int, on_progress: Callable[[int], object]) -> Iter
     with path.open("rb") as stream:
         parts: list[bytes] = []
         for part in bgzf.inflate(stream, path.name, on_read=lambda data: on_progress(len(data))):
-            parts.append(part)
+            parts.append(bytes(part))
             if sum(map(len, parts)) >= size:
                 yield b"".join(parts)
                 parts = []

@@ -9,9 +9,9 @@ from numba import types
 from numba.typed import Dict
 
 from lb_assets.errors import InputError
-from lb_assets.formats.bgzf import map_ahead
 from lb_assets.formats.native import helper, kernel
 from lb_assets.formats.text_blocks import line_blocks
+from lb_assets.parallel import map_ahead
 
 _SKIPPED, _WORD, _NUMBER, _DECIMAL = range(4)
 _NEWLINE, _SPACE, _QUOTE, _HASH, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _E = b'\n "#+,-.0e'
@@ -65,7 +65,7 @@ def field_blocks(
         block.refuse(widths[:rows] != width, f"does not have the {width} columns of the first rows")
         return block
 
-    return map_ahead(lambda numbered: split(*numbered), line_blocks(path, skipped=skipped_lines), threads=1)
+    return map_ahead(lambda numbered: split(*numbered), line_blocks(path, skipped=skipped_lines), threads=2, ahead=2)
 
 
 @kernel

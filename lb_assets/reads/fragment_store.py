@@ -6,10 +6,10 @@ the high bit: gap to the previous start (12 bits), length (10), PCR copy (1), mi
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import deflate
 import numpy as np
@@ -28,6 +28,7 @@ from lb_assets.formats.alignments.fragments import (
 )
 from lb_assets.formats.genome import MAX_POSITION
 from lb_assets.formats.native import kernel
+from lb_assets.parallel import Result, map_ahead
 from lb_assets.reads.sorting import DuplicateHandling
 from lb_assets.stored import Stored
 
@@ -36,6 +37,8 @@ __all__ = ["READ_COUNT_BIN", "DamagedStore", "FragmentStore", "Fragments", "Stor
 MAGIC = b"LBFRAGS1"
 _TRAILER = struct.Struct("<II8s")
 _GAP_ESCAPE, _LENGTH_MASK = 0xFFF, 0x3FF
+
+Index = TypeVar("Index", bound=Stored)
 
 
 class DamagedStore(InputError):
@@ -108,19 +111,13 @@ class Fragments:
 
 
 class FragmentStore:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with path.open("rb") as handle:
-            end = handle.seek(max(path.stat().st_size - _TRAILER.size, 0))
-            size, crc, magic = _TRAILER.unpack(handle.read().rjust(_TRAILER.size))
-            if magic != MAGIC or size > end:
-                raise DamagedStore(path)
-            try:
-                self.index = StoreIndex.model_validate_json(self._read(handle, end - size, size, crc))
-            except ValidationError as error:
-                raise DamagedStore(path) from error
+    """`threads` is how many those who measure it may use."""
+
+    def __init__(self, path: Path, threads: int = 1) -> None:
+        self.path, self.threads = path, threads
+        self.index, room = read_index(path, StoreIndex, MAGIC)
         self._lengths = self.index.lengths
-        if not _is_consistent(self.index, end - size):
+        if not _is_consistent(self.index, room):
             raise DamagedStore(path)
         limits.GENOME_BASES.check(sum(self._lengths.values()), path)
 
@@ -130,7 +127,7 @@ class FragmentStore:
         with self.path.open("rb") as handle:
             for chunk in self.index.chunks:
                 if chunk.contig == contig and chunk.first_start < end and chunk.last_end > start:
-                    words = np.frombuffer(self._read(handle, chunk.offset, chunk.size, chunk.crc), np.uint32)
+                    words = np.frombuffer(read_block(handle, chunk), np.uint32)
                     columns: list[NDArray] = [
                         np.empty(chunk.fragments, kind) for kind in (np.int64, np.int32, np.bool_, np.uint8)
                     ]
@@ -151,14 +148,33 @@ class FragmentStore:
         if (block := self.index.read_counts.get(contig)) is None:
             return None
         with self.path.open("rb") as handle:
-            return np.frombuffer(self._read(handle, block.offset, block.size, block.crc), np.uint32).astype(np.int64)
+            return np.frombuffer(read_block(handle, block), np.uint32).astype(np.int64)
 
-    def _read(self, handle: IO[bytes], offset: int, size: int, crc: int) -> bytes:
-        handle.seek(offset)
-        data = handle.read(size)
-        if deflate.crc32(data) != crc:
-            raise DamagedStore(self.path)
-        return data
+    def map_contigs(self, work: Callable[[str], Result], contigs: Iterable[str]) -> Iterator[Result]:
+        """In order, on the store's threads."""
+        return map_ahead(work, contigs, self.threads, ahead=2 * self.threads)
+
+
+def read_block(handle: IO[bytes], block: StoreBlock) -> bytes:
+    handle.seek(block.offset)
+    data = handle.read(block.size)
+    if deflate.crc32(data) != block.crc:
+        raise DamagedStore(Path(handle.name))
+    return data
+
+
+def read_index(path: Path, model: type[Index], magic: bytes) -> tuple[Index, int]:
+    """The index at the end of a store, and how many bytes lie before it."""
+    with path.open("rb") as handle:
+        end = handle.seek(max(path.stat().st_size - _TRAILER.size, 0))
+        size, crc, found = _TRAILER.unpack(handle.read().rjust(_TRAILER.size))
+        if found != magic or size > end:
+            raise DamagedStore(path)
+        try:
+            text = read_block(handle, StoreBlock(offset=end - size, size=size, crc=crc))
+            return model.model_validate_json(text), end - size
+        except ValidationError as error:
+            raise DamagedStore(path) from error
 
 
 def _is_consistent(index: StoreIndex, room: int) -> bool:
@@ -183,26 +199,23 @@ def _is_consistent(index: StoreIndex, room: int) -> bool:
 def write_chunk(handle: IO[bytes], contig: str, keys: NDArray[np.int64], copies: NDArray[np.bool_]) -> StoreChunk:
     words = np.empty(2 * len(keys), np.uint32)
     used, last_end = _pack(keys, copies, words)
-    data = words[:used].data
     return StoreChunk(
         contig=contig,
         fragments=len(keys),
         copies=int(np.count_nonzero(copies)),
         first_start=int(keys[0] >> START_SHIFT),
         last_end=last_end,
-        offset=handle.tell(),
-        size=handle.write(data),
-        crc=deflate.crc32(data),
+        **write_block(handle, words[:used]).model_dump(),
     )
 
 
-def write_read_counts(handle: IO[bytes], counts: NDArray[np.uint32]) -> StoreBlock:
-    return StoreBlock(offset=handle.tell(), size=handle.write(counts.data), crc=deflate.crc32(counts.data))
+def write_block(handle: IO[bytes], words: NDArray[np.uint32]) -> StoreBlock:
+    return StoreBlock(offset=handle.tell(), size=handle.write(words.data), crc=deflate.crc32(words.data))
 
 
-def write_index(handle: IO[bytes], index: StoreIndex) -> None:
+def write_index(handle: IO[bytes], index: Stored, magic: bytes = MAGIC) -> None:
     data = index.model_dump_json().encode()
-    handle.write(data + _TRAILER.pack(len(data), deflate.crc32(data), MAGIC))
+    handle.write(data + _TRAILER.pack(len(data), deflate.crc32(data), magic))
 
 
 @kernel

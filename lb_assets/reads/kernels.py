@@ -6,7 +6,7 @@ In the packed reference, G and C have their low bit set.
 import numpy as np
 from numpy.typing import NDArray
 
-from lb_assets.formats.native import count_bits, helper, kernel, load_u8, load_u64, swap_bytes
+from lb_assets.formats.native import count_bits, helper, kernel, load_first_high, load_u64
 from lb_assets.formats.reference import PackedContig
 
 BIN_SIZE = 100_000
@@ -104,26 +104,15 @@ def find_motifs(
 
 @helper
 def _bases(packed: Bytes, position: int, size: int) -> int:
-    word = _word(packed, position >> 2) << np.uint64(2 * (position & 3))
+    word = load_first_high(packed, position >> 2) << np.uint64(2 * (position & 3))
     return np.int64(word >> np.uint64(64 - 2 * size))  # type: ignore[return-value]
-
-
-@helper
-def _word(packed: Bytes, offset: int) -> np.uint64:
-    """The 32 bases from a byte on, the first in the high bits, padded after the last byte."""
-    if offset + 8 <= len(packed):
-        return swap_bytes(load_u64(packed, offset))
-    word = np.uint64(0)
-    for byte in range(offset, len(packed)):
-        word |= np.uint64(load_u8(packed, byte)) << np.uint64(56 - 8 * (byte - offset))
-    return word
 
 
 @helper
 def count_gc(packed: Bytes, start: int, end: int) -> int:
     first, last = start >> 5, (end - 1) >> 5
-    before = _word(packed, 8 * first) & _LOW_BITS & ~(_ALL_BITS >> np.uint64(2 * (start & 31)))
-    through = _word(packed, 8 * last) & _LOW_BITS & _ALL_BITS << np.uint64(62 - 2 * ((end - 1) & 31))
+    before = load_first_high(packed, 8 * first) & _LOW_BITS & ~(_ALL_BITS >> np.uint64(2 * (start & 31)))
+    through = load_first_high(packed, 8 * last) & _LOW_BITS & _ALL_BITS << np.uint64(62 - 2 * ((end - 1) & 31))
     count = count_bits(through)
     for index in range(first, last):
         count += count_bits(load_u64(packed, 8 * index) & _LOW_BITS)

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lb_assets.formats.alignments.fragments import MAX_FRAGMENT_LENGTH
-from lb_assets.formats.reference import BASES
+from lb_assets.formats.reference import BASES, Reference
 from lb_assets.reads import kernels
 from lb_assets.reads.fragment_store import Fragments, FragmentStore
 from lb_assets.reads.selection import Reads
@@ -64,22 +64,22 @@ def motifs_of(reads: Reads, sequence: kernels.Bounded, fragments: Fragments, sha
     return motifs
 
 
-def count_motifs(reads: Reads, shapes: Sequence[MotifShape], *, enough: float = np.inf) -> list[NDArray[np.int64]]:
-    """For each shape, the counts at left and at right ends, until `enough` fragments have been looked at.
+def tally_motifs(motifs: NDArray[np.int32], shape: MotifShape) -> NDArray[np.int64]:
+    """The counts at left and at right ends."""
+    return np.array([np.bincount(side, minlength=shape.variety + 1)[:-1] for side in motifs])
 
-    All are 0 if the reads have no motifs.
-    """
-    counts = [np.zeros((2, shape.variety + 1), np.int64) for shape in shapes]
-    if reads.reference and reads.has_motifs:
-        for contig in reads.covered:
-            sequence = kernels.bounded(reads.reference.contig(contig))
-            for fragments in reads.store.read(contig, min_mapq=reads.motif_mapq):
-                for shape, sides in zip(shapes, counts, strict=True):
-                    motifs = motifs_of(reads, sequence, fragments, shape)
-                    sides += [np.bincount(side, minlength=shape.variety + 1) for side in motifs]
-                if counts[0][0].sum() >= enough:
-                    return [sides[:, :-1] for sides in counts]
-    return [sides[:, :-1] for sides in counts]
+
+def _first_motifs(reads: Reads, reference: Reference, shapes: Sequence[MotifShape]) -> list[NDArray[np.int64]]:
+    """For each shape, the counts at the ends of the first fragments."""
+    counts = [np.zeros((2, shape.variety), np.int64) for shape in shapes]
+    for contig in reads.covered:
+        sequence = kernels.bounded(reference.contig(contig))
+        for fragments in reads.store.read(contig, min_mapq=reads.motif_mapq):
+            for shape, sides in zip(shapes, counts, strict=True):
+                sides += tally_motifs(motifs_of(reads, sequence, fragments, shape), shape)
+            if counts[0][0].sum() >= _FRAGMENTS_TO_TELL:
+                return counts
+    return counts
 
 
 def motif_table(shape: MotifShape, sides: NDArray[np.int64]) -> pl.DataFrame:
@@ -125,9 +125,9 @@ def with_true_starts(reads: Reads) -> Reads:
     if reads.store.index.lengths or not (reads.reference and reads.has_motifs):  # alignments have a header
         return reads
     shapes = END_MOTIF, _ONE_BASE_EARLIER
-    given, earlier = count_motifs(reads, shapes, enough=_FRAGMENTS_TO_TELL)
+    given, earlier = _first_motifs(reads, reads.reference, shapes)
     shifted = np.array([earlier[0], given[1]])
     is_far_closer = _ends_distance(shifted) < _CLOSER * _ends_distance(given)
     if ends_disagree(given) and is_far_closer and not ends_disagree(shifted):
-        return replace(reads, store=OneBasedStore(reads.store.path))
+        return replace(reads, store=OneBasedStore(reads.store.path, reads.store.threads))
     return reads

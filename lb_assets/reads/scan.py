@@ -1,7 +1,8 @@
-"""The one pass from a sample's reads to its fragment store."""
+"""The one pass from a sample's reads to its fragment store, and to the store of their methylation calls."""
 
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
@@ -11,12 +12,24 @@ from numpy.typing import NDArray
 from lb_assets.errors import InputError
 from lb_assets.formats.alignments.alignment import read_alignment
 from lb_assets.formats.alignments.bam import SortOrderBroken
-from lb_assets.formats.alignments.fragments import LENGTH_SHIFT, START_SHIFT, STRAND_SHIFT, FragmentBatch, SourceAccount
+from lb_assets.formats.alignments.calls import CallFinder
+from lb_assets.formats.alignments.chemistry import Chemistry
+from lb_assets.formats.alignments.fragments import (
+    LENGTH_SHIFT,
+    MAX_FRAGMENT_LENGTH,
+    START_SHIFT,
+    STRAND_SHIFT,
+    FragmentBatch,
+    SourceAccount,
+)
 from lb_assets.formats.alignments.header import read_header
 from lb_assets.formats.files import atomic_path, file_identity
 from lb_assets.formats.genome import analysed_contigs, natural_order
 from lb_assets.formats.kinds import ALIGNMENT_KINDS, FileKind
-from lb_assets.reads.fragment_store import FragmentStore, StoreIndex, write_chunk, write_index, write_read_counts
+from lb_assets.formats.reference import Reference
+from lb_assets.reads import call_store_of
+from lb_assets.reads.call_store import CallWriter
+from lb_assets.reads.fragment_store import FragmentStore, StoreIndex, write_block, write_chunk, write_index
 from lb_assets.reads.sorting import DuplicateFinder, FragmentSorter
 
 ReadFile = tuple[Path, FileKind]
@@ -29,26 +42,40 @@ _LAYOUTS = {
 
 
 def scan_to_store(
-    files: Sequence[ReadFile], store: Path, *, threads: int = 1, on_progress: Callable[[int], object] = int
+    files: Sequence[ReadFile],
+    store: Path,
+    *,
+    threads: int = 1,
+    on_progress: Callable[[int], object] = int,
+    methylation: tuple[Chemistry, Reference] | None = None,
 ) -> None:
-    """Write the store of one sample from all its lanes. On any error nothing is written."""
+    """Write the store of one sample from all its lanes, and with `methylation` its call store. All or nothing."""
     identities = [file_identity(path) for path, _ in files]
-    # Scratch space sits beside the store: the system's temporary folder is often memory.
-    with atomic_path(store) as temporary, tempfile.TemporaryFile(dir=store.parent) as scratch:
+    with ExitStack() as stack:
+        temporary = stack.enter_context(atomic_path(store))
+        # Scratch space sits beside the store: the system's temporary folder is often memory.
+        scratch, spool = (stack.enter_context(tempfile.TemporaryFile(dir=store.parent)) for _ in range(2))
+        calls = CallFinder(*methylation, spool) if methylation else None
         try:
-            lanes = _read_lanes(files, scratch, threads, on_progress, may_be_sorted=True)
+            lanes = _read_lanes(files, scratch, calls, threads, on_progress, may_be_sorted=True)
         except SortOrderBroken:
-            lanes = _read_lanes(files, scratch, threads, int, may_be_sorted=False)
+            calls = CallFinder(*methylation, spool) if methylation else None
+            lanes = _read_lanes(files, scratch, calls, threads, int, may_be_sorted=False)
         for (path, _), identity in zip(files, identities, strict=True):
             if file_identity(path) != identity:
                 raise InputError(f"{path.name} changed while it was read. Run again when it is complete.")
+        writer = None
+        if calls:
+            beside = stack.enter_context(atomic_path(call_store_of(store)))
+            writer = CallWriter(stack.enter_context(beside.open("wb")), calls)
         with temporary.open("wb") as handle:
-            _write_store(handle, *lanes)
+            _write_store(handle, writer, *lanes)
 
 
 def _read_lanes(
     files: Sequence[ReadFile],
     scratch: IO[bytes],
+    calls: CallFinder | None,
     threads: int,
     on_progress: Callable[[int], object],
     *,
@@ -66,6 +93,11 @@ def _read_lanes(
                 raise InputError(f"{path.name} is on another genome build than its sample's other files ({contig}).")
     read_umis = not all(header.marks_duplicates for header in headers.values())
     for path, kind in files:
+        if calls and kind not in ALIGNMENT_KINDS:
+            raise InputError(
+                f"The methylation calls of {path.parent.name} cannot be joined to those of other lanes. Merge the "
+                "lanes' alignments, and measure the merged file."
+            )
         if kind == "fragments":
             from lb_assets.formats.alignments.fragments import read_fragment_file
 
@@ -75,7 +107,7 @@ def _read_lanes(
         else:
             source = read_alignment(
                 path, kind, sorter.add, read_counts,
-                threads=threads, on_progress=on_progress, may_be_sorted=may_be_sorted, read_umis=read_umis,
+                threads=threads, on_progress=on_progress, may_be_sorted=may_be_sorted, read_umis=read_umis, calls=calls,
             )  # fmt: skip
         if twin := next((other for other in sources if other.checksum == source.checksum), None):
             raise InputError(f"{twin.name} and {path.name} are copies of one file, not two lanes of a sample.")
@@ -87,18 +119,33 @@ def _read_lanes(
 
 
 def _write_store(
-    handle: IO[bytes], sorter: FragmentSorter, sources: list[SourceAccount], read_counts: dict[str, NDArray]
+    handle: IO[bytes],
+    calls: CallWriter | None,
+    sorter: FragmentSorter,
+    sources: list[SourceAccount],
+    read_counts: dict[str, NDArray],
 ) -> None:
     finder = DuplicateFinder() if any(source.needs_deduplication for source in sources) else None
     analysed, chunks = set(analysed_contigs(sorter.contigs)), []
     for contig in sorted(sorter.contigs, key=natural_order):
         # Mitochondria and spike-ins are deep in any library, so what they show is not kept as evidence.
         marker = finder if contig in analysed else DuplicateFinder()
-        for keys, umis in sorter.chunks(contig):
-            copies = marker.mark(keys, umis) if finder and marker else np.zeros(len(keys), np.bool_)
-            chunks.append(write_chunk(handle, contig, keys, copies))
+        for chunk in sorter.chunks(contig):
+            keys, umis = chunk["keys"], chunk.get("umis")
+            # Long reads are here for their calls alone.
+            fits = keys >> LENGTH_SHIFT & 0xFFFF <= MAX_FRAGMENT_LENGTH if calls else np.True_
+            rows = slice(None) if fits.all() else fits
+            copies = np.zeros(len(keys), np.bool_)
+            if len(stored := keys[rows]):
+                if finder and marker:
+                    copies[rows] = marker.mark(stored, None if umis is None else umis[rows])
+                chunks.append(write_chunk(handle, contig, stored, copies[rows]))
+            if calls:
+                calls.add(contig, keys, copies, chunk["labels"])
+    if calls:
+        calls.finish()
     duplicates = finder.handling if finder else "as_given"
-    blocks = {contig: write_read_counts(handle, counts) for contig, counts in read_counts.items()}
+    blocks = {contig: write_block(handle, counts) for contig, counts in read_counts.items()}
     write_index(handle, StoreIndex(sources=sources, duplicates=duplicates, chunks=chunks, read_counts=blocks))
 
 

@@ -48,16 +48,17 @@ class Capture:
 def find_capture(store: FragmentStore, targets: Path | None) -> Capture | None:
     """None for whole-genome reads. With `targets`, the reads are taken to be captured."""
     identities = tuple(file_identity(path) for path in (store.path, targets) if path)
-    return _find_capture(store.path, targets, identities)
+    return _find_capture(store.path, store.threads, targets, identities)
 
 
 @lru_cache(maxsize=1)
-def _find_capture(path: Path, targets_file: Path | None, _identities: tuple[str, ...]) -> Capture | None:
+def _find_capture(path: Path, threads: int, targets_file: Path | None, _identities: tuple[str, ...]) -> Capture | None:
     """Once for all the assays of a sample."""
-    store = FragmentStore(path)
+    store = FragmentStore(path, threads)
     targets = read_spans(targets_file, store.index) if targets_file else {}
     extents = store.index.extents
-    depths = {contig: _window_depths(store, contig, extents[contig]) for contig in analysed_contigs(extents)}
+    contigs = analysed_contigs(extents)
+    depths = dict(zip(contigs, store.map_contigs(lambda c: _window_depths(store, c, extents[c]), contigs), strict=True))
     if not targets and not _is_captured(list(depths.values())):
         return None
     backgrounds = np.concatenate([np.empty(0), *(_backgrounds(rows[rows.any(axis=1)]) for rows in depths.values())])

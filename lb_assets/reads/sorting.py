@@ -17,7 +17,9 @@ CHUNK_FRAGMENTS = 1 << 20
 WINDOW_SHIFT = 8  # a chunk never splits a window of 256 start positions
 _MARK_SPACING = 1024
 
-SortedKeys = tuple[NDArray[np.int64], NDArray[np.uint64] | None]
+# Columns by name, each with a row for every fragment: `keys`, and any of `umis` and `labels`.
+Columns = dict[str, NDArray]
+_ROW_TYPES = {"keys": np.dtype(np.int64), "umis": np.dtype(np.uint64), "labels": np.dtype((np.uint64, 2))}
 
 DuplicateHandling = Literal["as_given", "by_ends", "by_ends_and_umi", "kept_deep"]
 
@@ -30,11 +32,10 @@ _MIN_UMIS_TO_JUDGE = 100
 
 @dataclass(frozen=True)
 class _Run:
-    """Sorted keys of one contig in the scratch file, followed by their UMIs if they have any."""
+    """Sorted fragments of one contig, with where each of their columns starts in the scratch file."""
 
-    offset: int
+    offsets: dict[str, int]
     count: int
-    has_umis: bool
     marks: NDArray[np.int64]
     last_key: int
 
@@ -51,51 +52,46 @@ class FragmentSorter:
         return list(self._runs)
 
     def add(self, batch: FragmentBatch) -> None:
-        contigs, keys, umis = batch.contigs, batch.keys, batch.umis
-        if not len(keys):
+        contigs = batch.contigs
+        columns = {name: column for name in _ROW_TYPES if (column := getattr(batch, name)) is not None}
+        if not len(contigs):
             return
         if (contigs[1:] < contigs[:-1]).any():
             order = np.argsort(contigs, kind="stable")
-            contigs, keys, umis = contigs[order], keys[order], None if umis is None else umis[order]
-        edges = [0, *(np.flatnonzero(contigs[1:] != contigs[:-1]) + 1), len(keys)]
+            contigs, columns = contigs[order], _take(columns, order)
+        edges = [0, *(np.flatnonzero(contigs[1:] != contigs[:-1]) + 1), len(contigs)]
         for rows in map(slice, edges, edges[1:]):
-            run_keys, run_umis = _sort(keys[rows], None if umis is None else umis[rows])
-            marks = run_keys[::_MARK_SPACING].copy()
-            run = _Run(self._scratch.tell(), len(run_keys), umis is not None, marks, int(run_keys[-1]))
-            self._runs[batch.names[contigs[rows.start]]].append(run)
-            self._scratch.write(run_keys.data)
-            if run_umis is not None:
-                self._scratch.write(run_umis.data)
+            run, offsets = _sort({name: column[rows] for name, column in columns.items()}), {}
+            for name, column in run.items():
+                offsets[name] = self._scratch.tell()
+                self._scratch.write(column.data)
+            keys = run["keys"]
+            marks = keys[::_MARK_SPACING].copy()
+            self._runs[batch.names[contigs[rows.start]]].append(_Run(offsets, len(keys), marks, int(keys[-1])))
 
-    def chunks(self, contig: str) -> Iterator[SortedKeys]:
-        """One contig's keys in order, about `CHUNK_FRAGMENTS` at a time."""
+    def chunks(self, contig: str) -> Iterator[Columns]:
+        """One contig's fragments in order, about `CHUNK_FRAGMENTS` at a time."""
         self._scratch.flush()
         runs = self._runs[contig]
-        with_umis = any(run.has_umis for run in runs)
+        names = {name for run in runs for name in run.offsets}
         step = max(CHUNK_FRAGMENTS // _MARK_SPACING, 1)
         shift = START_SHIFT + WINDOW_SHIFT
         splits = np.sort(np.concatenate([run.marks for run in runs]))[step::step] >> shift << shift
         bounds = sorted({0, *splits.tolist(), 1 << 62})
         for low, high in itertools.pairwise(bounds):
-            parts = [
-                self._read(run, low, high, with_umis) for run in runs if run.marks[0] < high and run.last_key >= low
-            ]
-            if sum(len(keys) for keys, _ in parts):
-                umis = np.concatenate([umis for _, umis in parts]) if with_umis else None
-                yield _sort(np.concatenate([keys for keys, _ in parts]), umis)
+            parts = [self._read(run, low, high, names) for run in runs if run.marks[0] < high and run.last_key >= low]
+            if parts := [part for part in parts if len(part["keys"])]:
+                joined = {name: np.concatenate([part[name] for part in parts]) for name in names}
+                yield _sort(joined)
 
-    def _read(self, run: _Run, low: int, high: int, with_umis: bool) -> tuple[NDArray, NDArray]:
+    def _read(self, run: _Run, low: int, high: int, names: set[str]) -> Columns:
         first_mark, last_mark = np.searchsorted(run.marks, [low, high])
         first, last = max(first_mark - 1, 0) * _MARK_SPACING, min(last_mark * _MARK_SPACING, run.count)
-
-        def column(offset: int, dtype: type) -> NDArray:
-            return np.frombuffer(os.pread(self._scratch.fileno(), 8 * (last - first), offset + 8 * first), dtype)
-
-        keys = column(run.offset, np.int64)
-        rows = slice(*np.searchsorted(keys, [low, high]))
-        if run.has_umis:
-            return keys[rows], column(run.offset + 8 * run.count, np.uint64)[rows]
-        return keys[rows], np.zeros(len(keys[rows]) * with_umis, np.uint64)
+        columns = {name: np.zeros(last - first, _ROW_TYPES[name]) for name in names}
+        for name, offset in run.offsets.items():
+            os.preadv(self._scratch.fileno(), [columns[name].data], offset + _ROW_TYPES[name].itemsize * first)
+        rows = slice(*np.searchsorted(columns["keys"], [low, high]))
+        return {name: column[rows] for name, column in columns.items()}
 
 
 @dataclass
@@ -132,11 +128,15 @@ class DuplicateFinder:
         return "kept_deep" if self.deep >= DEEP_SHARE * self.fragments else "by_ends"
 
 
-def _sort(keys: NDArray[np.int64], umis: NDArray[np.uint64] | None) -> SortedKeys:
-    if umis is not None:
-        order = np.argsort(keys, kind="stable")
-        return keys[order], umis[order]
-    return (np.sort(keys) if (keys[1:] < keys[:-1]).any() else keys), None
+def _sort(columns: Columns) -> Columns:
+    keys = columns["keys"]
+    if not (keys[1:] < keys[:-1]).any():
+        return columns
+    return {"keys": np.sort(keys)} if len(columns) == 1 else _take(columns, np.argsort(keys, kind="stable"))
+
+
+def _take(columns: Columns, rows: NDArray) -> Columns:
+    return {name: column.take(rows, axis=0) for name, column in columns.items()}
 
 
 @kernel

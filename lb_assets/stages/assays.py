@@ -10,6 +10,7 @@ from lb_assets.assay.contract import FeatureSpec, Measures
 from lb_assets.assay.records import AssayInput, AssayOutput, DataFile, InputFile
 from lb_assets.assay.registry import CORE_COLUMNS, PluginError, list_feature_specs
 from lb_assets.errors import InputError
+from lb_assets.parallel import using_workers
 from lb_assets.stages.inputs import SAMPLE_SCANS, Scans, load_state, require_cached
 from lb_assets.study.matrix_info import MatrixInfo
 from lb_assets.wording import listing
@@ -69,7 +70,8 @@ def _run_assay(spec: FeatureSpec, run: StageRun) -> Outcome:
         side_files=[state.locate(name) for name, kind in state.side_files.items() if kind in spec.accepts],
     )
     try:
-        output = _as_declared(spec, spec.collect.load()(given))
+        with using_workers(run.workers):
+            output = _as_declared(spec, spec.collect.load()(given))
     except InputError as error:
         save_record(run.folder, AssayResult(failure=str(error)))
         return Outcome(status="failed", checks=_checks(spec, {}, [str(error)]))

@@ -9,6 +9,7 @@ from lb_assets.assay.records import read_summary
 from lb_assets.assay.registry import FEATURE_BOOK
 from lb_assets.errors import InputError
 from lb_assets.formats.genome import off_build
+from lb_assets.parallel import using_workers
 from lb_assets.survey.folder import survey_folder
 from lb_assets.survey.inventory import input_fingerprint
 from lb_assets.survey.state import DataState
@@ -34,7 +35,8 @@ def watch_inputs(dataset: Dataset) -> str:
 
 
 def _survey(run: StageRun) -> Outcome:
-    state = survey_folder(run.dataset.folder, run.dataset.options())
+    with using_workers(run.workers):
+        state = survey_folder(run.dataset.folder, run.dataset.options())
     save_record(run.folder, state)
     unlisted = state.sheet.samples_without_row if state.sheet else []
     return Outcome(

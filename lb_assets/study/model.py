@@ -13,7 +13,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from lb_assets.formats.kinds import FileKind
+from lb_assets.formats.alignments.chemistry import Chemistry
+from lb_assets.formats.kinds import CALLS_KIND, FileKind
 from lb_assets.formats.tables.table import NUMBER
 from lb_assets.study.design import Design, Duplicate
 from lb_assets.study.matrix_info import MatrixSource
@@ -45,6 +46,8 @@ class Sample(BaseModel, frozen=True):
     files: list[SampleFile] = []
     result_table: str | None = None  # the file of which its row, with results or outcomes, is all its data
     genome_build: str | None = None
+    chemistry: Chemistry | None = None  # how its reads carry methylation
+    has_calls: bool = False  # whether that can be called, which takes a reference
     cells: dict[str, str] = {}
     measures: dict[str, float | str | None] = {}
     material: Material | None = None  # of white cells and tumour tissue, which are not compared with plasma
@@ -58,7 +61,7 @@ class Sample(BaseModel, frozen=True):
 
     @property
     def kinds(self) -> set[FileKind]:
-        kinds = {*self.reads.values(), *(file.kind for file in self.files)}
+        kinds = {*self.reads.values(), *(file.kind for file in self.files), *([CALLS_KIND] if self.has_calls else [])}
         return kinds | {"table"} if self.tables else kinds | {"results"} if self.result_table else kinds
 
     def measure(self, name: str) -> float | str | None:

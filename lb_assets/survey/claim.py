@@ -8,7 +8,7 @@ from pathlib import Path
 from lb_assets.assay.readers import Notes
 from lb_assets.assay.registry import FEATURE_BOOK, assay_named
 from lb_assets.errors import InputError
-from lb_assets.formats.kinds import READ_KINDS, FileKind
+from lb_assets.formats.kinds import CALLS_KIND, READ_KINDS, FileKind
 from lb_assets.options import Options, Settings
 from lb_assets.study.declarations import TableDeclaration
 from lb_assets.study.design import DesignRequest
@@ -21,7 +21,7 @@ from lb_assets.survey.orientation import SHEET_NAME
 from lb_assets.survey.outputs import without_repeated_outputs
 from lb_assets.survey.read_names import ReadFile, sheet_names
 from lb_assets.survey.readers import sample_file_kinds
-from lb_assets.survey.reads import find_reference, read_files
+from lb_assets.survey.reads import chemistry_of_file, find_reference, read_files
 from lb_assets.survey.result_tables import has_outcomes
 from lb_assets.survey.sample_parts import SamplePart, export_sheets, find_sample_parts, without_unlisted
 from lb_assets.survey.stacks import sheet_sources
@@ -124,11 +124,11 @@ def _claim_data(inventory: Inventory, files: ClaimedFiles, declarations: Declara
     files, of_outputs = without_repeated_outputs(files)
     of_readers = Notes(tuple(text for own in files.found.values() for text in own.warnings))
     files, of_sheets = _with_doubtful_exports_as_tables(files)
-    files = files.set_aside(_unaccepted(files, accepted))
+    files = files.set_aside(_unaccepted(files, accepted, options))
     side_files = Notes(used={name: export.reason for name, export in files.exports.items() if not export.samples})
 
     reference, of_reference = find_reference(files, options.reference)
-    reads, of_reads = read_files(files)
+    reads, of_reads = read_files(files, options)
     parts, of_parts = find_sample_parts(files)
     optional = set(files.of_kind("intervals"))  # data only if a sheet lists them
     names = sheet_names(reads) | {part.key: part.names for part in parts}
@@ -177,12 +177,13 @@ def _with_doubtful_exports_as_tables(files: ClaimedFiles) -> tuple[ClaimedFiles,
     return files.with_kinds(dict.fromkeys(doubtful, "table")), Notes(tuple(warnings))
 
 
-def _unaccepted(files: ClaimedFiles, accepted: set[FileKind]) -> Mapping[str, str]:
+def _unaccepted(files: ClaimedFiles, accepted: set[FileKind], options: Options) -> Mapping[str, str]:
     """The samples' files that no chosen assay reads, each with the reason."""
     unread, reasons = {*READ_KINDS, *sample_file_kinds()} - accepted, {}
     for name, own in files.found.items():
         if own.kind in unread and own.kind in READ_KINDS:
-            reasons[name] = "reads, which --assay leaves out"
+            if CALLS_KIND not in accepted or not chemistry_of_file(files, name, options):
+                reasons[name] = "reads, which --assay leaves out"
         elif own.kind in unread:
             reasons[name] = "data that no chosen assay reads"
         elif own.if_listed in unread:

@@ -10,6 +10,7 @@ from lb_assets.assay.readers import Claim, FileHead, Notes, Strength
 from lb_assets.formats.genome import natural_order
 from lb_assets.formats.kinds import FileKind
 from lb_assets.formats.tables.table_cells import without_worksheets
+from lb_assets.parallel import map_files
 from lb_assets.survey.inventory import Inventory
 from lb_assets.survey.readers import claim_file
 from lb_assets.survey.sample_output import SampleOutput
@@ -106,15 +107,19 @@ class ClaimedFiles:
         ]
 
 
+def _claim_and_release(head: FileHead) -> Claim:
+    claim = claim_file(head)
+    head.release(keep_cells=claim.kind == "table" or bool(claim.other_parts or claim.if_sheet))
+    return claim
+
+
 def claim_files(inventory: Inventory) -> ClaimedFiles:
     """Put each file to the readers and let go of what was read, but for the rows of tables."""
-    found = {}
-    for name, head in inventory.files.items():
-        if rules := inventory.excluded.get(name):
-            found[name] = Claim("other", Strength.CERTAIN, f"left out by --exclude {rules[0]}")
-        elif name in inventory.outputs:
-            found[name] = inventory.outputs[name].claim
-        else:
-            claim = found[name] = claim_file(head)
-            head.release(keep_cells=claim.kind == "table" or bool(claim.other_parts or claim.if_sheet))
+    known = {name: output.claim for name, output in inventory.outputs.items()}
+    for name, rules in inventory.excluded.items():
+        if rules:
+            known[name] = Claim("other", Strength.CERTAIN, f"left out by --exclude {rules[0]}")
+    unknown = {name: head for name, head in inventory.files.items() if name not in known}
+    known |= zip(unknown, map_files(_claim_and_release, list(unknown.values())), strict=True)
+    found = {name: known[name] for name in inventory.files}
     return ClaimedFiles(inventory.files, found, {name: output.record for name, output in inventory.outputs.items()})

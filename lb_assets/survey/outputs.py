@@ -1,4 +1,4 @@
-"""Which outputs of `lb fragments` and `lb cnv` are read, and what their options mean for the run."""
+"""Which outputs of the commands for one file are read, and what their options mean for the run."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ def output_file(claimed: ClaimedFiles, name: str) -> ReadFile:
     if not record:
         return ReadFile(name, "bam", damage, made_from="output")
     facts = frozenset(record.samples), frozenset(record.read_groups), record.lengths
-    return ReadFile(name, record.kind, damage, *facts, made_from=record.source.path.name)
+    return ReadFile(name, record.kind, damage, *facts, made_from=record.source.path.name, chemistry=record.chemistry)
 
 
 def with_source_checked(file: ReadFile, sample: str | None, listed: set[str]) -> ReadFile:
@@ -51,9 +51,15 @@ def without_repeated_outputs(claimed: ClaimedFiles) -> tuple[ClaimedFiles, Notes
     first_of: dict[object, ReadFile] = {}
     repeats, warnings, beside = {}, [], 0
 
-    def rank(file: ReadFile) -> tuple[bool, bool, bool, int]:
+    def rank(file: ReadFile) -> tuple[bool, bool, bool, bool, int]:
         options = record.options if (record := claimed.outputs[file.path]) else {}
-        return bool(file.damage), file.core != file.source.core, _OF_A_PROTOCOL.isdisjoint(options), len(file.path)
+        return (
+            bool(file.damage),
+            not file.chemistry,
+            file.core != file.source.core,
+            _OF_A_PROTOCOL.isdisjoint(options),
+            len(file.path),
+        )
 
     for file in sorted(files, key=rank):
         record = claimed.outputs[file.path]
@@ -75,7 +81,7 @@ def without_repeated_outputs(claimed: ClaimedFiles) -> tuple[ClaimedFiles, Notes
                 )
     if beside:
         warnings.append(
-            f"Not read: {counted(beside, 'output')} of lb fragments or lb cnv, since the reads are here too. "
+            f"Not read: {counted(beside, 'output')} of lb fragments, lb methylation or lb cnv, since the reads are here too. "
             "To spare their scans, leave the reads out, as with --exclude '*.bam'."
         )
     return claimed.set_aside(repeats), Notes(tuple(warnings))

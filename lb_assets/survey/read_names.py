@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import TypeVar
 
+from lb_assets.formats.alignments.chemistry import Chemistry
 from lb_assets.formats.kinds import FileKind
 from lb_assets.study.names import words
 from lb_assets.study.sample_names import endings, is_ending, without_endings
@@ -24,7 +25,9 @@ _FORMAT_FOLDER = re.compile(
     r"|peak|coverage|(read)?count|seg(ment)?|cnr|cns|cnv|vcf|maf|variant|call)s?([-_ ]?files)?",
     re.IGNORECASE,
 )
-_COMMAND_WORDS = r"(lb|plasmagraph|frag(s|ments?|mentomics)?|cnv|copy[-_]?number|scans?|out(puts?)?|results?)"
+_COMMAND_WORDS = (
+    r"(lb|plasmagraph|frag(s|ments?|mentomics)?|cnv|copy[-_]?number|meth(yl(ation)?)?|scans?|out(puts?)?|results?)"
+)
 _AROUND_OUTPUT = re.compile(rf"^({_COMMAND_WORDS}([._-]|$))+|([._-]{_COMMAND_WORDS})+$", re.IGNORECASE)
 
 
@@ -42,6 +45,7 @@ class ReadFile:
     read_groups: frozenset[tuple[str, str]] = frozenset()
     lengths: dict[str, int] = field(default_factory=dict)
     made_from: str = ""
+    chemistry: Chemistry | None = None
 
     @property
     def folder(self) -> PurePosixPath:

@@ -9,8 +9,8 @@ from lb_assets.assay.readers import Claim, FileHead, Kind, Reader, Strength, res
 from lb_assets.assay.registry import FEATURE_BOOK
 from lb_assets.errors import InputError
 from lb_assets.formats import bed_layout as bed
-from lb_assets.formats.alignments.header import BAM_MAGIC, has_methylation_tags
-from lb_assets.formats.kinds import READ_KINDS, sequence_kind
+from lb_assets.formats.alignments.header import BAM_MAGIC
+from lb_assets.formats.kinds import CALLS_KIND, READ_KINDS, sequence_kind
 from lb_assets.formats.limits import LimitError
 from lb_assets.formats.tables import cbioportal
 from lb_assets.study.declarations import SUFFIX as DECLARATION_SUFFIX
@@ -64,7 +64,11 @@ def describe_kind(name: str) -> Kind:
 
 def sample_file_kinds() -> set[str]:
     """The kinds of file that hold a sample's results, and are neither its reads nor a plain table."""
-    return {kind for spec in FEATURE_BOOK.values() if spec.readers for kind in spec.accepts} - {*READ_KINDS, "table"}
+    return {kind for spec in FEATURE_BOOK.values() if spec.readers for kind in spec.accepts} - {
+        *READ_KINDS,
+        CALLS_KIND,
+        "table",
+    }
 
 
 def is_archive(start: bytes, name: str) -> bool:
@@ -95,13 +99,13 @@ def _claim_unusable(file: FileHead) -> Claim | None:
 def _claim_signature(file: FileHead) -> Claim | None:
     head, name = file.head, file.name.lower()
     if head.startswith(BAM_MAGIC):
-        return _claim_alignment(file, "bam")
+        return Claim("bam", Strength.CERTAIN)
     if re.match(rb"CRAM[\x01-\x04]", head):
-        return _claim_alignment(file, "cram")
+        return Claim("cram", Strength.CERTAIN)
     if name.endswith(_INDEX_SUFFIXES):
         return Claim("other", Strength.CERTAIN, _INDEX)
     if _SAM_START.match(head) and not name.endswith(_INTERVAL_LISTS):
-        return _claim_alignment(file, "sam")
+        return Claim("sam", Strength.CERTAIN)
     if kind := sequence_kind(head):
         return Claim(kind, Strength.CERTAIN)
     if is_archive(head, name):
@@ -114,11 +118,6 @@ def _claim_signature(file: FileHead) -> Claim | None:
     if re.match(rb"@.*\n[ACGTN]+\r?\n\+", head):
         return Claim("other", Strength.LIKENESS, "unaligned FASTQ reads: align them first")
     return None
-
-
-def _claim_alignment(file: FileHead, kind: str) -> Claim:
-    tags = "methylation tags. Add a methylation caller's output, such as modkit's or Bismark's, to analyse them"
-    return Claim(kind, Strength.CERTAIN, unused=tags if has_methylation_tags(file.path, kind) else "")
 
 
 def _claim_plain_fragments(file: FileHead) -> Claim | None:

@@ -3,12 +3,16 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 
 from lb_assets.assay.readers import Notes
 from lb_assets.assay.registry import FEATURE_BOOK
+from lb_assets.assay.settings import AssaySettings
 from lb_assets.errors import InputError
+from lb_assets.formats.alignments.chemistry import CONVERTING, Chemistry, Declared, chemistry_of
 from lb_assets.formats.alignments.header import read_header, require_complete
 from lb_assets.formats.decompress import read_head
 from lb_assets.formats.genome import (
@@ -20,6 +24,7 @@ from lb_assets.formats.genome import (
     off_build,
 )
 from lb_assets.formats.kinds import ALIGNMENT_KINDS, READ_KINDS, REFERENCE_KINDS, FileKind, reference_kind
+from lb_assets.parallel import map_files
 from lb_assets.study.model import Sample, Study
 from lb_assets.survey.claimed import ClaimedFiles
 from lb_assets.survey.outputs import output_file, recorded_files
@@ -48,17 +53,55 @@ def describe_read_file(path: str, location: Path, kind: FileKind, damage: str) -
     return ReadFile(path, kind, damage, samples, read_groups, lengths)
 
 
-def read_files(claimed: ClaimedFiles) -> tuple[list[ReadFile], Notes]:
-    """The folder's files of reads, with what their headers say."""
+def read_files(claimed: ClaimedFiles, settings: AssaySettings) -> tuple[list[ReadFile], Notes]:
+    """The folder's files of reads, with what their headers and their first reads say."""
     names, notes = claimed.distinct(*READ_KINDS)
 
-    def describe(name: str) -> ReadFile:
+    claims = {name: claimed.found[name] for name in names if name not in claimed.outputs}
+    facts = [
+        (name, claimed.paths[name], own.if_listed or own.kind, str(own.damage or "")) for name, own in claims.items()
+    ]
+    files = dict(zip(claims, map_files(partial(_describe, settings.chemistry), facts), strict=True))
+    for name in names:
         if name in claimed.outputs:
-            return output_file(claimed, name)
-        claim = claimed.found[name]
-        return describe_read_file(name, claimed.paths[name], claim.if_listed or claim.kind, str(claim.damage or ""))
+            files[name] = replace(output_file(claimed, name), chemistry=chemistry_of_file(claimed, name, settings))
+    return [files[name] for name in names], notes
 
-    return list(map(describe, names)), notes
+
+def _describe(declared: Declared, facts: tuple[str, Path, FileKind, str]) -> ReadFile:
+    return replace(describe_read_file(*facts), chemistry=chemistry_of(facts[1], facts[2], declared))
+
+
+def chemistry_of_file(claimed: ClaimedFiles, name: str, settings: AssaySettings) -> Chemistry | None:
+    """An output has the calls that it was made with, whatever is declared now."""
+    if name in claimed.outputs:
+        return record.chemistry if (record := claimed.outputs[name]) and settings.chemistry != "none" else None
+    return chemistry_of(claimed.paths[name], claimed.found[name].kind, settings.chemistry)
+
+
+def find_calls(study: Study, reference: Path | None, settings: AssaySettings) -> tuple[Study, Notes]:
+    """Mark the samples whose methylation can be called, and say what their chemistry rules out."""
+    carriers = [sample for sample in study.samples if sample.chemistry]
+    called = {
+        s.sample_id: s.changed(has_calls=True) for s in carriers if reference or "fragment_store" in s.reads.values()
+    }
+    warnings = []
+    if uncalled := [sample.sample_id for sample in carriers if sample.sample_id not in called]:
+        warnings.append(
+            f"The reads of {listing(uncalled, 4)} carry methylation, which was not called: that needs --reference."
+        )
+    if (converted := [s.sample_id for s in carriers if s.chemistry in CONVERTING]) and _counts_molecules(
+        study, settings
+    ):
+        warnings.append(
+            f"No variant or molecule is counted in the reads of {listing(converted, 4)}: their converted cytosines "
+            "would pass for mutations."
+        )
+    return study.with_samples(called.values()), Notes(tuple(warnings))
+
+
+def _counts_molecules(study: Study, settings: AssaySettings) -> bool:
+    return bool(settings.targets) or any(sample.files for sample in study.samples)
 
 
 def find_reference(claimed: ClaimedFiles, stated: Path | None) -> tuple[Path | None, Notes]:
@@ -95,7 +138,10 @@ def samples_of_reads(
         sample_of |= {file.path: stated.get(file.path, sample_id) for file in members}
         ignored |= {file.path: f"sample {sample_id} is read from {chosen[0].path}" for file in members}
         reads = {file.path: "fragment_store" if file.made_from else file.kind for file in chosen}
-        sample = Sample(sample_id=sample_id, reads=reads, genome_build=build_from_lengths(chosen[0].lengths))
+        if not fault and len({file.chemistry for file in chosen}) > 1:
+            fault = f"{listing(reads)} do not carry methylation alike, so they cannot be lanes of one sample."
+        build, chemistry = build_from_lengths(chosen[0].lengths), chosen[0].chemistry
+        sample = Sample(sample_id=sample_id, reads=reads, genome_build=build, chemistry=chemistry)
         samples.append(sample.failed(fault) if fault else sample)
         if len(chosen) > 1 and not fault:
             warnings.append(f"{listing(reads)} were read as lanes of {sample_id}.")

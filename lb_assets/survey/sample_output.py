@@ -1,4 +1,4 @@
-"""The folders that `lb fragments` and `lb cnv` write, and the record by which each stands for the file that it read."""
+"""The folders that the commands for one file write, and the record by which each stands for the file that it read."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -13,6 +13,7 @@ from pydantic_core import from_json
 from lb_assets.assay.readers import Claim, Strength
 from lb_assets.assay.records import SUMMARY_FILE
 from lb_assets.errors import InputError
+from lb_assets.formats.alignments.chemistry import Chemistry
 from lb_assets.formats.files import new_checksum, read_ends
 from lb_assets.formats.kinds import READ_KINDS, FileKind
 from lb_assets.stored import Stored
@@ -39,7 +40,7 @@ class SampleOutput(Stored):
     """`kept` holds all that was read from `source`: its fragment store, or a copy of a file of bins.
 
     `samples`, `read_groups` and `lengths` are from the header of `source`. `resources` are the files that options
-    named, and `options` the other options. `files` are all that the command wrote.
+    named, and `options` the other options. `files` are all that the command wrote. With a `chemistry`, a call store lies beside `kept`.
     """
 
     scan_version: int = SCAN_VERSION
@@ -50,6 +51,7 @@ class SampleOutput(Stored):
     samples: list[str] = []
     read_groups: list[tuple[str, str]] = []
     lengths: dict[str, int] = {}
+    chemistry: Chemistry | None = None
     resources: dict[str, list[KnownFile]] = {}
     options: dict[str, Any] = {}
     files: list[str] = []

@@ -8,8 +8,9 @@ from lb_assets.assay.contract import FeatureSpec
 from lb_assets.assay.records import SUMMARY_FILE
 from lb_assets.assay.registry import FEATURE_BOOK, outside_code
 from lb_assets.assay.settings import AssaySettings
+from lb_assets.formats.alignments.chemistry import Chemistry
 from lb_assets.formats.files import digest, file_identity
-from lb_assets.formats.kinds import FileKind
+from lb_assets.formats.kinds import CALLS_KIND, FileKind
 from lb_assets.options import Settings
 from lb_assets.survey.sample_output import SCAN_VERSION, STORE_FILE
 from lb_assets.survey.state import DataState, Sample
@@ -25,6 +26,7 @@ class SampleTask(BaseModel):
     assays: dict[str, str]
     cache: Path
     reads_key: str
+    chemistry: Chemistry | None = None  # if the scan is to call methylation
 
     @property
     def entry(self) -> Path:
@@ -55,15 +57,18 @@ class SampleTask(BaseModel):
 def sample_task(state: DataState, sample: Sample) -> SampleTask:
     settings = state.settings(sample)
     reads = [(state.locate(name), kind) for name, kind in sample.reads.items()]
-    specs = [FEATURE_BOOK[name] for name in state.signal_families if FEATURE_BOOK[name].is_given(sample)]
+    specs = [FEATURE_BOOK[name] for name in state.signal_families if FEATURE_BOOK[name].scans(sample)]
+    chemistry = sample.chemistry if any(CALLS_KIND in spec.accepts for spec in specs) else None
+    of_calls = [chemistry, settings.reference and file_identity(settings.reference)] if chemistry else []
     return SampleTask(
         sample_id=sample.sample_id,
         reads=reads,
         size=sum(path.stat().st_size for path, _ in reads),
         settings=settings,
-        assays={spec.name: _settings_key(spec, settings) for spec in specs if spec.measure_sample},
+        assays={spec.name: _settings_key(spec, settings) for spec in specs},
+        chemistry=chemistry,
         cache=state.cache,
-        reads_key=digest(SCAN_VERSION, [(path.name, file_identity(path)) for path, _ in reads]),
+        reads_key=digest(SCAN_VERSION, [(path.name, file_identity(path)) for path, _ in reads], *of_calls),
     )
 
 

@@ -13,9 +13,9 @@ from distributed.utils import silence_logging_cmgr
 from lb_assets import __version__
 from lb_assets.assay.registry import FEATURE_BOOK, outside_code
 from lb_assets.errors import InputError, RunFailed
+from lb_assets.processors import MAX_THREADS
 from lb_assets.wording import counted
 from lb_assets.workspace.cache import SampleTask
-from lb_assets.workspace.processors import MAX_THREADS
 from lb_assets.workspace.progress import ON_PROGRESS, byte_progress
 from lb_assets.workspace.sample_map import explain_failures
 

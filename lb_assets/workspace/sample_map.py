@@ -14,9 +14,9 @@ from pathlib import Path
 import loky
 from loky.process_executor import BrokenProcessPool
 
+from lb_assets.processors import share_processors
 from lb_assets.wording import counted, listing
 from lb_assets.workspace.cache import SampleTask
-from lb_assets.workspace.processors import share_processors
 from lb_assets.workspace.progress import ON_PROGRESS, byte_progress
 
 _SINGLE_THREADED = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}

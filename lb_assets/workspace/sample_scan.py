@@ -9,16 +9,16 @@ from lb_assets.assay.records import SUMMARY_FILE, SampleSummary
 from lb_assets.assay.registry import FEATURE_BOOK
 from lb_assets.assay.settings import AssaySettings
 from lb_assets.errors import InputError
+from lb_assets.formats.alignments.chemistry import Chemistry
 from lb_assets.formats.alignments.header import read_header, require_complete
 from lb_assets.formats.files import write_text
 from lb_assets.formats.kinds import ALIGNMENT_KINDS, FileKind
 from lb_assets.formats.reference import Reference
 from lb_assets.home import cache_folder
+from lb_assets.processors import scan_threads
 from lb_assets.reads.fragment_store import DamagedStore, FragmentStore
 from lb_assets.reads.scan import scan_to_store
-from lb_assets.survey.sample_output import STORE_FILE
 from lb_assets.workspace.cache import SampleTask
-from lb_assets.workspace.processors import MAX_THREADS, usable_processors
 
 OnProgress = Callable[[int], object]
 
@@ -31,7 +31,7 @@ def run_sample_task(task: SampleTask, threads: int = 1, on_progress: OnProgress 
         try:
             _measure_from_cache(task, reference, threads, on_progress)
         except DamagedStore as error:
-            if error.args[0] != task.entry / STORE_FILE:
+            if error.args[0].parent != task.entry:
                 raise
             task.store.unlink()
             _measure_from_cache(task, reference, threads, on_progress)
@@ -73,11 +73,12 @@ def _check_settings(
 def _measure_from_cache(task: SampleTask, reference: Reference | None, threads: int, on_progress: OnProgress) -> None:
     task.entry.mkdir(parents=True, exist_ok=True)
     if not task.store.exists():
-        scan_to_store(task.reads, task.store, threads=threads, on_progress=on_progress)
+        methylation = (task.chemistry, reference) if task.chemistry and reference else None
+        scan_to_store(task.reads, task.store, threads=threads, on_progress=on_progress, methylation=methylation)
     for assay in task.assays:
         if not (task.folder(assay) / SUMMARY_FILE).exists():
             with tempfile.TemporaryDirectory(dir=task.entry, prefix=".") as name:
-                measure_store(assay, task.store, Path(name) / assay, reference, task.settings)
+                measure_store(assay, task.store, Path(name) / assay, reference, task.settings, threads)
                 try:
                     (Path(name) / assay).rename(task.folder(assay))
                 except OSError:
@@ -87,13 +88,13 @@ def _measure_from_cache(task: SampleTask, reference: Reference | None, threads: 
 
 
 def measure_store(
-    assay: str, store: Path, folder: Path, reference: Reference | None, settings: AssaySettings
+    assay: str, store: Path, folder: Path, reference: Reference | None, settings: AssaySettings, threads: int = 1
 ) -> SampleSummary:
     """Write one assay's tables and `summary.json` into `folder`."""
     folder.mkdir(exist_ok=True)
     measure = FEATURE_BOOK[assay].measure_sample
     assert measure, f"{assay} does not read fragment stores"
-    summary = measure.load()(FragmentStore(store), folder, reference=reference, settings=settings)
+    summary = measure.load()(FragmentStore(store, threads), folder, reference=reference, settings=settings)
     write_text(folder / SUMMARY_FILE, summary.model_dump_json(indent=2))
     return summary
 
@@ -108,10 +109,13 @@ def scan_file(
     on_progress: OnProgress,
     *,
     assays: Iterable[str] = (),
+    chemistry: Chemistry | None = None,
 ) -> Reference | None:
     """Write the store of one file, outside the cache, and return the reference that its header was checked against."""
     genome = Reference(settings.reference, cache_folder(cache)) if settings.reference else None
     _check_settings(assays, settings, _check_headers([(path, kind)], genome), genome)
-    threads = min(workers or usable_processors(), MAX_THREADS)
-    scan_to_store([(path, kind)], store, threads=threads, on_progress=on_progress)
+    methylation = (chemistry, genome) if chemistry and genome else None
+    scan_to_store(
+        [(path, kind)], store, threads=scan_threads(workers), on_progress=on_progress, methylation=methylation
+    )
     return genome

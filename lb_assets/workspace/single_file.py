@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,17 @@ from pydantic import ValidationError
 
 from lb_assets.assay.blocks import Picture
 from lb_assets.assay.contract import FeatureSpec
-from lb_assets.assay.records import SUMMARY_FILE, AssayOutput, DataFile
+from lb_assets.assay.records import SUMMARY_FILE, AssayInput, AssayOutput, DataFile, SampleSummary
+from lb_assets.assay.registry import FEATURE_BOOK
 from lb_assets.assay.settings import AssaySettings
 from lb_assets.errors import InputError
+from lb_assets.formats.alignments.chemistry import Chemistry, chemistry_of
 from lb_assets.formats.files import write_text
-from lb_assets.formats.kinds import READ_KINDS, FileKind
-from lb_assets.home import is_result_folder
+from lb_assets.formats.kinds import CALLS_KIND, READ_KINDS, FileKind
+from lb_assets.home import cache_folder, is_result_folder
 from lb_assets.options import Settings, parse_options
 from lb_assets.pages.files import PAGES_FOLDER
+from lb_assets.processors import scan_threads
 from lb_assets.study.model import Study
 from lb_assets.survey.readers import claim_file
 from lb_assets.survey.reads import describe_read_file
@@ -32,6 +35,7 @@ from lb_assets.survey.sample_output import (
     SampleOutput,
     content_key,
 )
+from lb_assets.workspace.sample_scan import OnProgress, measure_store, scan_file
 
 
 def read_settings(options: dict[str, Any]) -> Any:
@@ -56,10 +60,13 @@ def file_kind(path: Path, accepted: tuple[FileKind, ...], wanted: str) -> FileKi
 
 
 @contextmanager
-def staged(out: Path, command: str, source: DataFile, settings: AssaySettings) -> Iterator[Path]:
+def staged(
+    out: Path, command: str, source: DataFile, settings: AssaySettings, chemistry: Chemistry | None = None
+) -> Iterator[Path]:
     """A folder whose files replace those that `command` wrote into `out` before, with `summary.json` last.
 
     The caller writes the store of a file of reads into it. Any other `source` is copied.
+    With a `chemistry`, it writes the call store too.
     """
     if is_result_folder(out):
         raise InputError(f"{out} holds the results of a cohort. Choose another --out.")
@@ -73,7 +80,7 @@ def staged(out: Path, command: str, source: DataFile, settings: AssaySettings) -
         raise InputError(f"{out} holds the results of lb {earlier.command}. Choose another --out.")
     with tempfile.TemporaryDirectory(dir=out, prefix=UNFINISHED) as name:
         yield Path(name)
-        record = _record(Path(name), command, source, settings)
+        record = _record(Path(name), command, source, settings).model_copy(update={"chemistry": chemistry})
         for stale in (SUMMARY_FILE, *(earlier.files if earlier else ())):
             within = out / PAGES_FOLDER if stale.startswith(f"{PAGES_FOLDER}/") else out
             (within / Path(stale).name).unlink(missing_ok=True)
@@ -103,6 +110,44 @@ def _record(staging: Path, command: str, source: DataFile, settings: AssaySettin
         options=settings.model_dump(mode="json", include=Settings.model_fields.keys() - resources, exclude_none=True),
         files=sorted(file.relative_to(staging).as_posix() for file in staging.rglob("*") if file.is_file()),
     )
+
+
+def measure_reads(
+    source: DataFile,
+    staging: Path,
+    assays: Iterable[str],
+    settings: AssaySettings,
+    cache: Path | None,
+    workers: int | None,
+    on_progress: OnProgress,
+    plot: bool,
+    chemistry: Chemistry | None = None,
+) -> SampleSummary:
+    """Scan one file, and write the tables of those of the `assays` that apply, with one summary of them all."""
+    path, kind, store = source.path, source.kind, staging / STORE_FILE
+    specs = [FEATURE_BOOK[name] for name in assays if FEATURE_BOOK[name].applies({kind, CALLS_KIND}, settings)]
+    names = [spec.name for spec in specs]
+    genome = scan_file(path, kind, store, settings, cache, workers, on_progress, assays=names, chemistry=chemistry)
+    given = AssayInput(settings, cache_folder(cache), {"sample": staging})
+    summaries, pictures = [], []
+    for spec in specs:
+        summaries.append(measure_store(spec.name, store, staging, genome, settings, scan_threads(workers)))
+        if plot:
+            pictures += draw_sample(spec, spec.collect.load()(given), "sample", staging)
+    summary, *others = summaries
+    for other in others:
+        summary.measures.update(other.measures)
+        summary.not_assessed |= other.not_assessed
+        summary.qc_flags |= other.qc_flags
+        summary.notes += other.notes
+    if not chemistry and chemistry_of(path, kind, None):
+        summary.notes.append("These reads carry methylation too. lb methylation measures both in one pass.")
+    if plot:
+        from lb_assets.pages.single import write_sample_page
+
+        write_sample_page(staging, sample_name(path), summary, specs, {}, pictures)
+    write_text(staging / SUMMARY_FILE, summary.model_dump_json(indent=2))
+    return summary
 
 
 def draw_sample(spec: FeatureSpec, output: AssayOutput, sample: str, folder: Path) -> list[Picture]:

@@ -65,7 +65,8 @@ def test_built_in_assays_are_found_as_declared_and_in_the_order_of_their_columns
         "cell_free_rna feature_table external_tools"
     )
     assert all(issubclass(Settings, spec.options) for spec in FEATURE_BOOK.values())
-    assert len({finding.order for finding in FINDINGS.values() if finding.label}) == len(FINDINGS) - 2
+    orders = [finding.order for finding in FINDINGS.values() if finding.label]
+    assert len(set(orders)) == len(orders)
 
 
 @pytest.mark.parametrize("name", ["digital_pcr", "tissue_of_origin", "tumour_cells"])
@@ -169,7 +170,10 @@ def test_an_option_of_its_own_keys_the_cache_unless_it_is_for_the_cohort():
     own = FEATURE_BOOK["metabolites"].options
     spec = contract(options=own, settings=("reference",), cohort_settings=("targets", "max_qc_rsd"))
     assert spec.cached_by == ["reference", "peak_normalisation"]
-    assert all(spec.cached_by == list(spec.settings) for spec in FEATURE_BOOK.values())
+    assert (
+        "trim_ends" in FEATURE_BOOK["methylation"].cached_by
+        and "tile_size" not in FEATURE_BOOK["methylation"].cached_by
+    )
 
 
 def test_an_assay_fills_its_own_columns_and_no_others():

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from lb_assets.workspace import processors
+from lb_assets import processors
 
 GB = 1 << 30
 V1 = "4:memory:/slurm/job_7/step_0\n2:cpu,cpuacct:/slurm/job_7\n0::/\n"

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy import special
 
 from lb_assets.assay.contract import Measures
 from lb_assets.assay.records import InputFile, SampleSummary
@@ -308,6 +307,8 @@ def _live_windows(counts: NDArray[np.int64]) -> NDArray[np.bool_]:
 
 def _background_rate(counts: NDArray[np.int64]) -> float:
     """Fragments a window: the mean of the windows that this same Poisson rate could have filled."""
+    from scipy import special  # every scan imports this module
+
     windows = np.bincount(counts)
     sizes, rate = np.arange(len(windows)), float(counts.mean())
     while True:

@@ -51,35 +51,39 @@ MIN_WINDOW_FRAGMENTS = 100
 MIN_ARM_FRAGMENTS = 1000
 
 
-def count_bins(reads: Reads) -> pl.DataFrame:
-    """The bins of every contig with fragments. `open` is the share that is neither targeted nor blacklisted.
+def contig_bins(reads: Reads, contig: str, window_size: int) -> pl.DataFrame:
+    """The bins of a contig with fragments. `open` is the share that is neither targeted nor blacklisted.
 
-    A bin is `usable` if it lies on an arm, and is mostly open and, with a reference, known.
+    Bins with the same `window` lie in one window of the grid, and on one arm or on none.
     """
-    extents, frames = reads.store.index.extents, []
-    for contig in reads.covered:
-        starts = np.arange(0, max(reads.lengths[contig], extents[contig]), BIN_SIZE)
-        counts, bases = np.zeros((len(starts), 3), np.int64), np.zeros((len(starts), 2), np.int64)
-        for fragments in reads.store.read(contig, min_mapq=reads.min_mapq):
-            kept = reads.genome_wide(contig, fragments)
-            kernels.count_midpoints(kept.starts, kept.lengths, counts)
-        if reads.reference:
-            kernels.count_bin_bases(*kernels.bounded(reads.reference.contig(contig)), bases)
-        known = bases[:, ALL_BASES] >= MIN_KNOWN_SHARE * BIN_SIZE
-        arms = chromosome_arms(reads.build, {contig: max(reads.lengths[contig], extents[contig])})
-        on_arm = np.select([(starts >= arm.start) & (starts < arm.end) for arm in arms], range(len(arms)), len(arms))
-        open_share = reads.open_bases(contig, np.append(starts, starts[-1] + BIN_SIZE)) / BIN_SIZE
-        columns = {
+    length = max(reads.lengths[contig], reads.store.index.extents[contig])
+    starts, arms = np.arange(0, length, BIN_SIZE), chromosome_arms(reads.build, {contig: length})
+    on_arm = np.select([(starts >= arm.start) & (starts < arm.end) for arm in arms], range(len(arms)), len(arms))
+    is_first = (starts % window_size == 0) | (np.diff(on_arm, prepend=-1) != 0)
+    return pl.DataFrame(
+        {
             "chrom": contig,
             "start": starts,
             "end": starts + BIN_SIZE,
-            "arm": pl.Series([*(arm.name for arm in arms), None]).gather(on_arm),
-            "gc": np.where(known, bases[:, GC_BASES] / np.maximum(bases[:, ALL_BASES], 1), np.nan),
-            "open": open_share,
-            "usable": (on_arm < len(arms)) & (open_share >= MIN_OPEN_SHARE) & (known | (reads.reference is None)),
+            "arm": pl.Series([*(arm.name for arm in arms), None], dtype=pl.String).gather(on_arm),
+            "window": np.maximum.accumulate(starts * is_first),
+            "open": reads.open_bases(contig, np.append(starts, starts[-1] + BIN_SIZE)) / BIN_SIZE,
         }
-        frames.append(pl.DataFrame(columns | dict(zip(COUNTS, counts.T, strict=True)), nan_to_null=True))
-    return pl.concat(frames)
+    )
+
+
+def with_counts(bins: pl.DataFrame, counts: NDArray[np.int64], sequence: kernels.Bounded | None) -> pl.DataFrame:
+    """Add `gc` and the `COUNTS`. A bin is `usable` if it lies on an arm, and is mostly open and known."""
+    bases = np.zeros((len(bins), 2), np.int64)
+    if sequence:
+        kernels.count_bin_bases(*sequence, bases)
+    known = bases[:, ALL_BASES] >= MIN_KNOWN_SHARE * BIN_SIZE
+    usable = (
+        bins["arm"].is_not_null().to_numpy() & (bins["open"].to_numpy() >= MIN_OPEN_SHARE) & (known | (not sequence))
+    )
+    columns = {"gc": np.where(known, bases[:, GC_BASES] / np.maximum(bases[:, ALL_BASES], 1), np.nan), "usable": usable}
+    added = pl.DataFrame(columns | dict(zip(COUNTS, counts.T, strict=True)), nan_to_null=True)
+    return bins.hstack(added)["chrom", "start", "end", "arm", "gc", "open", "usable", *COUNTS]
 
 
 def correct_bins(bins: pl.DataFrame) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lb_assets.assay.gathering import own_cohort, sample_notes, stacked
 from lb_assets.assay.records import AssayInput, AssayOutput, SampleSummary, read_summary
 from lb_assets.assays.fragmentomics.contract import DEFAULT_BREAKPOINT_SIZE, DEFAULT_WINDOW_SIZE, FragmentSettings
-from lb_assets.assays.fragmentomics.sample import shared_molecules
+from lb_assets.assays.fragmentomics.fingerprint import shared_molecules
 from lb_assets.cohort.data import Cohort, Matrix, MatrixInfo
 from lb_assets.cohort.stats.linear import moments
 from lb_assets.formats.genome import natural_order
@@ -113,11 +113,16 @@ def _length_matrices(folders: Folders) -> Iterator[Matrix]:
         classes = np.array([counts[low - 1 : low + 9].sum(axis=0) for low in PROFILE_LENGTHS]) / counts.sum(axis=0)
         names = [f"{low}-{low + 9} bp" for low in PROFILE_LENGTHS]
         yield histogram
-        yield Matrix(_compared("length_profile", "Length profile", "length classes"), names, histogram.samples, classes)
+        yield Matrix(
+            _compared("length_profile", "Length profile", "length classes", quantity="Share of fragments"),
+            names,
+            histogram.samples,
+            classes,
+        )
 
 
 def _motif_matrices(folders: Folders, with_breakpoints: Folders) -> Iterator[Matrix]:
-    ends = _compared("end_motifs", "End motifs", "end motifs")
+    ends = _compared("end_motifs", "End motifs", "end motifs", quantity="Share of fragment ends")
     breakpoints = MatrixInfo(name="breakpoint_motifs", title="Breakpoint motifs", noun="motifs", compared=False)
     pooled = MatrixInfo(name="interval_end_motifs", title="End motifs in the intervals", noun="motifs", compared=False)
     yield from _gather(folders, "end_motifs", pl.col("motif"), [(ends, pl.col("frequency"))])
@@ -132,11 +137,18 @@ def _regional_matrices(folders: Folders, *, corrected: bool) -> Iterator[Matrix]
     for ratios in _gather(folders, "short_long_5mb", _REGION, [(info, ratio)]):
         yield ratios
         logs = replace(ratios, values=np.log2(np.where(ratios.values > 0, ratios.values, np.nan)))
-        yield from _centred(logs, _compared("regional_profile", "Regional profile", "windows", regional=True))
+        yield from _centred(
+            logs,
+            _compared(
+                "regional_profile", "Regional profile", "windows", regional=True, quantity="log2 short/long, centred"
+            ),
+        )
     info = MatrixInfo(name="short_long_100kb", title=f"{title}, at 100 kb", noun="bins", compared=False)
     deep_enough = (pl.col("usable") == "true") & (pl.col("short").cast(int) + pl.col("long").cast(int) >= MIN_FRAGMENTS)
     yield from _gather(folders, "short_long_100kb", _REGION, [(info, pl.when(deep_enough).then(ratio))])
-    info = _compared("regional_mds", "Regional motif diversity", "windows", modelled=False)
+    info = _compared(
+        "regional_mds", "Regional motif diversity", "windows", modelled=False, quantity="Motif diversity, centred"
+    )
     for diversity in _gather(folders, "regional_mds", _REGION, [(info, pl.col("mds_corrected"))]):
         yield from _centred(diversity, info)
     of_arms = [

@@ -1,10 +1,6 @@
-"""All measures and tables of one sample, from its fragment store, with the fingerprint of its molecules.
+"""All measures and tables of one sample, from its fragment store."""
 
-Two runs of one library share exact molecules; two people do not.
-"""
-
-import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -27,94 +23,14 @@ from lb_assets.assays.fragmentomics.tally import length_measures
 from lb_assets.errors import InputError
 from lb_assets.formats.alignments.fragments import MAX_FRAGMENT_LENGTH
 from lb_assets.formats.genome import build_from_extents, build_from_lengths
-from lb_assets.formats.native import kernel
 from lb_assets.formats.reference import Reference
 from lb_assets.formats.tables.table import write_tsv
 from lb_assets.reads import motifs
-from lb_assets.reads.fragment_store import Fragments, FragmentStore, StoreIndex
+from lb_assets.reads.fragment_store import FragmentStore, StoreIndex
 from lb_assets.reads.motifs import OneBasedStore, with_true_starts
 from lb_assets.reads.selection import Reads, check_reference, open_reads, read_intervals
 from lb_assets.reads.spans import check_region_files
 from lb_assets.wording import counted, listing
-
-FINGERPRINT_FRAGMENTS = 8192
-LENGTH_BITS = 10
-_POSITION_BITS = 52
-
-_NEAR_MISSES = (-2, -1, 1, 2)
-MIN_SHARED = 5
-
-
-class Fingerprinter:
-    """Keeps the fragments whose start has the lowest hashes, as that hash followed by the length."""
-
-    def __init__(self, fragments: int) -> None:
-        self._ceiling = min((FINGERPRINT_FRAGMENTS << _POSITION_BITS) // max(fragments, 1), 1 << _POSITION_BITS)
-        self._parts = [np.empty(0, np.int64)]
-
-    def add(self, contig: str, fragments: Fragments) -> None:
-        chosen = np.empty(len(fragments.starts), np.int64)
-        count = _choose(fragments.starts, fragments.lengths, zlib.crc32(contig.encode()), self._ceiling, chosen)
-        self._parts.append(chosen[:count].copy())
-
-    def molecules(self) -> NDArray[np.int64]:
-        return np.unique(np.concatenate(self._parts))[: 2 * FINGERPRINT_FRAGMENTS]
-
-
-@kernel
-def _choose(
-    starts: NDArray[np.int64], lengths: NDArray[np.int32], salt: int, ceiling: int, chosen: NDArray[np.int64]
-) -> int:
-    count = 0
-    for row in range(len(starts)):
-        mixed = np.uint64(salt << 31 | starts[row]) * np.uint64(0x9E3779B97F4A7C15)
-        mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-        position = np.int64(mixed >> np.uint64(64 - _POSITION_BITS))
-        if position < ceiling:
-            chosen[count] = position << LENGTH_BITS | lengths[row]
-            count += 1
-    return count
-
-
-def fingerprint(reads: Reads) -> NDArray[np.int64]:
-    """Empty for short single-end reads: of one length, they coincide by chance between people."""
-    index = reads.store.index
-    chosen = Fingerprinter(sum(chunk.fragments for chunk in index.chunks))
-    for contig in reads.covered if index.has_lengths else ():
-        for fragments in reads.store.read(contig, min_mapq=reads.min_mapq):
-            chosen.add(contig, fragments)
-    return chosen.molecules()
-
-
-def shared_molecules(fingerprints: dict[str, NDArray[np.int64]]) -> pl.DataFrame:
-    """Pairs that share at least `MIN_SHARED` sampled molecules, and how many chance would give.
-
-    Chance is measured on the same two samples: molecules with one start, and lengths 1 or 2 bp apart.
-    """
-    from scipy import sparse
-
-    samples = pl.Series(list(fingerprints), dtype=pl.String)
-    keys = np.concatenate(list(fingerprints.values()))
-    owners = np.repeat(np.arange(len(samples)), [len(molecules) for molecules in fingerprints.values()])
-    molecules, columns = np.unique(keys, return_inverse=True)
-    held = sparse.csr_array((np.ones(len(keys), np.float32), (owners, columns)), (len(samples), len(molecules)))
-    near = sparse.csr_array((len(samples), len(samples)), dtype=np.float32)
-    for shift in _NEAR_MISSES:
-        found = np.minimum(np.searchsorted(molecules, molecules + shift), len(molecules) - 1)
-        present = np.flatnonzero(molecules[found] == molecules + shift)
-        near += held[:, present] @ held[:, found[present]].T
-    pairs = sparse.triu(held @ held.T, k=1).tocoo()
-    first, second, shared = (part[pairs.data >= MIN_SHARED] for part in (pairs.row, pairs.col, pairs.data))
-    expected = near[first, second] / len(_NEAR_MISSES) if len(first) else np.empty(0)
-    return pl.DataFrame(
-        {
-            "sample_a": samples.gather(first),
-            "sample_b": samples.gather(second),
-            "shared": shared.astype(np.int64),
-            "by_chance": expected.astype(float),
-        }
-    ).sort("sample_a", "sample_b")
-
 
 MIN_ENDS_A_BREAKPOINT_MOTIF = 5
 _NO_LENGTHS = "short single-end reads do not show both ends of a fragment"
@@ -183,20 +99,26 @@ def measure_sample(
     reads = replace(with_true_starts(reads), motif_lengths=length_range(settings.motif_lengths, MAX_FRAGMENT_LENGTH))
     if isinstance(reads.store, OneBasedStore):
         results.notes.append(ONE_BASED_NOTE)
-    fragments = add_lengths(reads, results)
+    if not reads.covered:
+        raise _none_pass(reads, tally.record_fates(index, set(), 0))
+    shapes = motifs.END_MOTIF, motifs.breakpoint_shape(settings.breakpoint_size or DEFAULT_BREAKPOINT_SIZE)
+    window_size = settings.window_size or DEFAULT_WINDOW_SIZE
+    counts = tally.count_fragments(reads, shapes, window_size)
+    fragments = _add_lengths(reads, results, counts.lengths)
     why_no_gc = "the reference is unknown under every fragment" if reference else _NO_REFERENCE
-    results.add({"gc_fraction": tally.gc_fraction(reads)}, why_no_gc)
-    add_motifs(reads, results, settings.breakpoint_size or DEFAULT_BREAKPOINT_SIZE)
+    results.add({"gc_fraction": tally.gc_fraction(reads, counts)}, why_no_gc)
+    _add_motifs(reads, results, shapes, counts.motifs)
     if uneven := why_uneven(reads, settings.enrichment):
         results.add(dict.fromkeys(("on_target_fraction", "x_ratio", "y_ratio")), uneven)
         results.notes.append(
             f"Short/long ratios and the depths of arms and sex chromosomes were not assessed: {uneven}."
         )
-    elif (windows := add_delfi(reads, results, settings.window_size or DEFAULT_WINDOW_SIZE)) is not None:
-        _add_regional_mds(reads, results, windows)
+    elif (windows := _add_delfi(reads, results, counts.bins, window_size)) is not None and reads.has_motifs:
+        places = windows.select("chrom", "start", "end", "arm")
+        results.write("regional_mds", places.join(counts.windows, on=["chrom", "start"], maintain_order="left"))
     if settings.intervals:
         add_intervals(reads, results, settings.intervals, fragments)
-    np.save(folder / "fingerprint.npy", fingerprint(reads))
+    np.save(folder / "fingerprint.npy", counts.molecules)
     return SampleSummary.model_validate(
         {measure.name: results.measures[measure.name] for measure in FRAGMENTOMICS.measures}
         | {
@@ -213,13 +135,16 @@ def measure_sample(
     )
 
 
-def add_lengths(reads: Reads, results: Results) -> int:
+def _none_pass(reads: Reads, fates: dict[str, int]) -> InputError:
+    return InputError(f"{reads.name} has no passing fragment: {tally.why_none_pass(fates)}.")
+
+
+def _add_lengths(reads: Reads, results: Results, histogram: NDArray[np.int64]) -> int:
     """Returns the number of passing fragments, and refuses a sample without one."""
-    index, histogram = reads.store.index, tally.length_histogram(reads)
-    total = int(histogram.sum())
+    index, total = reads.store.index, int(histogram.sum())
     fates = tally.record_fates(index, set(reads.covered), total)
     if not total:
-        raise InputError(f"{reads.name} has no passing fragment: {tally.why_none_pass(fates)}.")
+        raise _none_pass(reads, fates)
     results.write("read_filters", pl.DataFrame({"fate": list(fates), "records": list(fates.values())}))
     records, knows_duplicates = sum(fates.values()), bool(index.lengths) and index.duplicates != "kept_deep"
     duplicates = fates["duplicate"] / records if knows_duplicates else None
@@ -235,14 +160,12 @@ def add_lengths(reads: Reads, results: Results) -> int:
     return total
 
 
-def add_motifs(reads: Reads, results: Results, breakpoint_size: int) -> None:
-    shapes = motifs.END_MOTIF, motifs.breakpoint_shape(breakpoint_size)
+def _add_motifs(reads: Reads, results: Results, shapes: Sequence[motifs.MotifShape], counts: list[NDArray]) -> None:
     names = ("end_motifs", "mds"), ("breakpoint_motifs", "breakpoint_mds")
     least_ends = 1, MIN_ENDS_A_BREAKPOINT_MOTIF * shapes[1].variety
     why = (
         "too few fragment ends" if reads.has_motifs else _NO_REFERENCE if reads.store.index.has_lengths else _NO_LENGTHS
     )
-    counts = motifs.count_motifs(reads, shapes)
     for shape, (table, measure), least, sides in zip(shapes, names, least_ends, counts, strict=True):
         results.add({measure: float(motifs.motif_diversity(sides.sum(axis=0))) if sides.sum() >= least else None}, why)
         if sides.any():
@@ -251,9 +174,9 @@ def add_motifs(reads: Reads, results: Results, breakpoint_size: int) -> None:
         results.notes.append(SHIFTED_NOTE)
 
 
-def add_delfi(reads: Reads, results: Results, window_size: int) -> pl.DataFrame | None:
+def _add_delfi(reads: Reads, results: Results, counts: pl.DataFrame, window_size: int) -> pl.DataFrame | None:
     """With the other genome-wide counts: arms and sex chromosomes. Returns the windows, if there are any."""
-    counts, capture = bins.count_bins(reads), reads.capture
+    capture = reads.capture
     results.add(
         {"on_target_fraction": capture.on_target_share if capture else None}, "the reads are not of a capture panel"
     )
@@ -274,13 +197,6 @@ def add_delfi(reads: Reads, results: Results, window_size: int) -> pl.DataFrame 
     results.write("short_long_5mb", windows)
     results.write("arms", arms)
     return windows if len(windows) else None
-
-
-def _add_regional_mds(reads: Reads, results: Results, windows: pl.DataFrame) -> None:
-    if reads.has_motifs:
-        batches = tally.measure_intervals(reads, windows.select("chrom", "start", "end", "arm"), genome_wide=True)
-        table = pl.concat(batch.table for batch in batches)
-        results.write("regional_mds", table.select("chrom", "start", "end", "arm", "ends", "mds", "mds_corrected"))
 
 
 def add_intervals(reads: Reads, results: Results, path: Path, fragments: int) -> None:

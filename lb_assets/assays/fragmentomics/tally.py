@@ -4,21 +4,23 @@ A fragment belongs to every interval that holds its midpoint.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from lb_assets.assay.contract import Measures
+from lb_assets.assays.fragmentomics import bins, fingerprint
 from lb_assets.formats.alignments.fragments import MAX_FRAGMENT_LENGTH
 from lb_assets.formats.native import kernel
 from lb_assets.reads import kernels
 from lb_assets.reads.fragment_store import StoreIndex
 from lb_assets.reads.kernels import bounded, count_classes
-from lb_assets.reads.motifs import END_MOTIF, diversity_shortfall, motif_diversity, motifs_of
+from lb_assets.reads.motifs import END_MOTIF, MotifShape, diversity_shortfall, motif_diversity, motifs_of, tally_motifs
 from lb_assets.reads.selection import Reads
 
 MAX_SHARE_IN_GAPS = 0.01
@@ -48,28 +50,72 @@ FATES = {
 }
 
 
-def length_histogram(reads: Reads) -> NDArray[np.int64]:
-    """The index is the length."""
-    histogram = np.zeros(MAX_FRAGMENT_LENGTH + 1, np.int64)
-    for contig in reads.covered:
-        for fragments in reads.store.read(contig, min_mapq=reads.min_mapq):
-            histogram += np.bincount(fragments.lengths, minlength=len(histogram))
-    return histogram
+class Counts(NamedTuple):
+    """`lengths` is a histogram, and `bases` has the totals of `count_fragment_bases`. `motifs` has each shape's counts.
+
+    `windows` has the `chrom` and `start` of each window, with the diversity of its end motifs.
+    """
+
+    lengths: NDArray[np.int64]
+    bases: NDArray[np.int64]
+    motifs: list[NDArray[np.int64]]
+    bins: pl.DataFrame
+    windows: pl.DataFrame
+    molecules: NDArray[np.int64]
 
 
-def gc_fraction(reads: Reads) -> float | None:
+def count_fragments(reads: Reads, shapes: Sequence[MotifShape], window_size: int) -> Counts:
+    """All that is counted over the whole genome, in one pass over the store and the reference."""
+    parts = list(reads.store.map_contigs(partial(_count_contig, reads, shapes, window_size), reads.covered))
+    lengths, bases, motifs, by_bin, windows, molecules = zip(*parts, strict=True)
+    return Counts(
+        sum(lengths),
+        sum(bases),
+        [sum(own) for own in zip(*motifs, strict=True)],
+        pl.concat(by_bin),
+        pl.concat(windows),
+        fingerprint.lowest(molecules),
+    )
+
+
+def _count_contig(reads: Reads, shapes: Sequence[MotifShape], window_size: int, contig: str) -> Counts:
+    frame = bins.contig_bins(reads, contig, window_size)
+    starts = np.unique(frame["window"].to_numpy())
+    ends = np.append(starts[1:], frame["end"][-1])
+    lengths, bases = np.zeros(MAX_FRAGMENT_LENGTH + 1, np.int64), np.zeros(3, np.int64)
+    motifs, molecules = [np.zeros((2, shape.variety), np.int64) for shape in shapes], []
+    by_bin, by_window = np.zeros((len(frame), 3), np.int64), np.zeros((len(starts), END_MOTIF.variety + 1), np.int32)
+    sequence = bounded(reads.reference.contig(contig)) if reads.reference else None
+    for fragments in reads.store.read(contig, min_mapq=reads.min_mapq):
+        lengths += np.bincount(fragments.lengths, minlength=len(lengths))
+        kept = reads.genome_wide(contig, fragments)
+        kernels.count_midpoints(kept.starts, kept.lengths, by_bin)
+        molecules.append(fingerprint.choose(reads.store.index, contig, fragments))
+    # The bins come first: they read the sequence in order, which brings it into the cache for the fragments.
+    frame = bins.with_counts(frame, by_bin, sequence)
+    for fragments in reads.store.read(contig, min_mapq=reads.min_mapq) if sequence else ():
+        kernels.count_fragment_bases(fragments.starts, fragments.lengths, *sequence, bases)
+    for fragments in reads.store.read(contig, min_mapq=reads.motif_mapq) if sequence and reads.has_motifs else ():
+        found = {shape: motifs_of(reads, sequence, fragments, shape) for shape in {END_MOTIF, *shapes}}
+        for shape, sides in zip(shapes, motifs, strict=True):
+            sides += tally_motifs(found[shape], shape)
+        kept = reads.genome_wide(contig, fragments)
+        at_ends = found[END_MOTIF] if kept is fragments else motifs_of(reads, sequence, kept, END_MOTIF)
+        rows = np.searchsorted(kept.starts, np.array([starts - MAX_FRAGMENT_LENGTH // 2, ends]))
+        count_classes(kept.midpoints, at_ends, starts, ends, rows, by_window)
+    windows = {"chrom": contig, "start": starts, **_diversities(by_window[:, :-1], len(starts))}
+    return Counts(lengths, bases, motifs, frame, _statistics(windows), fingerprint.lowest(molecules))
+
+
+def gc_fraction(reads: Reads, counts: Counts) -> float | None:
     """Refuses a reference that is unknown under many fragments of a fragment file."""
-    if reads.reference is None:
-        return None
-    totals, count = np.zeros(3, np.int64), 0
-    for contig in reads.covered:
-        sequence = kernels.bounded(reads.reference.contig(contig))
-        for fragments in reads.store.read(contig, min_mapq=reads.min_mapq):
-            kernels.count_fragment_bases(fragments.starts, fragments.lengths, *sequence, totals)
-            count += len(fragments.starts)
-    gc_bases, bases, in_gaps = totals.tolist()
+    gc_bases, bases, in_gaps = counts.bases.tolist()
     # Fragment files carry no bases and no contig lengths. Their wrong build shows as fragments in gaps.
-    if not reads.store.index.lengths and in_gaps > max(MAX_SHARE_IN_GAPS * count, 100):
+    if (
+        reads.reference
+        and not reads.store.index.lengths
+        and in_gaps > max(MAX_SHARE_IN_GAPS * counts.lengths.sum(), 100)
+    ):
         raise reads.reference.mismatch(reads.name, f"{in_gaps:,} fragments lie where it has only N")
     return gc_bases / bases if bases else None
 
@@ -145,11 +191,11 @@ class IntervalBatch(NamedTuple):
     motifs: NDArray[np.int32] | None
 
 
-def measure_intervals(reads: Reads, intervals: pl.DataFrame, *, genome_wide: bool = False) -> Iterator[IntervalBatch]:
+def measure_intervals(reads: Reads, intervals: pl.DataFrame) -> Iterator[IntervalBatch]:
     """In batches, so that memory stays flat. On a contig that is not measured or has no fragment, all is null."""
     for (contig,), rows in intervals.group_by("chrom", maintain_order=True):
         for batch in rows.iter_slices(BATCH_INTERVALS):
-            histograms, motifs = _count(reads, contig, batch, genome_wide)
+            histograms, motifs = _count(reads, contig, batch)
             totals, covered = histograms[:, 1:].sum(axis=1, dtype=np.int32), contig in reads.covered
             statistics = np.full((len(batch), len(LENGTH_STATISTICS)), np.nan)
             if reads.store.index.has_lengths:
@@ -158,10 +204,13 @@ def measure_intervals(reads: Reads, intervals: pl.DataFrame, *, genome_wide: boo
             columns = {
                 "fragments": totals if covered else np.full(len(batch), np.nan),
                 **dict(zip(LENGTH_STATISTICS, statistics.T, strict=True)),
-                **dict(zip(("ends", "mds", "mds_corrected"), _diversities(known, len(batch)), strict=True)),
+                **_diversities(known, len(batch)),
             }
-            found = pl.DataFrame(columns, nan_to_null=True).cast(dict.fromkeys(_WHOLE_NUMBERS, pl.Int64))
-            yield IntervalBatch(batch.hstack(found), known)
+            yield IntervalBatch(batch.hstack(_statistics(columns)), known)
+
+
+def _statistics(columns: dict[str, Any]) -> pl.DataFrame:
+    return pl.DataFrame(columns, nan_to_null=True).cast({name: pl.Int64 for name in _WHOLE_NUMBERS if name in columns})
 
 
 def write_interval_motifs(batch: IntervalBatch, path: Path) -> None:
@@ -172,18 +221,17 @@ def write_interval_motifs(batch: IntervalBatch, path: Path) -> None:
         rows.write_csv(handle, separator="\t", include_header=not handle.tell())
 
 
-def _diversities(motifs: NDArray | None, intervals: int) -> NDArray[np.float64]:
-    """Rows of ends, MDS and corrected MDS."""
-    ends, plain, corrected = found = np.full((3, intervals), np.nan)
+def _diversities(motifs: NDArray | None, intervals: int) -> dict[str, NDArray[np.float64]]:
+    ends, plain, corrected = np.full((3, intervals), np.nan)
     if motifs is not None:
         ends[:] = motifs.sum(axis=1)
         plain[ends >= MIN_ENDS] = motif_diversity(motifs[ends >= MIN_ENDS])
         deep = ends >= MIN_ENDS_TO_CORRECT
         corrected[deep] = plain[deep] + diversity_shortfall(motifs[deep])
-    return found
+    return {"ends": ends, "mds": plain, "mds_corrected": corrected}
 
 
-def _count(reads: Reads, contig: str, batch: pl.DataFrame, genome_wide: bool) -> tuple[NDArray, NDArray]:
+def _count(reads: Reads, contig: str, batch: pl.DataFrame) -> tuple[NDArray, NDArray]:
     """Each interval's length histogram and motif counts. Length 0 holds the fragments that only motifs count."""
     histograms = np.zeros((len(batch), MAX_FRAGMENT_LENGTH + 1), np.int32)
     motifs = np.zeros((len(batch), END_MOTIF.variety + 1), np.int32)
@@ -195,7 +243,6 @@ def _count(reads: Reads, contig: str, batch: pl.DataFrame, genome_wide: bool) ->
     least = min(reads.min_mapq, reads.motif_mapq)
     for fragments in reads.store.read(contig, min_mapq=least, start=starts.min(), end=ends.max()):
         near = fragments.select(slice(*np.searchsorted(fragments.starts, [reach.min(), reach.max()])))
-        near = reads.genome_wide(contig, near) if genome_wide else near
         midpoints, rows = near.midpoints, np.searchsorted(near.starts, reach)
         count_classes(midpoints, (near.lengths * (near.mapqs >= reads.min_mapq))[None], starts, ends, rows, histograms)
         if sequence:

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from lb_assets.assay.contract import Measures
-from lb_assets.assay.gathering import own_cohort
-from lb_assets.assay.records import AssayInput, AssayOutput, DataFile
+from lb_assets.assay.gathering import own_cohort, sample_notes, stacked
+from lb_assets.assay.records import AssayInput, AssayOutput, DataFile, SampleSummary, read_summary
 from lb_assets.assays.methylation.contract import METHYLATION, MethylationSettings
 from lb_assets.assays.methylation.regions import (
     MIN_REGION_CALLS,
@@ -23,6 +24,7 @@ from lb_assets.assays.methylation.summary import (
     LEVEL_BINS,
     SampleSites,
     SiteFacts,
+    load_sites_saved,
     shared_cpgs,
     site_measures,
     summarise,
@@ -55,13 +57,13 @@ _REMARKS: tuple[Callable[[SiteFacts], object], ...] = (
 def file_notes(cohort: list[SampleSites], files: dict[str, list[DataFile]]) -> Iterator[str]:
     samples_of: dict[object, list[str]] = defaultdict(list)
     for sites in cohort:
-        if any(file.kind == "pat" and file.path != sites.path for file in files[sites.sample]):
+        if any(file.kind == "pat" and file.path != sites.path for file in files.get(sites.sample, ())):
             samples_of["the calls by position were measured, and not the pat file beside them"].append(sites.sample)
         for remark in filter(None, (say(sites.facts) for say in _REMARKS)):
             samples_of[remark].append(sites.sample)
     if cohort:
         layouts = listing(dict.fromkeys(sites.facts.layout for sites in cohort))
-        yield f"{counted(len(cohort), 'file')} of calls by CpG ({layouts}); see tables/methylation_files.tsv."
+        yield f"Calls by CpG of {counted(len(cohort), 'sample')} ({layouts}); see tables/methylation_files.tsv."
     for remark, samples in samples_of.items():
         yield f"In {'every file' if len(samples) == len(cohort) > 1 else listing(samples, 4)}, {remark}."
 
@@ -111,11 +113,19 @@ def collect(given: AssayInput[MethylationSettings]) -> AssayOutput:
         {s: f for s, own in given.sample_files.items() for f in own if f.kind == "marker_counts"}
     )
     cohort, faults = _read_sites(given)
+    from_files = {sites.sample for sites in cohort} | faults.keys()
+    scans = {
+        sample: read_summary(folder) for sample, folder in given.sample_folders.items() if sample not in from_files
+    }
+    faults |= {sample: own.not_assessed["cpg_sites"] for sample, own in scans.items() if not own.measures}
+    scans = {sample: own for sample, own in scans.items() if own.measures}
+    cohort += [load_sites_saved(s, Path(own.inputs[0].name), given.sample_folders[s]) for s, own in scans.items()]
     if not cohort and not tables.matrix:
         raise InputError(
             "No methylation calls can be used. " + " ".join(list(dict.fromkeys((faults | tables.faults).values()))[:10])
         )
-    own = {sites.sample: site_measures(sites) for sites in cohort}
+    own = {sites.sample: site_measures(sites.facts) for sites in cohort}
+    own |= {sample: dict(summary.measures) for sample, summary in scans.items()}
     for sample, share in shared_cpgs(cohort).items():
         own[sample]["shared_cpgs"] = share
     blank = METHYLATION.unassessed()
@@ -132,16 +142,22 @@ def collect(given: AssayInput[MethylationSettings]) -> AssayOutput:
     return AssayOutput(
         measures=measures,
         matrices=[*matrices, *filter(None, [tables.matrix])],
-        inputs=[],
-        tables={"methylation_files": pl.DataFrame([*files, *tables.files]), **_distributions(cohort), **compared},
+        tables={
+            "methylation_files": pl.DataFrame([*files, *tables.files]),
+            **_distributions(cohort),
+            **_read_tables(given, scans),
+            **compared,
+        },
         notes=[
             *file_notes(cohort, given.sample_files),
             *region_notes(tables.matrix),
+            *_scan_notes(given, scans),
             *conversion_notes(measures),
             *notes,
             *not_compared,
         ],
-        methods=methods(has_sites=bool(cohort), compares=given.design.compares, has_site_tests=bool(compared)),
+        methods=(_READ_METHODS if scans else "")
+        + methods(has_sites=bool(cohort), compares=given.design.compares, has_site_tests=bool(compared)),
         failed_samples=tables.faults | faults,
     )
 
@@ -156,6 +172,37 @@ def _read_sites(given: AssayInput[MethylationSettings]) -> tuple[list[SampleSite
             except InputError as error:
                 faults[sample] = str(error)
     return cohort, faults
+
+
+_READ_METHODS = (
+    "Methylation was called in the scan of the reads, with overlapping mates counted once. Unless options said "
+    "otherwise, duplicates, unconverted fragments, CpGs that the other strand showed to be variants, and the ends of "
+    "molecules whose level differed from the interior's were left out. "
+)
+
+
+def _read_tables(given: AssayInput, scans: dict[str, SampleSummary]) -> dict[str, pl.DataFrame]:
+    tables = {}
+    for name in ("methylation_bias", "methylation_by_length"):
+        paths = {sample: given.sample_folders[sample] / f"{name}.tsv" for sample in scans}
+        own = {sample: pl.read_csv(path, separator="\t") for sample, path in paths.items() if path.exists()}
+        if own := {sample: table for sample, table in own.items() if len(table)}:
+            tables[name] = stacked(own)
+    return tables
+
+
+def _scan_notes(given: AssayInput, scans: dict[str, SampleSummary]) -> Iterator[str]:
+    yield from sample_notes(scans)
+    if beside := [sample for sample in given.sample_folders if sample in given.sample_files and sample not in scans]:
+        yield f"In {listing(beside, 4)}, the file of calls was measured, and not the reads beside it."
+    trims = [[int(own.measures[end] or 0) for end in ("trimmed_5p", "trimmed_3p")] for own in scans.values()]
+    if trims and np.any(trims):
+        first, second = (
+            f"{min(end)} to {max(end)}" if min(end) < max(end) else end[0] for end in zip(*trims, strict=True)
+        )
+        yield f"Calls were left out within {first} bases of a molecule's 5' end, and {second} bases of its 3' end."
+    if len(kinds := {str(own.measures["chemistry"]) for own in scans.values()}) > 1:
+        yield f"The reads are of several chemistries ({listing(sorted(kinds))}), whose levels differ for that alone."
 
 
 def _series(cohort: list[SampleSites]) -> list[Series]:

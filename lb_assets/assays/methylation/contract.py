@@ -1,14 +1,51 @@
 """The FeatureBook contract of methylation counts."""
 
-from pydantic import Field
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeInt
 
 from lb_assets.assay.code import Code
 from lb_assets.assay.contract import Artifact, FeatureSpec, Measure, QcCheck
-from lb_assets.assay.findings import Finding
-from lb_assets.assay.settings import AssaySettings
+from lb_assets.assay.findings import EXPLORATORY, Finding, FollowUp, Question, ResultSignal
+from lb_assets.assay.settings import COMMA_SEPARATED, AssaySettings
+from lb_assets.formats.kinds import CALLS_KIND
+
+DEFAULT_MAPQ, DEFAULT_BASE_QUALITY = 10, 5  # as MethylDackel's
+LEAST_CONVERSION = 0.95  # below it there are no levels
+MIN_CONTROL_CALLS = 200
+SPIKE_INS = {
+    "lambda": re.compile(r"lambda|^chrL$|J02459|NC_001416", re.IGNORECASE),
+    "pUC19": re.compile(r"puc[_-]?19|L09137|M77789", re.IGNORECASE),
+}
+EXPORTS = {"bedmethyl": ".bedmethyl", "coverage": ".bismark.cov"}  # of `lb methylation`, with their endings
 
 
-class MethylationSettings(AssaySettings):
+def _as_two(value: Any) -> Any:
+    """One number holds for both ends."""
+    parts = COMMA_SEPARATED.func(value)  # type: ignore[call-arg]
+    return parts * 2 if len(parts) == 1 else parts
+
+
+class CallSettings(AssaySettings):
+    """For every assay that reads the methylation calls of reads."""
+
+    trim_ends: Annotated[list[NonNegativeInt], BeforeValidator(_as_two), Field(max_length=2)] | None = Field(
+        default=None, description="Bases without calls at a molecule's 5' and 3' end, as 5,20; by default as biased."
+    )
+    min_base_quality: int | None = Field(
+        default=None, ge=0, le=93, description="The least quality of a converted read's cytosine; 5 by default."
+    )
+    min_confidence: float | None = Field(
+        default=None, ge=0, lt=1, description="The least probability of a call from MM and ML tags; none by default."
+    )
+    keep_calls: Annotated[list[Literal["duplicates", "unconverted", "variants"]], COMMA_SEPARATED] | None = Field(
+        default=None, description="Methylation calls to keep though doubtful: duplicates, unconverted, variants."
+    )
+
+
+class MethylationSettings(CallSettings):
     tile_size: int | None = Field(
         default=None,
         ge=100,
@@ -20,25 +57,45 @@ class MethylationSettings(AssaySettings):
 
 CPG_EFFECT = Finding("cpg_effect", "Single CpGs", order=50)
 
+
+def _ask_about_segments(signal: ResultSignal) -> Iterator[Question]:
+    yield SEGMENT_METHYLATION.about(signal.samples)
+
+
+TUMOUR_METHYLATION = Finding("tumour_methylation", "", ask=_ask_about_segments, is_note=True)
+SEGMENT_METHYLATION = FollowUp(
+    "segment_methylation",
+    Code("lb_assets.assays.methylation.dosage:check_segments"),
+    priority=0.7,
+    sample_question="Are the gained segments of {} less methylated than the lost ones?",
+    task_sequence=("take the level of gained and of lost segments", "set the gap against people without tumour DNA"),
+    required_outputs=("segments",),
+    verification_standard="Each sample has its gap, and that of the same tiles in people without tumour DNA.",
+    limits=(EXPLORATORY, "Not every tumour is less methylated than blood, so no gap does not rule one out."),
+)
+
 METHYLATION = FeatureSpec(
     name="methylation",
     title="Methylation",
     description="Methylated and total calls by CpG or region, from bisulfite, enzymatic or nanopore sequencing.",
     version=1,
     order=90,
-    accepts=("methylation_sites", "pat", "marker_counts"),
+    accepts=(CALLS_KIND, "methylation_sites", "pat", "marker_counts"),
     readers=Code("lb_assets.assays.methylation.read:READERS"),
-    cohort_settings=("reference", "intervals", "tile_size"),
+    settings=("reference", "min_mapq", "chemistry"),
+    cohort_settings=("intervals", "tile_size"),
+    sample_options=("chemistry",),
     depth_measure="cpg_calls",
     technical_measures=(
         "conversion_rate",
         "methylated_control",
+        "unconverted_fraction",
         "cpg_calls",
         "cpg_sites",
         "cpg_depth",
         "regions_covered",
     ),
-    negligible={"cpg_calls": 0.1, "cpg_sites": 0.1, "regions_covered": 0.02},
+    negligible={"cpg_calls": 0.1, "cpg_sites": 0.1, "regions_covered": 0.02, "unconverted_fraction": 0.01},
     technical_subject="conversion or depth",
     measures=(
         Measure(name="cpg_sites", title="CpGs", definition="Autosomal CpGs with a call", style=",.0f", headline=True),
@@ -79,6 +136,45 @@ METHYLATION = FeatureSpec(
             definition="Share of the calls at the CpGs of pUC19 that are methylated",
             style=".1%",
         ),
+        Measure(name="chemistry", title="Chemistry", definition="Of reads: bisulfite, taps or tags", style="s"),
+        Measure(
+            name="non_cpg_level",
+            title="Level outside CpGs",
+            definition="Share of the reads' cytosines outside CpGs that read as methylated",
+            style=".2%",
+        ),
+        Measure(
+            name="unconverted_fraction",
+            title="Unconverted fragments",
+            definition="Share of the fragments with calls in which a read kept 3 cytosines outside CpGs",
+            style=".2%",
+        ),
+        Measure(
+            name="variant_cpgs",
+            title="Variant CpGs",
+            definition="Share of the covered CpGs that the other strand shows to be variants",
+            style=".2%",
+        ),
+        Measure(
+            name="trimmed_5p", title="Trimmed at 5'", definition="Bases left out at that end", style=".0f", unit="bp"
+        ),
+        Measure(
+            name="trimmed_3p", title="Trimmed at 3'", definition="Bases left out at that end", style=".0f", unit="bp"
+        ),
+        Measure(
+            name="end_repair_loss",
+            title="End-repair loss",
+            definition="Share of the interior's methylation that a molecule's last 30 bases lack: its jagged end",
+            style=".1%",
+            compared=True,
+        ),
+        Measure(
+            name="short_methylation_gap",
+            title="Short-fragment methylation gap",
+            definition="Level of fragments up to 150 bp, less that of fragments of 151 to 220 bp",
+            style=".2%",
+            compared=True,
+        ),
         Measure(
             name="shared_cpgs",
             title="Shared CpGs",
@@ -103,6 +199,8 @@ METHYLATION = FeatureSpec(
     ),
     artifacts=(
         Artifact(kind="table", name="methylation_files"),
+        Artifact(kind="table", name="methylation_bias", needs="option"),
+        Artifact(kind="table", name="methylation_by_length", needs="option"),
         Artifact(kind="matrix", name="methylation_tiles", needs="depth"),
         Artifact(kind="matrix", name="methylation_intervals", needs="option"),
         Artifact(kind="table", name="differential_sites", needs="depth"),
@@ -147,12 +245,13 @@ METHYLATION = FeatureSpec(
         ),
     ),
     limits=(
-        "Methylation calls are taken as given: read filters, trimming and duplicates cannot be checked. Bisulfite "
-        "and enzymatic conversion count 5hmC as methylated.",
+        "Files of methylation calls are taken as given: their read filters, trimming and duplicates cannot be checked. "
+        "Bisulfite, enzymatic and TAPS conversion count 5hmC as methylated.",
         "Plasma is mostly DNA of blood cells, so a difference in methylation can be one in their proportions.",
         "A region's level is that of the CpGs that each sample covers. Compare only libraries of one protocol.",
     ),
     options=MethylationSettings,
+    measure_sample=Code("lb_assets.assays.methylation.sample:measure_sample"),
     collect=Code("lb_assets.assays.methylation.cohort:collect"),
     differing_regions=Code("lb_assets.assays.methylation.report:differing_regions"),
     map_genes=Code("lb_assets.assay.genes:by_place"),
@@ -160,7 +259,8 @@ METHYLATION = FeatureSpec(
     find_signals=Code("lb_assets.assays.methylation.report:find_signals"),
     headline=Code("lb_assets.assays.methylation.report:headline"),
     report_blocks=Code("lb_assets.assays.methylation.report:report_blocks"),
-    findings=(CPG_EFFECT,),
-    keywords=("methylation", "bisulfite", "nanopore", "cpg", "dmr", "wgbs", "rrbs", "5hmc"),
+    findings=(CPG_EFFECT, TUMOUR_METHYLATION),
+    own_follow_ups=(SEGMENT_METHYLATION,),
+    keywords=("methylation", "bisulfite", "nanopore", "cpg", "dmr", "wgbs", "rrbs", "5hmc", "em-seq", "taps"),
     skill="methylation-bisulfite",
 )

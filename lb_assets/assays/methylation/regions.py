@@ -49,6 +49,7 @@ class Series:
             name=f"{name}_{'pat_' if self.by_number else ''}{noun}",
             title=f"{mark} of {title}",
             noun=noun,
+            quantity=mark,
             depth_measure="cpg_calls" if has_depth else None,
         )
 
@@ -171,7 +172,11 @@ def read_count_tables(files: dict[str, DataFile]) -> CountTables:
         for column, (rows, own_levels, own_calls) in enumerate(columns.values()):
             levels[rows, column], calls[rows, column] = own_levels, own_calls
         info = MatrixInfo(
-            name="methylation_regions", title="Methylation by region", noun="regions", depth_measure="cpg_calls"
+            name="methylation_regions",
+            title="Methylation by region",
+            noun="regions",
+            quantity="Methylation",
+            depth_measure="cpg_calls",
         )
         found.matrix = Matrix(info, list(row_of), list(columns), levels, calls=calls)
     return found

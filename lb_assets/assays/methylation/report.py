@@ -9,6 +9,7 @@ from lb_assets.assay.findings import ResultSignal
 from lb_assets.assay.headline import Conclusion, Statement
 from lb_assets.assay.records import AssayResults
 from lb_assets.assay.standard import GROUP_EFFECT
+from lb_assets.assays.methylation import dosage
 from lb_assets.assays.methylation.contract import CPG_EFFECT
 from lb_assets.cohort.stats.effects import FEATURE_FDR
 from lb_assets.wording import counted, p_value
@@ -20,6 +21,7 @@ _ROWS = 10
 
 def find_signals(results: AssayResults) -> Iterator[ResultSignal]:
     tables, design = results.tables, results.design
+    yield from dosage.find_signals(results)
     if "differential_summary" not in tables:
         return
     for row in tables["differential_summary"].filter(pl.col("least_padj") < SITE_ALPHA).rows(named=True):

@@ -1,6 +1,5 @@
 """One pass over a sample's file, kept in the cache: its CpGs in order, and its measures of quality."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from pydantic import BaseModel
 
 from lb_assets.assay.contract import Measures
 from lb_assets.assay.records import DataFile
-from lb_assets.assays.methylation.contract import METHYLATION
+from lb_assets.assays.methylation.contract import METHYLATION, MIN_CONTROL_CALLS, SPIKE_INS
 from lb_assets.errors import InputError
 from lb_assets.formats.files import atomic_path, digest, file_identity, write_text
 from lb_assets.formats.genome import SEX_CHROMOSOMES, analysed_contigs
@@ -21,10 +20,7 @@ from lb_assets.formats.native import kernel
 from lb_assets.formats.reference import Reference
 
 LEVEL_BINS, LEVEL_MIN_DEPTH, MAX_DEPTH_BIN = 10, 5, 10_000
-_SPIKE_INS = {
-    "lambda": re.compile(r"lambda|^chrL$|J02459|NC_001416", re.IGNORECASE),
-    "pUC19": re.compile(r"puc[_-]?19|L09137|M77789", re.IGNORECASE),
-}
+_FACTS_FILE = "facts.json"
 _COLUMNS = ("start", "methylated", "depth")
 
 
@@ -43,13 +39,13 @@ class SiteFacts(BaseModel):
     """`controls` has the methylated and total calls on `lambda`, at the CpGs of `pUC19` and at `non-CpG` cytosines."""
 
     layout: str
-    assumption: str
-    has_depth: bool
-    by_number: bool
+    assumption: str = ""
+    has_depth: bool = True
+    by_number: bool = False
     is_converted: bool
-    tally: dict[str, int]
+    tally: dict[str, int] = {}
     controls: dict[str, tuple[int, int]]
-    marks: dict[str, MarkFacts]
+    marks: dict[str, MarkFacts] = {}
 
 
 @dataclass(frozen=True)
@@ -68,7 +64,7 @@ class SampleSites:
 
 
 def autosomes(contigs: list[str]) -> list[str]:
-    hosts = [name for name in contigs if not any(pattern.search(name) for pattern in _SPIKE_INS.values())]
+    hosts = [name for name in contigs if not any(pattern.search(name) for pattern in SPIKE_INS.values())]
     return [name for name in analysed_contigs(hosts) if name not in SEX_CHROMOSOMES]
 
 
@@ -83,7 +79,7 @@ def summarise(
 ) -> SampleSites:
     """The sample's calls, from the cache if they are there. `others` hold its other strands or marks."""
     folder = cache_entry(file.path, reference, cache, others)
-    if not (record := folder / "facts.json").exists():
+    if not (folder / _FACTS_FILE).exists():
         found = load_pat_sites(file.path, reference) if file.kind == "pat" else load_sites(file.path, reference, others)
         if not found.marks:
             raise InputError(f"{file.path.name} has no CpG with a call.")
@@ -95,10 +91,25 @@ def summarise(
             is_converted="code" not in found.layout.columns and not found.layout.code,
             tally=found.tally,
             controls=_controls(found),
-            marks={mark: _store(folder, mark, contigs) for mark, contigs in found.marks.items()},
         )
-        write_text(record, facts.model_dump_json())
-    return SampleSites(sample, file.path, SiteFacts.model_validate_json(record.read_bytes()), folder)
+        save_sites(folder, facts, found.marks)
+    return load_sites_saved(sample, file.path, folder)
+
+
+def save_sites(folder: Path, facts: SiteFacts, marks: dict[str, dict[str, Calls]]) -> SiteFacts:
+    """Write each mark's CpGs by contig, and then the `facts`, with theirs added."""
+    facts = facts.model_copy(update={"marks": {mark: _store(folder, mark, own) for mark, own in marks.items()}})
+    write_text(folder / _FACTS_FILE, facts.model_dump_json())
+    return facts
+
+
+def load_sites_saved(sample: str, source: Path, folder: Path) -> SampleSites:
+    return SampleSites(sample, source, SiteFacts.model_validate_json((folder / _FACTS_FILE).read_bytes()), folder)
+
+
+def remove_saved(folder: Path) -> None:
+    for path in (folder / _FACTS_FILE, *(path for name in _COLUMNS for path in folder.glob(f"*.{name}.npy"))):
+        path.unlink()
 
 
 def _controls(found: SiteFile) -> dict[str, tuple[int, int]]:
@@ -106,10 +117,10 @@ def _controls(found: SiteFile) -> dict[str, tuple[int, int]]:
     cpgs = found.marks.get(METHYL, {})
 
     def at_cpgs(spike_in: str) -> list[np.ndarray]:
-        own = [calls for contig, calls in cpgs.items() if _SPIKE_INS[spike_in].search(contig)]
+        own = [calls for contig, calls in cpgs.items() if SPIKE_INS[spike_in].search(contig)]
         return [np.array([calls.methylated.sum(), calls.depth.sum()]) for calls in own]
 
-    on_lambda = [counts for contig, counts in found.non_cpg.items() if _SPIKE_INS["lambda"].search(contig)]
+    on_lambda = [counts for contig, counts in found.non_cpg.items() if SPIKE_INS["lambda"].search(contig)]
     parts = {"lambda": at_cpgs("lambda") + on_lambda, "pUC19": at_cpgs("pUC19")}
     if found.tally["outside_cpgs"] > sum(len(calls.start) for calls in cpgs.values()):
         parts["non-CpG"] = [found.non_cpg[contig] for contig in autosomes(list(found.non_cpg))]
@@ -149,14 +160,12 @@ def _add_sites(methylated: np.ndarray, depth: np.ndarray, depths: np.ndarray, le
     return calls, level_sum
 
 
-MIN_CONTROL_CALLS = 200
 _SITES_COMPARED, _MIN_SITES_COMPARED = 2000, 100  # on each chromosome, and in all
 _CHANCE_SHIFT = 37
 _CANDIDATES = 3
 
 
-def site_measures(sites: SampleSites) -> Measures:
-    facts = sites.facts
+def site_measures(facts: SiteFacts) -> Measures:
     main = facts.marks.get(METHYL) or facts.marks[HYDROXYMETHYL]
     shares = {name: hits / calls for name, (hits, calls) in facts.controls.items() if calls >= MIN_CONTROL_CALLS}
     basis = next((name for name in ("lambda", "non-CpG") if name in shares and facts.is_converted), None)

@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from lb_assets.formats.alignments.fragments import START_SHIFT, FragmentBatch
 from lb_assets.formats.files import atomic_path, digest
 from lb_assets.formats.genome import SEX_CHROMOSOMES, analysed_contigs, canonical_name
 from lb_assets.formats.reference import Reference
+from lb_assets.parallel import map_samples
 from lb_assets.wording import listing
 
 MIN_DEPTH = 20
@@ -253,21 +255,24 @@ def _count(
     cache: Path,
 ) -> tuple[dict[str, Path], dict[str, str]]:
     """Each sample's base counts, or why it has none."""
-    tables, faults = {}, {}
-    for samples in members.values():
-        windows = {}
-        for sample in samples:
-            try:
-                windows[sample] = deep_windows(alignments[sample], cache)
-            except InputError as error:
-                faults[sample] = str(error)
-        positions = choose_positions(list(windows.values())) if windows else {}
-        for sample in windows:
-            try:
-                tables[sample] = count_bases(alignments[sample], positions, reference, cache)
-            except InputError as error:
-                faults[sample] = str(error)
-    return tables, faults
+    everyone = [sample for samples in members.values() for sample in samples]
+    windows = dict(map_samples(lambda sample: deep_windows(alignments[sample], cache), everyone))
+    patient_of = {sample: patient for patient, samples in members.items() for sample in samples}
+
+    @lru_cache(maxsize=16)  # a patient's samples follow each other
+    def positions(patient: str) -> dict[str, NDArray[np.int64]]:
+        return choose_positions(
+            [own for sample in members[patient] if isinstance(own := windows[sample], pl.DataFrame)]
+        )
+
+    def count(sample: str) -> Path:
+        if isinstance(fault := windows[sample], InputError):
+            raise fault
+        return count_bases(alignments[sample], positions(patient_of[sample]), reference, cache)
+
+    found = dict(map_samples(count, everyone))
+    faults = {sample: str(own) for sample, own in found.items() if isinstance(own, InputError)}
+    return {sample: own for sample, own in found.items() if isinstance(own, Path)}, faults
 
 
 def _verdict(sample: str, samples: list[str], pairs: pl.DataFrame) -> tuple[str | None, str | None]:

@@ -13,7 +13,7 @@ from lb_assets.assays.molecules import allele_kernel as kernel
 from lb_assets.assays.molecules import families
 from lb_assets.errors import InputError
 from lb_assets.formats.alignments.alignment import open_regions
-from lb_assets.formats.alignments.bam import SortOrderBroken
+from lb_assets.formats.alignments.bam import RecordPieces, SortOrderBroken
 from lb_assets.formats.alignments.bam_record import NEEDS_DATA, OUTPUT_FULL
 from lb_assets.formats.alignments.fragments import MAX_FRAGMENT_LENGTH
 from lb_assets.formats.alignments.header import read_header, split_bam_header
@@ -171,11 +171,11 @@ class Alignment:
         reads, calls = np.empty(2 * kernel.BATCH_READS, kernel.READ), np.empty(1 << 22, np.uint8)
         state = np.zeros(kernel.STATE_SLOTS, np.int64)
         state[kernel.OUT_OF_ORDER] = not may_be_sorted
-        rest, has_let_go = b"", False
+        has_let_go = False
         with open_regions(self.files, self.header, regions, self.reference) as chunks:
-            for chunk in itertools.chain([split_bam_header(chunks, self.name)[1]], chunks):
-                data = rest + chunk
-                records, offset, status = np.frombuffer(data, np.uint8), 0, OUTPUT_FULL
+            pieces = RecordPieces(itertools.chain([split_bam_header(chunks, self.name)[1]], chunks))
+            for records in pieces:
+                offset, status = 0, OUTPUT_FULL
                 while status != NEEDS_DATA:
                     status, offset = kernel.call_records(records, offset, *columns, reads, calls, state)
                     if status == kernel.BATCH_COMPLETE:
@@ -189,7 +189,7 @@ class Alignment:
                         raise InputError(f"{self.name} is corrupt: a record is malformed.")
                 if has_let_go and state[kernel.OUT_OF_ORDER]:
                     raise SortOrderBroken
-                rest = data[offset:]
-        if rest:
+                pieces.keep(records[offset:])
+        if pieces.rest:
             raise InputError(f"{self.name} is truncated: it ends inside a record.")
         yield reads[: state[kernel.READS]], calls

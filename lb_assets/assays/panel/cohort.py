@@ -13,9 +13,11 @@ from lb_assets.assays.panel.sample import DEPTHS_FILE, MAX_POSITIONS
 from lb_assets.errors import InputError
 from lb_assets.formats.files import atomic_path
 from lb_assets.formats.reference import Reference
+from lb_assets.parallel import map_samples
 from lb_assets.wording import counted, listing
 
 _TARGET = ["chrom", "start", "end"]
+_NO_MOLECULES = np.zeros((0, 0), np.int64)
 _METHODS = (
     "Overlapping targets were merged. Unique depth is the median number of molecules (overlapping mates, a UMI family "
     f"and a duplex count once) with a consensus base, at about {MAX_POSITIONS:,} evenly spaced target bases at most."
@@ -25,13 +27,17 @@ _METHODS = (
 def collect(given: AssayInput) -> AssayOutput:
     reference = given.reference
     measures, targets, notes = {}, {}, []
-    for sample, folder in given.sample_folders.items():
-        places, supports = pl.read_parquet(folder / DEPTHS_FILE), np.zeros((0, 0), np.int64)
-        try:
-            if files := given.alignments.get(sample):
-                supports = _molecules(files, places, reference, given)
-        except InputError as error:
-            notes.append(f"The depth of {sample} is in fragments. {error}")
+    tables = {sample: pl.read_parquet(folder / DEPTHS_FILE) for sample, folder in given.sample_folders.items()}
+
+    def count(sample: str) -> np.ndarray:
+        files = given.alignments.get(sample)
+        return _molecules(files, tables[sample], reference, given) if files else _NO_MOLECULES
+
+    for sample, supports in map_samples(count, list(tables)):
+        places, folder = tables[sample], given.sample_folders[sample]
+        if isinstance(supports, InputError):
+            notes.append(f"The depth of {sample} is in fragments. {supports}")
+            supports = _NO_MOLECULES
         if supports.any():
             places = places.with_columns(depth=supports.sum(axis=1))
         measures[sample] = read_summary(folder).measures | _depth_measures(places, supports)

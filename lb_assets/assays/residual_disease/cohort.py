@@ -27,6 +27,7 @@ from lb_assets.assays.variants.calls import read_calls
 from lb_assets.assays.variants.tracing import blocked_samples, list_specimens
 from lb_assets.errors import InputError
 from lb_assets.formats.reference import Reference
+from lb_assets.parallel import map_samples
 from lb_assets.wording import counted, listing
 
 
@@ -56,15 +57,21 @@ def count_cohort(
 ) -> Counts:
     sites = tracked.unique("variant", keep="first", maintain_order=True).select("variant", *SITE)
     counts = Counts(sites["variant"])
-    for sample, patient, material in specimens.rows():
-        is_own = counts.among(tracked.filter(patient=patient))
-        wanted = sites if material == "plasma" else sites.filter(is_own)
-        if sample not in given.alignments or material == "tissue" or wanted.is_empty():
-            continue
-        try:
-            found = count_in_sample(given.alignments[sample], wanted, reference, cache=given.cache)
-        except InputError as error:
-            counts.failed[sample] = str(error)
+    read = {row[0]: row[1:] for row in specimens.rows() if row[0] in given.alignments and row[2] != "tissue"}
+
+    def count(sample: str) -> pl.DataFrame | None:
+        patient, material = read[sample]
+        wanted = sites if material == "plasma" else sites.filter(counts.among(tracked.filter(patient=patient)))
+        if wanted.is_empty():
+            return None
+        found = count_in_sample(given.alignments[sample], wanted, reference, cache=given.cache)
+        return found.with_columns(wanted["variant"])
+
+    for sample, found in map_samples(count, list(read)):
+        patient, material = read[sample]
+        if isinstance(found, InputError):
+            counts.failed[sample] = str(found)
+        if not isinstance(found, pl.DataFrame):
             continue
         if material == "plasma" and found["needs_reference"].any():
             counts.failed[sample] = (
@@ -72,8 +79,8 @@ def count_cohort(
                 "measured without it: give --reference."
             )
             continue
-        found = found.with_columns(wanted["variant"])
         if material == "plasma":
+            is_own = counts.among(tracked.filter(patient=patient))
             counts.cells[sample], found = own_background(found), found.filter(is_own)
         counts.own[sample] = found.drop("nearby", "by_support")
     return counts

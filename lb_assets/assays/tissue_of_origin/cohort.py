@@ -168,6 +168,7 @@ def _matrices(table: pl.DataFrame, names: list[str]) -> list[Matrix]:
             title="Tissue fractions (samples fitted alone)",
             noun="tissues",
             audited=False,
+            quantity="Fraction of DNA",
         ),
     }
     return [

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from lb_assets.assay.code import Code
 from lb_assets.assay.contract import Artifact, FeatureSpec, Measure, QcCheck
 from lb_assets.assay.findings import EXPLORATORY, Finding, FollowUp, Question, ResultSignal
+from lb_assets.assays.methylation.contract import CallSettings
+from lb_assets.formats.kinds import CALLS_KIND
 
 UNKNOWN = "unknown"
 LEAST_OVERLAP = 0.25
@@ -33,9 +35,10 @@ TISSUE_OF_ORIGIN = FeatureSpec(
     description="The share of each tissue of a methylation atlas in each sample.",
     version=1,
     order=110,
-    accepts=("marker_counts", "methylation_sites", "pat", "table"),
+    accepts=(CALLS_KIND, "marker_counts", "methylation_sites", "pat", "table"),
     readers=Code("lb_assets.assays.tissue_of_origin.read:READERS"),
-    cohort_settings=("atlas",),
+    options=CallSettings,
+    settings=("reference", "min_mapq", "atlas"),
     needs_one_of=("atlas",),
     technical_measures=("marker_overlap",),
     negligible={"marker_overlap": 0.02},
@@ -104,6 +107,7 @@ TISSUE_OF_ORIGIN = FeatureSpec(
     choose_resources=Code("lb_assets.assays.tissue_of_origin.read:choose_atlas"),
     after_design=Code("lb_assets.assays.tissue_of_origin.read:leave_gene_atlas"),
     review=Code("lb_assets.assays.tissue_of_origin.read:review"),
+    measure_sample=Code("lb_assets.assays.tissue_of_origin.sample:measure_sample"),
     collect=Code("lb_assets.assays.tissue_of_origin.cohort:collect"),
     draw_figures=Code("lb_assets.assays.tissue_of_origin.figures:draw_figures"),
     find_signals=Code("lb_assets.assays.tissue_of_origin.report:find_signals"),

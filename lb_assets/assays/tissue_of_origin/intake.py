@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from lb_assets.assay.records import AssayInput, DataFile
+from lb_assets.assay.records import AssayInput, DataFile, read_summary
 from lb_assets.assays.feature_table.assemble import assemble
 from lb_assets.assays.tissue_of_origin.contract import TISSUE_OF_ORIGIN
 from lb_assets.assays.tissue_of_origin.mixture import Floats
+from lb_assets.assays.tissue_of_origin.sample import COUNTS, COUNTS_FILE
 from lb_assets.cohort.scales import require_scale, to_usual_units
 from lb_assets.errors import InputError
 from lb_assets.formats.files import atomic_path, digest, file_identity
@@ -84,7 +85,7 @@ _SOURCES: dict[FileKind, tuple[str, MarkerKind]] = {
 }
 _NEEDS = {
     "region": "is by region, and needs counts by region or calls by site",
-    "read": "holds shares of whole reads, and needs pat files",
+    "read": "holds shares of whole reads, and needs reads or pat files",
     "probe": "is by probe, and needs a matrix of betas",
 }
 
@@ -107,7 +108,11 @@ class Observed:
 
 def observe(given: AssayInput, atlas: Atlas) -> list[Observed]:
     """Of a sample's several files, the one that covers the most markers."""
-    found = [*_of_files(given, atlas), *(own for source in given.matrices for own in _of_table(source, given, atlas))]
+    found = [
+        *_of_files(given, atlas),
+        *_of_reads(given),
+        *(own for source in given.matrices for own in _of_table(source, given, atlas)),
+    ]
     best: dict[str, Observed] = {}
     for own in found:
         if own.sample not in best or own.markers > best[own.sample].markers:
@@ -130,8 +135,20 @@ def _of_files(given: AssayInput, atlas: Atlas) -> Iterator[Observed]:
             except InputError as error:
                 yield _failed(sample, file.kind, file.path.name, error)
             else:
-                levels = np.divide(alike, depth, out=np.zeros(len(depth)), where=depth > 0)
-                yield Observed(sample, _SOURCES[file.kind][0], file.path.name, levels, depth)
+                yield _observed(sample, _SOURCES[file.kind][0], file.path.name, alike, depth)
+
+
+def _of_reads(given: AssayInput) -> Iterator[Observed]:
+    for sample, folder in given.sample_folders.items():
+        file = ", ".join(given.study.by_id[sample].reads)
+        if fault := read_summary(folder).not_assessed.get(COUNTS):
+            yield Observed(sample, "reads", file, np.empty(0), np.empty(0), fault)
+        else:
+            yield _observed(sample, "reads", file, *np.load(folder / COUNTS_FILE))
+
+
+def _observed(sample: str, source: str, file: str, alike: Floats, depth: Floats) -> Observed:
+    return Observed(sample, source, file, np.divide(alike, depth, out=np.zeros(len(depth)), where=depth > 0), depth)
 
 
 def _of_table(source: MatrixSource, given: AssayInput, atlas: Atlas) -> Iterator[Observed]:

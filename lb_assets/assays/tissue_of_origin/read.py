@@ -5,6 +5,7 @@ from pathlib import Path
 
 from lb_assets.assay.readers import Claim, FileHead, Folder, Notes, Reader, Strength
 from lb_assets.assays.tissue_of_origin.contract import TISSUE_OF_ORIGIN
+from lb_assets.formats.kinds import CALLS_KIND
 from lb_assets.formats.methylation.marker_columns import has_counts, is_uxm, locus_starts
 from lb_assets.study.model import Study
 from lb_assets.wording import listing
@@ -65,6 +66,6 @@ def leave_gene_atlas(study: Study, folder: Folder) -> tuple[Study, Notes]:
 
 
 def review(study: Study, folder: Folder) -> Notes:
-    if not folder.options.atlas and any(sample.kinds & {"marker_counts", "pat"} for sample in study.usable):
+    if not folder.options.atlas and any(sample.kinds & {"marker_counts", "pat", CALLS_KIND} for sample in study.usable):
         return Notes(advice=("Pass --atlas to estimate the tissues of origin.",))
     return Notes()

@@ -19,6 +19,7 @@ from lb_assets.assays.variants.origin import with_limits
 from lb_assets.assays.variants.patients import ANNOTATIONS, PLASMA, patient_variants
 from lb_assets.errors import InputError
 from lb_assets.formats.reference import Reference
+from lb_assets.parallel import map_samples
 from lb_assets.wording import listing
 
 SCHEMA = {
@@ -143,13 +144,20 @@ def _count_molecules(
 ) -> tuple[pl.DataFrame, list[str]]:
     counts, faults = [pl.DataFrame(schema=SCHEMA)], defaultdict(list)
     of_patient = sites.select(*_KEY, *SITE).partition_by("patient", as_dict=True) if given.alignments else {}
-    for sample, patient, _ in specimens.rows():
-        if sample in given.alignments and (patient,) in of_patient:
-            try:
-                files = given.alignments[sample]
-                counts.append(recount(sample, files, of_patient[(patient,)], reference, given.cache))
-            except InputError as error:
-                faults[str(error)].append(sample)
+    wanted = {
+        sample: of_patient[patient,]
+        for sample, patient, _ in specimens.rows()
+        if sample in given.alignments and (patient,) in of_patient
+    }
+
+    def count(sample: str) -> pl.DataFrame:
+        return recount(sample, given.alignments[sample], wanted[sample], reference, given.cache)
+
+    for sample, found in map_samples(count, list(wanted)):
+        if isinstance(found, InputError):
+            faults[str(found)].append(sample)
+        else:
+            counts.append(found)
     return pl.concat(counts), [f"Variants were not counted in {', '.join(s)}. {text}" for text, s in faults.items()]
 
 

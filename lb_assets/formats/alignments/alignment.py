@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from lb_assets.errors import InputError
 from lb_assets.formats import bgzf
 from lb_assets.formats.alignments.bam import MatePairer
+from lb_assets.formats.alignments.calls import CallFinder
 from lb_assets.formats.alignments.fragments import FragmentBatch, SourceAccount
 from lb_assets.formats.alignments.header import AlignmentHeader, read_header, require_complete, split_bam_header
 from lb_assets.formats.files import file_checksum, new_checksum
-from lb_assets.formats.genome import canonical_name
 from lb_assets.formats.kinds import FileKind
 from lb_assets.formats.reference import Reference
 
@@ -42,10 +42,11 @@ def read_alignment(
     on_progress: Callable[[int], object],
     may_be_sorted: bool,
     read_umis: bool,
+    calls: CallFinder | None = None,
 ) -> SourceAccount:
     """Hand every inward pair or single read to `on_batch`, whatever its MAPQ, and account for all other records.
 
-    The file's reads are added to `read_counts`.
+    The file's reads are added to `read_counts`, and their methylation to `calls`.
     """
     require_complete(path, kind)
     checksum = new_checksum()
@@ -55,12 +56,16 @@ def read_alignment(
         on_progress(len(data))
 
     options = ["-@", str(threads - 1)]
-    if kind == "cram":
+    if kind == "cram" and calls:
+        options += _with_bases(calls.reference, read_header(path, kind))
+    elif kind == "cram":
         options += ["--input-fmt-option", f"required_fields={_CRAM_FIELDS | _CRAM_TAGS * read_umis}"]
     opened = open_bam(path, threads, on_read) if kind == "bam" else decode_to_bam([path], options)
     with opened as chunks:
         header, first_records = split_bam_header(chunks, path.name)
-        pairer = MatePairer(header, path.name, may_be_sorted=may_be_sorted)
+        pairer = MatePairer(header, path.name, may_be_sorted=may_be_sorted, calls=calls)
+        if calls:
+            calls.begin_lane(header.lengths)
         for batch in pairer.pair(itertools.chain([first_records], chunks), read_umis=read_umis):
             on_batch(batch)
     for contig, counts in pairer.read_counts.items():
@@ -82,8 +87,15 @@ def read_alignment(
     )
 
 
+def _with_bases(reference: Reference, header: AlignmentHeader) -> list[str]:
+    """The options that decode the bases of a CRAM."""
+    fasta = reference.as_fasta(list(header.stored_names.values()))
+    # The header's MD5 has been checked. Those of slices would fail on ambiguity codes, which 2bit lacks.
+    return ["--reference", str(fasta), "--input-fmt-option", "ignore_md5=1", "--input-fmt-option", "decode_md=0"]
+
+
 @contextmanager
-def open_bam(path: Path, threads: int = 1, on_read: bgzf.OnBytes = len) -> Iterator[Iterator[bytes]]:
+def open_bam(path: Path, threads: int = 1, on_read: bgzf.OnBytes = len) -> Iterator[Iterator[memoryview]]:
     with (
         path.open("rb") as stream,
         closing(bgzf.inflate(stream, path.name, threads=threads, on_read=on_read)) as chunks,
@@ -92,7 +104,7 @@ def open_bam(path: Path, threads: int = 1, on_read: bgzf.OnBytes = len) -> Itera
 
 
 @contextmanager
-def decode_to_bam(paths: list[Path], options: list[str]) -> Iterator[Iterator[bytes]]:
+def decode_to_bam(paths: list[Path], options: list[str]) -> Iterator[Iterator[memoryview]]:
     """Inflated BAM from a pysam child process, which also keeps a crash in htslib away from this one.
 
     Several files are merged.
@@ -107,7 +119,7 @@ def decode_to_bam(paths: list[Path], options: list[str]) -> Iterator[Iterator[by
         child = subprocess.Popen(command, pass_fds=[writer], stdin=subprocess.DEVNULL, stderr=log, env=offline)
         os.close(writer)
 
-        def chunks() -> Iterator[bytes]:
+        def chunks() -> Iterator[memoryview]:
             yield from bgzf.inflate(stream, name)
             if child.wait():
                 log.seek(0)
@@ -132,14 +144,14 @@ def open_regions(
     header: AlignmentHeader,
     regions: Sequence[tuple[str, int, int]],
     reference: Reference | None,
-) -> Iterator[Iterator[bytes]]:
+) -> Iterator[Iterator[memoryview]]:
     """An inflated BAM stream with every record that touches `regions`. Without an index it has all others too.
 
     `files` are one sample's lanes, which share `header`.
     """
     for path, kind in files.items():
         require_complete(path, kind)
-    stored = {canonical_name(line.get("SN", "")): line.get("SN", "") for line in header.lines("@SQ")}
+    stored = header.stored_names
     seeks = len(files) == 1 and _has_current_index(path, kind) and stored.keys() == header.lengths.keys()
     is_large = path.stat().st_size >= _BYTES_TO_START + _BYTES_A_REGION * len(regions)
     if [*files.values()] == ["bam"] and not (seeks and is_large):
@@ -150,9 +162,7 @@ def open_regions(
     if "cram" in files.values():
         if reference is None:
             raise InputError(f"The bases of {path.name} cannot be read without its genome: give --reference.")
-        # The header's MD5 has been checked. Those of slices would fail on ambiguity codes, which 2bit lacks.
-        options += ["--reference", str(reference.as_fasta(list(stored.values())))]
-        options += ["--input-fmt-option", "ignore_md5=1", "--input-fmt-option", "decode_md=0"]
+        options += _with_bases(reference, header)
     with tempfile.NamedTemporaryFile("w", suffix=".bed") as bed:
         if seeks:
             bed.writelines(f"{stored[contig]}\t{start}\t{end}\n" for contig, start, end in regions)

@@ -46,12 +46,20 @@ FILTERS = (
 
 # A read that waits for its mate, in an open-addressing table. `name` is a hash, 0 in an empty slot.
 WAITING_READ = np.dtype(
-    [("name", "u8"), ("umi", "u8"), ("outer_end", "i8"), ("contig", "i4"), ("flag", "u2"), ("mapq", "u2")]
+    [
+        ("name", "u8"),
+        ("umi", "u8"),
+        ("label", "u8"),
+        ("outer_end", "i8"),
+        ("contig", "i4"),
+        ("flag", "u2"),
+        ("mapq", "u2"),
+    ]
 )
 
 _REVERSE, _FIRST_MATE, _DUPLICATE_OR_UNMAPPED = 0x10, 0x40, 0x404
 _NAMES_ALL_SEARCHED, _NAMES_BETWEEN_SEARCHES = 4096, 64  # until one has a UMI: a name without is searched to its start
-_NO_UMI = np.uint64(0)
+_NONE = np.uint64(0)
 
 
 @kernel
@@ -69,13 +77,18 @@ def pair_records(
     keys: NDArray[np.int64],
     umis: NDArray[np.uint64],
     probes: NDArray[np.int64],
+    record_labels: NDArray[np.uint64],
+    first_record: int,
+    labels: NDArray[np.uint64],
 ) -> tuple[int, int]:
     """Filter and pair whole records from `offset` on. Returns why it stopped, and at which offset.
 
     Unless the file is `paired`, each read is a fragment. `first_bins` are the contigs' places in `read_counts`.
     `probes` receives the contig, the position and the offset of the bases of some cleanly aligned reads.
+    If there are `record_labels`, which start at the file's `first_record`, a fragment has those of its reads in
+    `labels`; and a single read that is too long is counted as such, but is given out too, for its calls.
     """
-    slot_mask = len(waiting) - 1
+    slot_mask, is_labelled = len(waiting) - 1, len(record_labels) > 0
     while offset + 4 <= len(data):
         size = load_i32(data, offset)
         end = offset + 4 + size
@@ -114,7 +127,7 @@ def pair_records(
         if position >= contig_lengths[contig]:
             return BEYOND_CONTIG, offset
         name_end = without_mate_suffix(data, name, cigar - 1)
-        umi = _NO_UMI
+        umi = _NONE
         if read_umis:
             umi_start, umi_end = find_umi_tag(data, tags, end)
             if umi_start < 0:
@@ -134,6 +147,7 @@ def pair_records(
         locus = contig << 32 | position
         tally[OUT_OF_ORDER] |= locus < tally[LAST_LOCUS]
         tally[LAST_LOCUS] = locus
+        label = record_labels[tally[RECORDS] - first_record] if is_labelled else _NONE
         tally[RECORDS] += 1
         offset = end
 
@@ -141,8 +155,11 @@ def pair_records(
             tally[LONG_READS] += aligned_bases(data, cigar, operations) > LONGEST_SHORT_READ
             if span > MAX_FRAGMENT_LENGTH or span == 0:
                 tally[TOO_LONG if span else UNMAPPED] += 1
-                continue
+                if not label:
+                    continue
             row = tally[EMITTED]
+            if is_labelled:
+                labels[row, 0], labels[row, 1] = label, _NONE
             contigs[row], umis[row] = contig, umi
             keys[row] = position << START_SHIFT | span << LENGTH_SHIFT | (flag & _REVERSE) >> 4 << STRAND_SHIFT | mapq
             tally[EMITTED] += 1
@@ -158,7 +175,7 @@ def pair_records(
             slot = (slot + 1) & slot_mask
         mate = waiting[slot]
         if not mate.name:
-            mate.name, mate.umi, mate.outer_end = name_hash, umi, outer_end
+            mate.name, mate.umi, mate.label, mate.outer_end = name_hash, umi, label, outer_end
             mate.contig, mate.flag, mate.mapq = contig, flag, mapq
             tally[WAITING] += 1
             continue
@@ -176,6 +193,8 @@ def pair_records(
             keys[row] = start << START_SHIFT | (stop - start) << LENGTH_SHIFT | minus << STRAND_SHIFT | lower_mapq
             if read_umis:
                 umis[row] = umi * MIXER + mate.umi if flag & _FIRST_MATE else mate.umi * MIXER + umi
+            if is_labelled:
+                labels[row, 0], labels[row, 1] = mate.label, label
             tally[EMITTED] += 1
         _vacate(waiting, slot)
         tally[WAITING] -= 1

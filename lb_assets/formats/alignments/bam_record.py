@@ -21,6 +21,7 @@ JOINS_UMI_PARTS = np.isin(np.arange(256), list(b"+-_.~ "))
 REVERSED = ord("r")  # BCL Convert's mark before a part of a UMI that it reverse-complemented
 _PASSED, _FAILED, _SAMPLE = (int.from_bytes(text, "little") for text in (b":N:0", b":Y:0", b"MPLE"))
 _BASES_AT_END, _BASES_WITHIN = 4, 6  # fewer are within the names of studies and flow cells, as TCGA
+_LOW_BITS, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 _SLASH, _ONE, _TWO, _STRING, _HEX, _ARRAY = b"/12ZHB"
 
 Bytes = NDArray[np.uint8]
@@ -82,27 +83,33 @@ def hash_text(data: Bytes, start: int, end: int) -> np.uint64:
 
 
 @helper
+def tag_end(data: Bytes, offset: int, end: int) -> int:
+    """Where the tag at `offset` ends: -1, or beyond the record's `end`, if it is damaged."""
+    value_type, value = load_u8(data, offset + 2), offset + 3
+    if value_type == _STRING or value_type == _HEX:  # noqa: SIM109 (faster than a tuple in numba)
+        while value + 8 <= end and not (load_u64(data, value) - _LOW_BITS) & ~load_u64(data, value) & _HIGH_BITS:
+            value += 8  # none of these bytes is 0
+        while value < end and load_u8(data, value):
+            value += 1
+        return value + 1
+    if value_type == _ARRAY and value + 5 <= end:
+        return value + 5 + _TAG_VALUE_BYTES[load_u8(data, value)] * load_u32(data, value + 1)
+    return value + _TAG_VALUE_BYTES[value_type] if _TAG_VALUE_BYTES[value_type] else -1
+
+
+@helper
 def find_umi_tag(data: Bytes, offset: int, end: int) -> tuple[int, int]:
     """The bounds of the molecule ID or else the UMI: equal if there is none, -1 for damaged tags."""
     found = (0, 0)
-    while offset + 4 <= end:
-        tag, value_type, value = load_u16(data, offset), load_u8(data, offset + 2), offset + 3
-        if value_type == _STRING or value_type == _HEX:  # noqa: SIM109 (faster than a tuple in numba)
-            offset = value
-            while offset < end and load_u8(data, offset):
-                offset += 1
+    while 0 <= offset <= end - 4:
+        tag, value_type, following = load_u16(data, offset), load_u8(data, offset + 2), tag_end(data, offset, end)
+        if value_type == _STRING or value_type == _HEX:  # noqa: SIM109
             if tag == MOLECULE_TAG:
-                return value, offset
+                return offset + 3, following - 1
             for umi_tag in _UMI_TAGS:
                 if found[0] == 0 and tag == umi_tag:
-                    found = (value, offset)
-            offset += 1
-        elif value_type == _ARRAY and value + 5 <= end:
-            offset = value + 5 + _TAG_VALUE_BYTES[load_u8(data, value)] * load_u32(data, value + 1)
-        elif _TAG_VALUE_BYTES[value_type]:
-            offset = value + _TAG_VALUE_BYTES[value_type]
-        else:
-            return -1, -1
+                    found = (offset + 3, following - 1)
+        offset = following
     return found if offset == end else (-1, -1)
 
 

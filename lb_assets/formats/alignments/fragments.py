@@ -35,12 +35,16 @@ STRAND_SHIFT = 8
 
 @dataclass(frozen=True)
 class FragmentBatch:
-    """Fragments in any order. `contigs` indexes `names`; `umis` holds hashes, 0 for none."""
+    """Fragments in any order. `contigs` indexes `names`; `umis` holds hashes, 0 for none.
+
+    `labels` has two columns, by which a `CallFinder` knows the calls of each fragment's reads.
+    """
 
     names: list[str]
     contigs: NDArray[np.int32]
     keys: NDArray[np.int64]
     umis: NDArray[np.uint64] | None = None
+    labels: NDArray[np.uint64] | None = None
 
 
 class SourceAccount(BaseModel):

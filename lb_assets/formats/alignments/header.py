@@ -3,13 +3,12 @@
 import re
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from lb_assets.errors import InputError
 from lb_assets.formats import bgzf, limits
-from lb_assets.formats.decompress import is_gzip, read_head
+from lb_assets.formats.decompress import is_gzip
 from lb_assets.formats.files import read_ends
 from lb_assets.formats.genome import MITOCHONDRION, canonical_name
 from lb_assets.formats.kinds import FileKind
@@ -21,10 +20,6 @@ _MARKING_PROGRAM = re.compile(
 )
 _LONG_READ_PLATFORM = re.compile(r"^ONT$|nanopore|pacbio", re.IGNORECASE)
 _MARKING_FLAG = re.compile(r"--mark-duplicates|--enable-duplicate-marking[= ]true|--algo Dedup")
-# The MM of the SAM specification, once Mm, and Bismark's XM: a number under that name is Bowtie's.
-_METHYLATION_TAG = re.compile(rb"M(?:[Mm]:?Z:?[ACGTUN][+-]\w+[.?]?[,;]|(?<=XM):?Z:?[.zZxXhHuU]{20})")
-_CRAM_METHYLATION_TAG = re.compile(rb"(?s)TD.{1,3}(?:\w\w[A-Za-z]|\0){0,300}?(?:M[Mm]|XM)Z")  # in its list of tags
-_HEADER_AND_FIRST_READS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -38,6 +33,11 @@ class AlignmentHeader:
         """The fields of each line of one kind, such as `@RG`. The first of two equal tags holds."""
         rows = (line.split("\t") for line in self.text.splitlines() if line.startswith(kind))
         return [{field[:2]: field[3:] for field in reversed(fields[1:])} for fields in rows]
+
+    @property
+    def stored_names(self) -> dict[str, str]:
+        """The name that the file has for each contig."""
+        return {canonical_name(sq.get("SN", "")): sq.get("SN", "") for sq in self.lines("@SQ")}
 
     @property
     def md5s(self) -> dict[str, str]:
@@ -88,15 +88,7 @@ def require_complete(path: Path, kind: FileKind) -> None:
         raise InputError(f"{path.name} is truncated: its last line is incomplete. Copy the file again.")
 
 
-def has_methylation_tags(path: Path, kind: FileKind) -> bool:
-    """Whether its first reads carry calls of methylation. False if they cannot be read, which the scan reports."""
-    with suppress(InputError, OSError):
-        pattern = _CRAM_METHYLATION_TAG if kind == "cram" else _METHYLATION_TAG
-        return bool(pattern.search(read_head(path, _HEADER_AND_FIRST_READS)))
-    return False
-
-
-def split_bam_header(chunks: Iterator[bytes], name: str) -> tuple[AlignmentHeader, bytes]:
+def split_bam_header(chunks: Iterator[memoryview], name: str) -> tuple[AlignmentHeader, memoryview]:
     """Consume the header from inflated BAM data. Returns it with the record bytes already read."""
     data, offset = bytearray(), 0
 
@@ -123,7 +115,7 @@ def split_bam_header(chunks: Iterator[bytes], name: str) -> tuple[AlignmentHeade
     lines, count = text(), integer()
     limits.HEADER_ENTRIES.check(max(count, lines.count("\n")), name)
     header = _header(lines, [(text(), integer()) for _ in range(count)], name)
-    return header, bytes(data[offset:])
+    return header, memoryview(data)[offset:]
 
 
 def _header(text: str, contigs: list[tuple[str, int]], name: str) -> AlignmentHeader:

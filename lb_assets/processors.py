@@ -34,6 +34,16 @@ def usable_memory() -> int:
     return min(limits + [megabytes << 20 for megabytes in _slurm("SLURM_MEM_PER_NODE") + by_processor])
 
 
+def scan_threads(workers: int | None) -> int:
+    """Those of a command that reads one file."""
+    return min(workers or usable_processors(), MAX_THREADS)
+
+
+def usable_workers(workers: int | None) -> int:
+    """As many as were asked for, or as there are processors, if the memory allows."""
+    return max(min(workers or usable_processors(), usable_memory() // PROCESS_BYTES - 1), 1)
+
+
 def share_processors(sizes: Sequence[int], workers: int | None) -> tuple[int, int]:
     """For samples of these sizes in bytes: how many processes scan at once, and the threads of each.
 
@@ -42,7 +52,7 @@ def share_processors(sizes: Sequence[int], workers: int | None) -> tuple[int, in
     """
     cpus = workers or usable_processors()
     worthwhile = workers or int(len(sizes) / _SAMPLES_A_PROCESS + sum(sizes) / _BYTES_A_PROCESS)
-    processes = max(min(cpus, len(sizes), worthwhile, usable_memory() // PROCESS_BYTES - 1), 1)
+    processes = max(min(usable_workers(cpus), len(sizes), worthwhile), 1)
     return processes, min(cpus // processes, MAX_THREADS)
 
 
