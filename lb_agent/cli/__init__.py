@@ -19,7 +19,7 @@ from lb_assets import __version__
         *(chat.ask, chat.chat, chat.evaluation, models.models, memory.conversations, memory.memory),
         *(servers.ui, servers.mcp, servers.reveal, servers.public),
         *(methods.methods, methods.tools, skills.skills, lookup.lookup, cache.cache),
-        *(single_sample.fragments, single_sample.cnv),
+        *(single_sample.fragments, single_sample.methylation, single_sample.cnv),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

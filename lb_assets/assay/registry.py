@@ -32,7 +32,7 @@ def load_assays(entries: Iterable[EntryPoint]) -> dict[str, FeatureSpec]:
         *(("measure", name, None) for name in CORE_COLUMNS),
         *_declared_names(AssaySettings, COHORT_FINDINGS, _CORE_FOLLOW_UPS),
     ]
-    owners = {(what, name): (value, "Plasmagraph itself") for what, name, value in core}
+    owners: dict[tuple[str, str], tuple[object, EntryPoint | None]] = {(what, name): (value, None) for what, name, value in core}
     for spec, entry in loaded:
         own = [
             *(("name", name, entry) for name in map(squash, (spec.name, *spec.aliases))),
@@ -42,10 +42,11 @@ def load_assays(entries: Iterable[EntryPoint]) -> dict[str, FeatureSpec]:
             *_declared_names(spec.options, spec.findings, spec.own_follow_ups),
         ]
         for what, name, value in own:
-            known, owner = owners.setdefault((what, name), (value, f"the assay {_title(entry)}"))
+            known, owner = owners.setdefault((what, name), (value, entry))
             if known is not value:  # two assays may share one declaration
+                other = f"the assay {_title(owner)}" if owner else "Plasmagraph itself"
                 raise PluginError(
-                    f"The assay {_title(entry)} has the {what} {name!r}, and so has {owner}. "
+                    f"The assay {_title(entry)} has the {what} {name!r}, and so has {other}. "
                     "Rename it, or uninstall that assay."
                 )
     return {spec.name: spec for spec, _ in loaded}

@@ -27,6 +27,7 @@ CORE = np.dtype([
 READ = np.dtype([
     ("position", "i8"), ("aligned", "i8"), ("reverse", "?"), ("profile", "i8"), ("second_best", "i8"),
     ("lane", "i8"), ("tile", "i8"), ("x", "i8"), ("y", "i8"), ("umi", "i8"),
+    ("bottom", "?"), ("three_prime_end", "i8"),
 ])
 # fmt: on
 UMI_LENGTH = 8
@@ -34,10 +35,11 @@ _CORE_SIZE = CORE.itemsize
 _LETTERS = np.frombuffer(b"TCAG", np.uint8)
 _NIBBLES = np.array([8, 2, 1, 4], np.uint8)
 _ADAPTER = np.array([b"TCAG".index(base) for base in b"AGATCGGAAGAGCACACGTCTGAACTCCAGTCAC".ljust(255, b"G")])
-_MD, _NM, _MC, _AS, _XS, _RX = (
-    int.from_bytes(tag, "little") for tag in (b"MDZ", b"NMC", b"MCZ", b"ASC", b"XSC", b"RXZ")
+_MD, _NM, _MC, _AS, _XS, _RX, _YD = (
+    int.from_bytes(tag, "little") for tag in (b"MDZ", b"NMC", b"MCZ", b"ASC", b"XSC", b"RXZ", b"YDZ")
 )
-_COLON, _ZERO, _MATCH, _CLIP = b":0MS"
+_COLON, _ZERO, _MATCH, _CLIP, _TOP, _BOTTOM = b":0MSfr"
+_C, _G = 1, 3
 
 
 @numba.njit(cache=True, nogil=True)
@@ -53,6 +55,7 @@ def encode_records(
     last_tags: NDArray[np.uint8],
     umi_in_name: bool,
     umi_in_tag: bool,
+    converted: bool,
 ) -> None:
     """Write the records into zeroed `out`, and the offset at which each ends into `ends`.
 
@@ -95,6 +98,8 @@ def encode_records(
                 base = _ADAPTER[cycle - aligned] ^ (2 if reverse else 0)
             else:
                 base = packed[(first + index) >> 2] >> (6 - 2 * ((first + index) & 3)) & 3
+                if converted and base == (_G if read["bottom"] else _C):
+                    base -= not _stays_cytosine(packed, first + index, read["bottom"], read["three_prime_end"])
                 if errors[profile, cycle]:
                     at = _put_decimal(out, at, matches)
                     out[at] = _LETTERS[base]
@@ -117,8 +122,21 @@ def encode_records(
         at = _put_integer(out, at, _XS | read["second_best"] << 24, 4)
         if umi_in_tag:
             at = _put_umi(out, _put_integer(out, at, _RX, 3), read["umi"]) + 1
+        if converted:
+            at = _put_integer(out, _put_integer(out, at, _YD, 3), _BOTTOM if read["bottom"] else _TOP, 2)
         ends[row] = _put_bytes(out, at, last_tags)
         _put_integer(out, begin, ends[row] - begin - 4, 4)
+
+
+@numba.njit(cache=True)
+def _stays_cytosine(packed: NDArray[np.uint8], position: int, bottom: bool, three_prime_end: int) -> bool:
+    """Three CpGs in four are mostly methylated, but not in the last bases of a molecule, which end repair filled in."""
+    beside = max(position - 1, 0) if bottom else min(position + 1, 4 * len(packed) - 1)
+    chance = (position * 0x9E3779B1 + three_prime_end * 0x85EBCA6B) ** 2 >> 24 & 255
+    is_cpg = packed[beside >> 2] >> (6 - 2 * (beside & 3)) & 3 == (_C if bottom else _G)
+    if not is_cpg or abs(position - three_prime_end) < three_prime_end * 0x9E3779B1 >> 16 & 31:
+        return chance == 0
+    return chance < (235 if min(position, beside) * 0x9E3779B1 >> 16 & 3 else 20)
 
 
 # Each helper returns the offset after what it wrote. A fixed signature compiles it once, not once a literal.
@@ -179,6 +197,7 @@ class _Run:
     errors: NDArray[np.uint8]
     mark_duplicates: bool
     umi: str | None
+    converted: bool
     level: int
 
 
@@ -194,12 +213,14 @@ def write_bam(
     umi: Literal["tag", "name"] | None = None,
     read_group: str | None = None,
     binned_qualities: bool = False,
+    converted: bool = False,
     level: int = 6,
     threads: int = 1,
 ) -> None:
     """Write two reads for each fragment. The file is the same for any number of threads.
 
     A UMI goes in the RX tag or the eighth field of the name. The read group defaults to `sample`.
+    `converted` reads are those of a directional EM-seq library, as bwa-meth aligns them.
     """
     genome = TwoBitFile(reference)
     if list(genome.lengths.items()) != list(zip(fragments.contig_names, fragments.contig_lengths, strict=True)):
@@ -211,7 +232,7 @@ def write_bam(
     prefix = f"D{rng.integers(1000):05}:{rng.integers(1, 1000)}:H{rng.integers(16**5):05X}BCX"
     texts = (np.frombuffer(text.encode(), np.uint8) for text in (prefix, f"RGZ{read_group}\0"))
     profiles = _draw_profiles(read_length, rng, binned=binned_qualities)
-    run = _Run(seed, next(texts), next(texts), *profiles, mark_duplicates, umi, level)
+    run = _Run(seed, next(texts), next(texts), *profiles, mark_duplicates, umi, converted, level)
     clusters = rng.choice(np.prod(_FLOW_CELL), len(fragments), replace=False)
     bounds = np.searchsorted(fragments.contig, np.arange(len(genome.lengths) + 1))
 
@@ -253,7 +274,7 @@ def _draw_profiles(
     qualities = np.clip(40 - 5 * (np.arange(read_length) < 5) - np.ceil(dips), 8, 40).astype(np.uint8)
     wrong = rng.random(shape) < (10 ** (np.arange(41) / -10))[qualities]
     if binned:
-        qualities = np.array([11, 25, 37], np.uint8)[np.digitize(qualities, [18, 30])]
+        qualities = np.array([11, 25, 37], np.uint8)[np.digitize(qualities, [12, 20])]
     return qualities, wrong * rng.integers(1, 4, shape, np.uint8)
 
 
@@ -277,11 +298,14 @@ def _encode_batch(
     reads["x"], reads["y"] = x + 1000, y + 2000
     reads["umi"] = (pairs.molecule * 0x9E3779B1 >> 16) % 4**UMI_LENGTH  # a hash, so copies share it
 
+    reads["bottom"] = pairs.read1_reverse
+    reads["three_prime_end"] = np.where(pairs.read1_reverse, pairs.start, pairs.end - 1)
+
     largest_record = 160 + 4 * read_length + len(run.last_tags)
     out, ends = np.zeros(len(order) * largest_record, np.uint8), np.empty(len(order), np.int64)
     encode_records(
         out, ends, cores.view(np.uint8).reshape(len(order), -1), reads, packed, run.qualities, run.errors,
-        run.name_prefix, run.last_tags, run.umi == "name", run.umi == "tag",
+        run.name_prefix, run.last_tags, run.umi == "name", run.umi == "tag", run.converted,
     )  # fmt: skip
 
     blocks, begin = [], 0

@@ -130,10 +130,13 @@ _GC_LEVELS = np.linspace(0.35, 0.58, 47)
 _WINDOW = 20_000  # bases drawn at one GC level
 
 
-def simulate_genome(path: Path, lengths: Mapping[str, int], *, seed: int) -> None:
-    """Write a 2bit genome. Each contig of 100 bases or more has a gap at both ends and in the middle."""
+def simulate_genome(path: Path, lengths: Mapping[str, int], *, seed: int, few_cpgs: bool = False) -> None:
+    """Write a 2bit genome. Each contig of 100 bases or more has a gap at both ends and in the middle.
+
+    With `few_cpgs` it has a quarter of those that chance gives, as the human genome has.
+    """
     rng = np.random.default_rng(seed)
-    tables = [_byte_table(gc) for gc in _GC_LEVELS]
+    tables = [_byte_table(gc, few_cpgs) for gc in _GC_LEVELS]
     write_twobit(path, list(lengths), (_draw_contig(length, tables, rng) for length in lengths.values()))
 
 
@@ -148,10 +151,14 @@ def smooth_noise(positions: NDArray, scale: float, rng: np.random.Generator) -> 
     return np.interp(positions / scale, np.arange(len(knots)), knots)
 
 
-def _byte_table(gc: float) -> NDArray[np.uint8]:
+def _byte_table(gc: float, few_cpgs: bool) -> NDArray[np.uint8]:
     """Maps a uniform 16-bit draw to four packed bases of this GC content."""
     base = np.array([1 - gc, gc, 1 - gc, gc]) / 2
-    cumulative = np.einsum("a,b,c,d->abcd", base, base, base, base).cumsum()
+    chances = np.einsum("a,b,c,d->abcd", base, base, base, base)
+    if few_cpgs:  # those that span two bytes remain
+        chances[_C, _G] = chances[:, _C, _G] = chances[:, :, _C, _G] = 0
+        chances /= chances.sum()
+    cumulative = chances.cumsum()
     return np.searchsorted(cumulative, (np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.uint8)
 
 

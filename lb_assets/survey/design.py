@@ -25,7 +25,7 @@ from lb_assets.study.selection import exclude_samples, keep_subset, set_aside_by
 from lb_assets.study.sheet import MergedSheet
 from lb_assets.survey import hooks
 from lb_assets.survey.join import Joined
-from lb_assets.survey.reads import check_builds
+from lb_assets.survey.reads import check_builds, find_calls
 from lb_assets.survey.result_tables import with_plain_results
 from lb_assets.survey.stacks import are_same_features, first_features
 from lb_assets.survey.tables import Tables
@@ -59,12 +59,13 @@ def design(joined: Joined) -> Designed:
         study, before = hooks.before_design(joined.study, folder)
         study, warnings = _read_design(study, joined)
         study, build, of_builds = check_builds(study, claims.reads, claims.reference)
+        study, of_calls = find_calls(study, claims.reference, claims.options)
         folder = replace(folder, genome_build=build)
         resources, of_resources = hooks.choose_resources(study, folder)
         study, after = hooks.after_design(study, folder)
     except InputError as error:
         return Designed(joined, joined.study, joined.notes + Notes(blockers=(str(error),)))
-    notes = Notes.total(joined.notes, before, Notes(tuple(warnings)), of_builds, of_resources, after)
+    notes = Notes.total(joined.notes, before, Notes(tuple(warnings)), of_builds, of_calls, of_resources, after)
     return Designed(joined, study, notes, folder, build, resources)
 
 

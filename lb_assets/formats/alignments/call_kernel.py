@@ -74,8 +74,8 @@ def call_converted(
     `places` has each contig's first byte in `genome`, and its length. `calls` has room for one a byte of `data`.
     """
     offset = record = count = 0
-    while end := _record_end(data, offset):
-        labels[record] = 0
+    while _is_whole(data, offset):
+        end, labels[record] = offset + 4 + load_i32(data, offset), 0
         if _is_callable(data, offset, end, places):
             contig, flag = load_i32(data, offset + 4), load_u16(data, offset + 18)
             bottom = _tagged_strand(data, record_parts(data, offset, end)[3], end)
@@ -108,8 +108,8 @@ def call_tagged(
 ) -> int:  # fmt: skip
     """As `call_converted`, from MM and ML tags. `chances` is scratch space, and `reads` the file's tally of them."""
     offset = record = count = 0
-    while end := _record_end(data, offset):
-        labels[record] = 0
+    while _is_whole(data, offset):
+        end, labels[record] = offset + 4 + load_i32(data, offset), 0
         if _is_callable(data, offset, end, places) and _read_chances(data, offset, end, chances, reads):
             last = _place_chances(data, offset, chances, genome, places, calls, count)
             if load_u8(data, offset + 13) >= TALLIED_MAPQ:
@@ -121,12 +121,8 @@ def call_tagged(
 
 
 @helper
-def _record_end(data: Bytes, offset: int) -> int:
-    """0 unless a whole record starts here."""
-    if offset + 4 > len(data):
-        return 0
-    size = load_i32(data, offset)
-    return offset + 4 + size if 33 <= size <= min(MAX_RECORD_BYTES, len(data) - offset - 4) else 0
+def _is_whole(data: Bytes, offset: int) -> bool:
+    return offset + 4 <= len(data) and 33 <= load_i32(data, offset) <= min(MAX_RECORD_BYTES, len(data) - offset - 4)
 
 
 @helper
@@ -246,8 +242,10 @@ def _read_chances(data: Bytes, offset: int, end: int, chances: NDArray[np.int32]
     _, cigar, sequence, at = record_parts(data, offset, end)
     bases, is_reverse = load_i32(data, offset + 20), load_u16(data, offset + 18) >> 4 & 1
     text = text_end = likelihood = likelihoods_end = stated_bases = -1
-    while at + 4 <= end and 0 <= (following := tag_end(data, at, end)) <= end:
-        tag, value_type = load_u16(data, at), load_u8(data, at + 2)
+    while at + 4 <= end:
+        tag, value_type, following = load_u16(data, at), load_u8(data, at + 2), tag_end(data, at, end)
+        if not 0 <= following <= end:
+            break
         if (tag == _MM or tag == _OLD_MM) and value_type == _STRING:  # noqa: SIM109
             text, text_end = at + 3, following - 1
         elif (tag == _ML or tag == _OLD_ML) and value_type == _ARRAY:  # noqa: SIM109
@@ -291,7 +289,7 @@ def _read_entry(
         return -1, -1
     code_count = 1 if chebi >= 0 else text - codes
     mode = load_u8(data, text)
-    text += mode == _UNKNOWN_IF_SKIPPED or mode == _DOT
+    text += (mode == _UNKNOWN_IF_SKIPPED) | (mode == _DOT)
     # The stored base that is a cytosine of the strand in question, if this entry is about cytosines.
     cytosine = counted & (_C if sign == _PLUS else _G)
     if is_reverse:
