@@ -32,7 +32,9 @@ def load_assays(entries: Iterable[EntryPoint]) -> dict[str, FeatureSpec]:
         *(("measure", name, None) for name in CORE_COLUMNS),
         *_declared_names(AssaySettings, COHORT_FINDINGS, _CORE_FOLLOW_UPS),
     ]
-    owners: dict[tuple[str, str], tuple[object, EntryPoint | None]] = {(what, name): (value, None) for what, name, value in core}
+    owners: dict[tuple[str, str], tuple[object, EntryPoint | None]] = {
+        (what, name): (value, None) for what, name, value in core
+    }
     for spec, entry in loaded:
         own = [
             *(("name", name, entry) for name in map(squash, (spec.name, *spec.aliases))),

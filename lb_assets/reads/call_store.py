@@ -1,7 +1,7 @@
 """The call store: the methylation calls of each fragment that has any, unfiltered, beside the fragment store.
 
 Its blocks and its index are laid out as the fragment store's. In a chunk each fragment is its start (uint32); its
-length, lower MAPQ and flags (16, 8 and 8 bits); and its calls as `call_kernel` writes them, of which the last is marked.
+length, lower MAPQ and flags (16, 8 and 8 bits); and its calls as `call_kernel` writes them, with the last marked.
 """
 
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
+from lb_assets.formats.alignments.bam_record import Bytes
 from lb_assets.formats.alignments.call_kernel import (
     BOTTOM_SHIFT,
     CALL_COUNT_SHIFT,
@@ -26,7 +27,7 @@ from lb_assets.formats.alignments.calls import CallFinder
 from lb_assets.formats.alignments.chemistry import Chemistry
 from lb_assets.formats.alignments.fragments import LENGTH_SHIFT, START_SHIFT
 from lb_assets.formats.genome import MAX_POSITION
-from lb_assets.formats.native import helper, kernel
+from lb_assets.formats.native import helper, kernel, load_u16, load_u32
 from lb_assets.reads.fragment_store import DamagedStore, StoreBlock, read_block, read_index, write_block, write_index
 from lb_assets.stored import Stored
 
@@ -38,9 +39,10 @@ _LOW = 0xFFFF
 _FRAGMENTS_A_CHUNK = 1 << 17  # so that a chunk's calls stay in the processor's cache
 
 # `start` is the CpG's C. `from_5p` and `from_3p` are the bases to each end of the molecule's converted strand.
-CALL = np.dtype(
-    [("start", "i4"), ("fragment", "i4"), ("length", "u2"), ("from_5p", "u2"), ("from_3p", "u2"), ("state", "u1"), ("bottom", "u1")]
-)  # fmt: skip
+CALL = np.dtype([
+    ("start", "i4"), ("fragment", "i4"), ("length", "u2"), ("from_5p", "u2"), ("from_3p", "u2"), ("state", "u1"),
+    ("bottom", "u1"),
+])  # fmt: skip
 Calls = NDArray[np.void]
 Words = NDArray[np.uint32]
 
@@ -84,12 +86,17 @@ class CallWriter:
                 self._chunks.append(CallChunk(contig=contig, first_start=int(words[0]), **block.model_dump()))
 
     def finish(self) -> None:
-        finder, counts = (
-            self._finder,
-            zip(("fragments", "unconverted", "cut_at_cpg"), self._counts.tolist(), strict=True),
+        fragments, unconverted, cut_at_cpg = self._counts.tolist()
+        index = CallIndex(
+            chemistry=self._finder.chemistry,
+            chunks=self._chunks,
+            cytosines=self._finder.cytosines,
+            tagged_reads=self._finder.tagged_reads.tolist(),
+            fragments=fragments,
+            unconverted=unconverted,
+            cut_at_cpg=cut_at_cpg,
         )
-        facts = {"cytosines": finder.cytosines, "tagged_reads": finder.tagged_reads.tolist(), **dict(counts)}
-        write_index(self._handle, CallIndex(chemistry=finder.chemistry, chunks=self._chunks, **facts), MAGIC)
+        write_index(self._handle, index, MAGIC)
 
 
 class CallStore:
@@ -108,9 +115,9 @@ class CallStore:
         limits = [*(chunk.first_start - REACH - 1 for chunk in chunks[1:]), MAX_POSITION + 1]
         with self.path.open("rb") as handle:
             for chunk, limit in zip(chunks, limits, strict=False):
-                words = np.frombuffer(read_block(handle, chunk), np.uint32)
-                calls = np.empty(len(words), CALL)
-                if (count := _unpack(words, min_mapq, min_quality, dropped, calls)) < 0:
+                data = np.frombuffer(read_block(handle, chunk), np.uint8)
+                calls = np.empty(len(data) // 4, CALL)
+                if (count := _unpack(data, min_mapq, min_quality, dropped, calls)) < 0:
                     raise DamagedStore(self.path)
                 yield calls[:count], limit
 
@@ -123,7 +130,7 @@ def _place(call: int, start: int) -> int:
 
 @kernel
 def _join(
-    keys: NDArray[np.int64], copies: NDArray[np.bool_], labels: NDArray[np.int64], spool: Words, words: Words,
+    keys: NDArray[np.int64], copies: NDArray[np.bool_], labels: NDArray[np.int64], spooled: Bytes, words: Words,
     counts: NDArray[np.int64],
 ) -> int:  # fmt: skip
     """Write the fragments that have calls, with one call where the mates overlap. Returns the words used."""
@@ -139,7 +146,7 @@ def _join(
         words[used], words[used + 1] = start, length << 16 | (keys[row] & 0xFF) << 8 | COPY * copies[row] | unconverted
         first = used = used + 2
         while left < left_end or right < right_end:
-            one, other = np.int64(spool[min(left, len(spool) - 1)]), np.int64(spool[min(right, len(spool) - 1)])
+            one, other = load_u32(spooled, 4 * left), load_u32(spooled, 4 * right)
             one_place = _place(one, start) if left < left_end else 1 << 20
             other_place = _place(other, start) if right < right_end else 1 << 20
             call = one if one_place < other_place or (one_place == other_place and one & 0xFF > other & 0xFF) else other
@@ -158,17 +165,17 @@ def _join(
 
 
 @kernel
-def _unpack(words: Words, min_mapq: int, min_quality: int, dropped: int, calls: Calls) -> int:
+def _unpack(data: Bytes, min_mapq: int, min_quality: int, dropped: int, calls: Calls) -> int:
     """Returns how many calls pass, or -1 for damage. A variant must be of a quality that is seldom wrong."""
     count = at = fragment = 0
-    while at < len(words):
-        if at + 2 >= len(words):
+    while at < len(data):
+        if at + 8 >= len(data):
             return -1
-        start, length, flags = np.int64(words[at]), np.int64(words[at + 1]) >> 16, np.int64(words[at + 1])
+        start, length, flags = load_u32(data, at), load_u16(data, at + 6), load_u16(data, at + 4)
         passes = flags >> 8 & 0xFF >= min_mapq and not flags & dropped
-        at, fragment, word = at + 2, fragment + 1, 0
-        while not word & LAST and at < len(words):
-            word, at = np.int64(words[at]), at + 1  # type: ignore[assignment]
+        at, fragment, word = at + 8, fragment + 1, 0
+        while not word & LAST and at < len(data):
+            word, at = load_u32(data, at), at + 4
             state, bottom = word >> STATE_SHIFT & 7, word >> BOTTOM_SHIFT & 1
             from_left = ((word >> POSITION_SHIFT) - start + REACH & _LOW) - REACH
             cpg = start + from_left - (bottom ^ (state == VARIANT))

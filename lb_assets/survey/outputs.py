@@ -81,7 +81,7 @@ def without_repeated_outputs(claimed: ClaimedFiles) -> tuple[ClaimedFiles, Notes
                 )
     if beside:
         warnings.append(
-            f"Not read: {counted(beside, 'output')} of lb fragments, lb methylation or lb cnv, since the reads are here too. "
+            f"Not read: {counted(beside, 'output')} of lb fragments or its like, since the reads are here too. "
             "To spare their scans, leave the reads out, as with --exclude '*.bam'."
         )
     return claimed.set_aside(repeats), Notes(tuple(warnings))

@@ -40,7 +40,8 @@ class SampleOutput(Stored):
     """`kept` holds all that was read from `source`: its fragment store, or a copy of a file of bins.
 
     `samples`, `read_groups` and `lengths` are from the header of `source`. `resources` are the files that options
-    named, and `options` the other options. `files` are all that the command wrote. With a `chemistry`, a call store lies beside `kept`.
+    named, and `options` the other options. `files` are all that the command wrote.
+    With a `chemistry`, a call store lies beside `kept`.
     """
 
     scan_version: int = SCAN_VERSION

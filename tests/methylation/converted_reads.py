@@ -93,7 +93,9 @@ def library(genome, fragments, is_methylated, *, seed=0, aligner="bwa-meth", len
         start, bottom = rng.randrange(len(genome[name]) - length), rng.random() < 0.5
         place = start, start + length, bottom
         letters = molecule(genome[name], *place, lambda at, n=name, p=place: is_methylated(rng, n, at, p), **conversion)
-        reads += pair(f"r{number}", names.index(name), start, letters, bottom, length=100, tags=STRAND_TAGS[aligner](bottom))
+        reads += pair(
+            f"r{number}", names.index(name), start, letters, bottom, length=100, tags=STRAND_TAGS[aligner](bottom)
+        )
     return reads
 
 
@@ -128,7 +130,9 @@ def converted_counts(genome, reads, strands, *, taps=False, least_quality=5):
         name, bottom = names[read.reference_id], strands[read.query_name]
         for index, at in read.get_aligned_pairs(matches_only=True):
             if at >= bottom and genome[name][at - bottom : at - bottom + 2] == "CG":
-                seen[read.query_name, name, at - bottom].append((read.query_qualities[index], read.query_sequence[index]))
+                seen[read.query_name, name, at - bottom].append(
+                    (read.query_qualities[index], read.query_sequence[index])
+                )
     for (read_name, *site), bases in seen.items():
         (quality, base), *others = sorted(bases, reverse=True)
         quality -= sum(own for own, other in others if other != base)

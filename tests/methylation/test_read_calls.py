@@ -202,7 +202,9 @@ def test_copies_count_once_unless_the_fragments_were_cut_at_cpgs(tmp_path):
 
     def depth(starts):
         places = [(start, molecule(bases, start, start + 90, False, lambda _: True)) for start in starts]
-        reads = [r for start, letters in places for copy in "abc" for r in pair(f"{start}{copy}", 0, start, letters, False)]
+        reads = [
+            r for start, letters in places for copy in "abc" for r in pair(f"{start}{copy}", 0, start, letters, False)
+        ]
         return measure(tmp_path, GENOME, reads).measures["cpg_depth"]
 
     apart = [next(at for at in cpgs(bases) if at >= start) for start in range(100, 5500, 300)]
@@ -266,7 +268,10 @@ def test_a_missing_or_wrong_reference_gives_no_levels(tmp_path, clean):
     path = write_reads(tmp_path / "S.bam", GENOME, clean)
     with pytest.raises(InputError, match="pass --reference"):
         measure_methylation(path, tmp_path / "out")
-    for lengths, cause in (({"chr1": 6000, "chr2": 3000}, "differ from it"), ({"chr1": 6000, "chr2": 3001}, "3,001 bp")):
+    for lengths, cause in (
+        ({"chr1": 6000, "chr2": 3000}, "differ from it"),
+        ({"chr1": 6000, "chr2": 3001}, "3,001 bp"),
+    ):
         wrong = write_genome(tmp_path / f"{lengths['chr2']}.fa", random_genome(random.Random(9), **lengths))
         with pytest.raises(InputError, match=f"does not match.*{cause}"):
             measure_methylation(path, tmp_path / "out", reference=wrong)

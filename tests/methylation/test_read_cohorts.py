@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 import pytest
-from cohorts import lb, read_tsv
+from cohorts import lb
 from converted_reads import cpgs, library, random_genome, write_genome, write_reads
 
 from lb_agent import measure_methylation
@@ -64,7 +64,7 @@ def study(tmp_path_factory):
 
 def analyse(folder, out, *options):
     lb("run", folder, "--out", out, *options)
-    return lambda name: read_tsv(out / name)
+    return lambda name: pl.read_csv(out / name, separator="\t")
 
 
 def test_reads_and_their_output_give_the_shares_of_their_pat_file(study, tmp_path):

@@ -80,7 +80,7 @@ def test_the_survey_fails_a_file_without_its_end(tmp_path, fasta, name):
 def test_methylation_without_a_reference_is_said_to_be_uncalled(tmp_path, fasta, suffix):
     for name, tags in {"a": "MM:Z:C+m?,0; ML:B:C,250", "b": "XM:Z:..z XG:Z:CT", "c": "XM:i:0 XG:i:0"}.items():
         write_reads(tmp_path / f"{name}.{suffix}", [pair("r", 90, genome=GENOME, tags=tags)], reference=fasta)
-    said = [text for text in survey_folder(tmp_path, Options()).warnings if "carry methylation" in text]
+    said = [text for text in survey_folder(tmp_path, Options(exclude=["*.fa"])).warnings if "carry methylation" in text]
     assert len(said) == 1 and said[0].startswith("The reads of a and b carry")
 
 

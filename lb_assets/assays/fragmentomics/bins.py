@@ -72,17 +72,25 @@ def contig_bins(reads: Reads, contig: str, window_size: int) -> pl.DataFrame:
     )
 
 
-def with_counts(bins: pl.DataFrame, counts: NDArray[np.int64], sequence: kernels.Bounded | None) -> pl.DataFrame:
-    """Add `gc` and the `COUNTS`. A bin is `usable` if it lies on an arm, and is mostly open and known."""
-    bases = np.zeros((len(bins), 2), np.int64)
-    if sequence:
-        kernels.count_bin_bases(*sequence, bases)
+def gc_content(sequence: kernels.Bounded | None, bins: int) -> NDArray[np.float64] | None:
+    """NaN for a bin that is not mostly known."""
+    if not sequence:
+        return None
+    bases = np.zeros((bins, 2), np.int64)
+    kernels.count_bin_bases(*sequence, bases)
     known = bases[:, ALL_BASES] >= MIN_KNOWN_SHARE * BIN_SIZE
-    usable = (
-        bins["arm"].is_not_null().to_numpy() & (bins["open"].to_numpy() >= MIN_OPEN_SHARE) & (known | (not sequence))
+    return np.where(known, bases[:, GC_BASES] / np.maximum(bases[:, ALL_BASES], 1), np.nan)
+
+
+def with_counts(bins: pl.DataFrame, counts: NDArray[np.int64], gc: NDArray[np.float64] | None) -> pl.DataFrame:
+    """A bin is `usable` if it lies on an arm, and is mostly open and, with a reference, known."""
+    usable = bins["arm"].is_not_null().to_numpy() & (bins["open"].to_numpy() >= MIN_OPEN_SHARE)
+    known = (
+        {"gc": np.full(len(bins), np.nan), "usable": usable}
+        if gc is None
+        else {"gc": gc, "usable": usable & np.isfinite(gc)}
     )
-    columns = {"gc": np.where(known, bases[:, GC_BASES] / np.maximum(bases[:, ALL_BASES], 1), np.nan), "usable": usable}
-    added = pl.DataFrame(columns | dict(zip(COUNTS, counts.T, strict=True)), nan_to_null=True)
+    added = pl.DataFrame(known | dict(zip(COUNTS, counts.T, strict=True)), nan_to_null=True)
     return bins.hstack(added)["chrom", "start", "end", "arm", "gc", "open", "usable", *COUNTS]
 
 

@@ -69,9 +69,9 @@ def count_fragments(reads: Reads, shapes: Sequence[MotifShape], window_size: int
     parts = list(reads.store.map_contigs(partial(_count_contig, reads, shapes, window_size), reads.covered))
     lengths, bases, motifs, by_bin, windows, molecules = zip(*parts, strict=True)
     return Counts(
-        sum(lengths),
-        sum(bases),
-        [sum(own) for own in zip(*motifs, strict=True)],
+        np.sum(lengths, axis=0),
+        np.sum(bases, axis=0),
+        [np.sum(own, axis=0) for own in zip(*motifs, strict=True)],
         pl.concat(by_bin),
         pl.concat(windows),
         fingerprint.lowest(molecules),
@@ -86,23 +86,24 @@ def _count_contig(reads: Reads, shapes: Sequence[MotifShape], window_size: int, 
     motifs, molecules = [np.zeros((2, shape.variety), np.int64) for shape in shapes], []
     by_bin, by_window = np.zeros((len(frame), 3), np.int64), np.zeros((len(starts), END_MOTIF.variety + 1), np.int32)
     sequence = bounded(reads.reference.contig(contig)) if reads.reference else None
+    gc = bins.gc_content(sequence, len(frame))  # first: it reads the sequence in order, which brings it into the cache
     for fragments in reads.store.read(contig, min_mapq=reads.min_mapq):
         lengths += np.bincount(fragments.lengths, minlength=len(lengths))
         kept = reads.genome_wide(contig, fragments)
         kernels.count_midpoints(kept.starts, kept.lengths, by_bin)
         molecules.append(fingerprint.choose(reads.store.index, contig, fragments))
-    # The bins come first: they read the sequence in order, which brings it into the cache for the fragments.
-    frame = bins.with_counts(frame, by_bin, sequence)
-    for fragments in reads.store.read(contig, min_mapq=reads.min_mapq) if sequence else ():
-        kernels.count_fragment_bases(fragments.starts, fragments.lengths, *sequence, bases)
-    for fragments in reads.store.read(contig, min_mapq=reads.motif_mapq) if sequence and reads.has_motifs else ():
-        found = {shape: motifs_of(reads, sequence, fragments, shape) for shape in {END_MOTIF, *shapes}}
-        for shape, sides in zip(shapes, motifs, strict=True):
-            sides += tally_motifs(found[shape], shape)
-        kept = reads.genome_wide(contig, fragments)
-        at_ends = found[END_MOTIF] if kept is fragments else motifs_of(reads, sequence, kept, END_MOTIF)
-        rows = np.searchsorted(kept.starts, np.array([starts - MAX_FRAGMENT_LENGTH // 2, ends]))
-        count_classes(kept.midpoints, at_ends, starts, ends, rows, by_window)
+        if sequence:
+            kernels.count_fragment_bases(fragments.starts, fragments.lengths, *sequence, bases)
+    if sequence and reads.has_motifs:
+        for fragments in reads.store.read(contig, min_mapq=reads.motif_mapq):
+            found = {shape: motifs_of(reads, sequence, fragments, shape) for shape in {END_MOTIF, *shapes}}
+            for shape, sides in zip(shapes, motifs, strict=True):
+                sides += tally_motifs(found[shape], shape)
+            kept = reads.genome_wide(contig, fragments)
+            at_ends = found[END_MOTIF] if kept is fragments else motifs_of(reads, sequence, kept, END_MOTIF)
+            rows = np.searchsorted(kept.starts, np.array([starts - MAX_FRAGMENT_LENGTH // 2, ends]))
+            count_classes(kept.midpoints, at_ends, starts, ends, rows, by_window)
+    frame = bins.with_counts(frame, by_bin, gc)
     windows = {"chrom": contig, "start": starts, **_diversities(by_window[:, :-1], len(starts))}
     return Counts(lengths, bases, motifs, frame, _statistics(windows), fingerprint.lowest(molecules))
 

@@ -109,7 +109,7 @@ def _add_calls(
             expected = (site_modified[site] - is_modified + _PRIOR_CALLS * usual) / (
                 site_depths[site] - 1 + _PRIOR_CALLS
             )
-            at = min(np.int64(call.from_5p), FURTHEST), min(np.int64(call.from_3p), FURTHEST)
+            at = min(call.from_5p, FURTHEST), min(call.from_3p, FURTHEST)
             counts[at] += 1
             modified[at] += is_modified
             residuals[at] += is_modified - expected

@@ -50,7 +50,7 @@ class _Contig(NamedTuple):
 def measure_sample(
     store: FragmentStore, folder: Path, *, reference: Reference | None, settings: MethylationSettings
 ) -> SampleSummary:
-    """Write the sample's CpGs and tables into `folder`. If its reads give no levels, the summary has only the reason."""
+    """Write the sample's CpGs and tables into `folder`. If it has no levels, the summary has only the reason."""
     try:
         return _measure(store, folder, reference, settings)
     except UnusableCalls as error:
@@ -149,7 +149,7 @@ def _add_lengths(
     for row in range(len(calls)):
         call = calls[row]
         if call.state != VARIANT and not is_variant[site_of[row]]:
-            length = min(np.int64(call.length), MAX_FRAGMENT_LENGTH + 1)
+            length = min(call.length, MAX_FRAGMENT_LENGTH + 1)
             by_length[length, call.state] += (call.from_5p >= trim_5p) & (call.from_3p >= trim_3p)
 
 

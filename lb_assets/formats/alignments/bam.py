@@ -123,7 +123,7 @@ class MatePairer:
                 elif status == TABLE_FULL:
                     self._make_room()
                 elif status != NEEDS_DATA:
-                    limits.RECORD_BYTES.check(struct.unpack_from("<i", records, offset)[0], self._name)
+                    limits.RECORD_BYTES.check(struct.unpack_from("<i", records.data, offset)[0], self._name)
                     fault = "is malformed" if status == BAD_RECORD else "lies beyond its contig's end"
                     raise InputError(f"{self._name} is corrupt: record {self.records + 1:,} {fault}.")
             if self._tally[kernel.MATE_MISSING] and self._tally[kernel.OUT_OF_ORDER]:

@@ -58,16 +58,16 @@ class CallFinder:
         return self._labels
 
     @property
-    def cytosines(self) -> dict[str, list[int]]:
+    def cytosines(self) -> dict[str, tuple[int, int, int, int]]:
         totals: dict[str, NDArray] = defaultdict(lambda: np.zeros(4, np.int64))
         for names, tallies in self._lanes:
             for row in np.flatnonzero(tallies.any(axis=1)):
                 totals[names[row]] += tallies[row]
         return {name: tally.tolist() for name, tally in totals.items()}
 
-    def spooled(self) -> NDArray[np.uint32]:
+    def spooled(self) -> NDArray[np.uint8]:
         """All calls so far. They take memory only while the array is in use."""
         self._genome.madvise(mmap.MADV_DONTNEED)
-        self._spool.write(bytes(4))  # an empty file cannot be mapped
+        self._spool.write(bytes(4))  # so that there is a call to look at after the last
         self._spool.flush()
-        return np.frombuffer(mmap.mmap(self._spool.fileno(), 0, access=mmap.ACCESS_READ), np.uint32)
+        return np.frombuffer(mmap.mmap(self._spool.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
