@@ -23,7 +23,8 @@ TIERS = {
     "orchestration": f"{TOP} {ROUTER} reflective-learning memory-curation",
     "shared": """local-model-setup task-memory task-handoff linked-task-synthesis data-intake local-data-privacy
         cohort-design feature-encoding result-region-followup scientific-visualization scientific-reporting
-        literature-review genetics-dna-analysis genomics-epigenomics cancer-research""",
+        literature-review genetics-dna-analysis genomics-epigenomics cancer-research
+        monitoring-and-outcomes signatures-and-classes""",
     "assays": """raw-sequencing genomic-tracks fragmentomics ctdna-variants copy-number methylation-bisulfite
         methylation-enrichment methylation-arrays cell-free-rna small-rna plasma-proteomics plasma-metabolomics
         extracellular-vesicles circulating-tumour-cells digital-pcr""",
@@ -96,10 +97,10 @@ def missing_from(text: str) -> list[str]:
     return [code for code in codes if not exists(code, list(filter(None, named)))]
 
 
-def test_the_library_has_the_34_skills_in_their_tiers():
+def test_the_library_has_the_36_skills_in_their_tiers():
     expected = {(tier, name) for tier, names in TIERS.items() for name in names.split()}
     assert {(folder.parent.name, name) for name, folder in SKILLS.items()} == expected
-    assert len(SKILLS) == 34
+    assert len(SKILLS) == 36
 
 
 @each_skill

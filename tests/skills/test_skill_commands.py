@@ -33,7 +33,7 @@ def test_notes_join_the_tree_and_a_broken_one_is_reported(tmp_path, lb_home):
     assert json.loads(lb("skills", "tree", "streck", "--json"))["skills"][0]["key"] == "user:our-tubes"
     assert "fragmentomics" in json.loads(lb("skills", "load", "our-tubes", "--json"))["contracts"]
     assert "- Keep replicates." in lb("skills", "load", "professional-observations", "SKILL.md")
-    assert lb("skills", "refresh") == "34 maintained skills and 3 private.\n"
+    assert lb("skills", "refresh") == "36 maintained skills and 3 private.\n"
     assert lb("skills", "root").strip() == str(lb_home / "skills")
     (lb_home / "skills" / "our-tubes" / "SKILL.md").write_text("Oops")
     assert "front matter" in lb("skills", "refresh", status=2)
@@ -94,6 +94,6 @@ def test_the_wheel_carries_the_skills_and_tree_imports_no_contract(tmp_path):
         "assert not {'lb_assets.assay.registry', 'numpy', 'polars', 'dagster'} & set(sys.modules)"
     )
     skills = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=site))["skills"]
-    assert len(skills) == 34
+    assert len(skills) == 36
     assert all(Path(skill["folder"]).is_relative_to(site) for skill in skills)
     assert sum(len(skill["references"]) for skill in skills) == len(list(CHECKOUT.glob("skills/*/*/references/*")))
