@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from lb_assets.errors import InputError
+from lb_assets.validation import broken_rule
 
 Protocol = Literal["anthropic", "openai", "responses"]
 
@@ -134,5 +135,4 @@ class AgentSettings(BaseModel):
 def first_problem(error: ValidationError) -> str:
     """The field and the cause, without the value, which may be a key typed in the wrong place."""
     problem = error.errors()[0]
-    cause = problem["msg"].removeprefix("Value error, ")
-    return f"{'.'.join(map(str, problem['loc']))}: {cause}.".removeprefix(": ")
+    return broken_rule(".".join(map(str, problem["loc"])), problem).strip()

@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field, ValidationError, computed_field
 from lb_assets.errors import InputError
 from lb_assets.home import lb_home
 from lb_assets.stored import Stored
+from lb_assets.validation import broken_rule
 
 SKILL_FILE = "SKILL.md"
 KB = 1024
@@ -95,9 +96,9 @@ def parse_front_matter(text: str, source: object) -> FrontMatter:
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"])) or "front matter"
-        is_pattern = first["type"] == "string_pattern_mismatch"
-        cause = "Use lower-case letters, digits and single hyphens" if is_pattern else first["msg"]
-        raise InputError(f"{source}, {field}: {cause}.") from error
+        if first["type"] == "string_pattern_mismatch":
+            raise InputError(f"{source}, {field}: Use lower-case letters, digits and single hyphens.") from error
+        raise InputError(broken_rule(f"{source}, {field}", first)) from error
 
 
 @lru_cache(maxsize=1024)

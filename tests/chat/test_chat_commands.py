@@ -65,7 +65,7 @@ def test_the_shell_survives_mistakes_and_asks_before_an_image_leaves(chosen):
         "/save FILE",
         "no command /nothing",
         "not a folder",
-        "max_tokens: Input",
+        "max_tokens must be 1 or more",
         "declined",
         "Nothing was sent",
     ]

@@ -67,7 +67,7 @@ def test_a_remote_model_learns_the_results_of_groups_and_the_user_sees_the_pages
     rows = [row for row in read_tsv(trial.out / "tables" / "survival.tsv") if row["group"] and row["hazard_ratio"]]
     told = [group["hazard_ratio"] for one in survival["comparisons"] for group in one["result"]["groups"]]
     assert told == pytest.approx([float(row["hazard_ratio"]) for row in rows], rel=1e-3) != []
-    assert not re.search("median|horizon", turn.tools[1].sent_result)
+    assert not re.search(r'(median\w*|horizon)":', turn.tools[1].sent_result)
     (slope,) = (one["test"]["slope"] for one in slopes["features"] if one["feature"] == "f0")
     assert slope == pytest.approx(1 / 45, rel=0.2)
     assert (classes["features"][0]["feature"], classes["features"][0]["test"]["highest_in"]) == ("f1", "lung")

@@ -3,6 +3,7 @@
 # ruff: noqa: F811  (the fixtures are those of test_browser.py)
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -86,7 +87,7 @@ def test_a_failed_message_is_retried_and_a_declaration_accepted(user, model, tmp
     expect(user.role("region", "Proposal")).to_contain_text("12 samples")
     expect(user.page.locator(".question")).to_have_text(["You: Read my table"] * 2)
     user.press("Accept")
-    expect(user.page.locator(".waiting").last).to_contain_text("Thinking…2 s")
+    expect(user.page.locator(".waiting").last).to_have_text(re.compile(r"Thinking…\d+ s"))
     expect(user.page.locator(".tool").last).to_contain_text("Done")
     user.press("Stop")
     expect(user.page.get_by_role("article").last).to_contain_text("Stopped.")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from cohorts import write_table_cohort
@@ -11,8 +12,10 @@ from scripted_model import ScriptedModel, call
 from lb_agent import Agent, run_autopilot
 from lb_agent.chat.memory.conversations import load_conversation
 from lb_agent.chat.memory.store import transaction
+from lb_agent.chat.models.profiles import save_profile
 from lb_agent.headless import run_dataset
 from lb_agent.web.backend.jobs import Job
+from lb_agent.web.backend.worker import run_turn
 
 BY_SITE = {"label": "site", "case": "north"}
 
@@ -92,6 +95,23 @@ def test_a_question_leaves_the_study_showing_its_own_analysis(client, first):
         Agent(llm=model.profile(local=True), conversation=first.rpartition("/")[2]).go("Compare", run=True)
     assert shown(client, first) == UNCHANGED
     assert ask(client, "GET", f"{first}/results", source="chat-2")["summary"]["label"]["column"] == "site"
+
+
+def test_an_accepted_change_leaves_a_shared_analysis_to_the_other_study(client, folder, first, monkeypatch):
+    def start(order):
+        run_turn(order, id)
+        return SimpleNamespace(stream=list)
+
+    monkeypatch.setattr(client.app.state.server.turns, "start", start)
+    (source,) = ask(client, "GET", "/api/datasets")
+    second = new_session(client, folder, out=source["out"], options=source["options"])
+    with ScriptedModel(call("scan_dataset", options=BY_SITE, replace=True), "May I?", "Done.") as model:
+        save_profile(model.profile(local=True))
+        ask(client, "POST", f"{second}/message", {"text": "Go by site", "model": "scripted"})
+        assert shown(client, second) == UNCHANGED
+        assert client.post(f"{second}/proposals", json={"turn": 2}).status_code == 400
+        ask(client, "POST", f"{second}/proposals", {"turn": 1})
+    assert [shown(client, one) for one in (first, second)] == [UNCHANGED, ("study-2", "site", "not_run", None)]
 
 
 def test_two_studies_that_shared_a_folder_in_release_0_1_0_keep_their_groups(client, folder):

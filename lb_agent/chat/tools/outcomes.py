@@ -47,7 +47,8 @@ _READING = {
     "monitoring": "States are conventions for research. A censored patient counts as free of the event, so short "
     "follow-up lowers the specificity. Lead times depend on the intervals between draws and scans.",
     "survival": "Each group is set against the first, and a feature's ratio is for one SD; intervals are 95%. Where "
-    "hazards are not proportional, report the difference in restricted mean time, and no ratio.",
+    "hazards are not proportional, report the difference in restricted mean time, and no ratio. "
+    "The user sees its horizon.",
     "time": "A slope is the change for each unit of time. Only slopes that differ between groups are a finding.",
     "classes": "Each feature had an F test across all classes. assess_test has the model that names the class.",
 }
@@ -191,19 +192,19 @@ def _survival(study: _Study, table: pl.DataFrame) -> dict[str, Any]:
             "padj": rounded(survival_rows.adjusted_p(first)),
             "reference": {"group": name(first["group"]), "patients": first["patients"]},
             "groups": [
-                {"group": name(row["group"]), "patients": row["patients"]} | _figures(row, (*_RATIOS, *_MEAN_TIMES))
+                {"group": name(row["group"]), "patients": row["patients"]} | _figures(row, _effects(row))
                 for row in others
             ],
         }
-        about = {"by": public(first["analysis"]), "is_from_a_landmark": bool(first["landmark"])}
+        about = {"by": public(_with_start(first))}
         comparisons.append(
             about
             | {"result": study.of_people(test, groups, f"survival {first['analysis']} {first['landmark']}", verdict)}
         )
     features = [
-        study.feature(row, (*_RATIOS, *_MEAN_TIMES), padj=rounded(survival_rows.adjusted_p(row)))
+        study.feature(row, _effects(row), padj=rounded(survival_rows.adjusted_p(row)))
         | {"is_a_finding": row["finding"], "hazards_are_proportional": survival_rows.is_proportional(row)}
-        | {"is_from_a_landmark": bool(row["landmark"])}
+        | {"by": public(_with_start(row))}
         for row in survival_rows.strongest_features(table)[:FEATURES_LISTED]
         if row["patients"] >= MIN_PEOPLE
     ]
@@ -213,6 +214,15 @@ def _survival(study: _Study, table: pl.DataFrame) -> dict[str, Any]:
         "comparisons": comparisons,
         "features": aggregate(features, study.results.dataset.id, [study.cohort.sample_ids], topic="survival"),
     }
+
+
+def _with_start(row: Row) -> str:
+    """The kind of comparison, and its landmark, which alone tells two of one kind apart."""
+    return row["analysis"] + (f", from {row['landmark']:.4g} {row['unit'] or ''}".rstrip() if row["landmark"] else "")
+
+
+def _effects(row: Row) -> tuple[str, ...]:
+    return _RATIOS if survival_rows.is_proportional(row) else (*_RATIOS, *_MEAN_TIMES)
 
 
 def _members(study: _Study, row: Row) -> dict[str, list[str]]:

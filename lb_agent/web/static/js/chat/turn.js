@@ -63,19 +63,20 @@ function proposalCard(proposals, actions, wasAccepted) {
   );
 }
 
-/** What is being waited for, and for how long. The time is not read aloud. */
-function waitingSince(text) {
+/** The time since it was made, for as long as it is on the page. It is not read aloud. */
+function stopwatch() {
   const [start, clock] = [Date.now(), h("span.elapsed", { "aria-hidden": true })];
   const timer = setInterval(() => {
     const seconds = Math.round((Date.now() - start) / 1000);
     clock.textContent = seconds < 60 ? `${seconds} s` : `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
     if (!clock.isConnected) clearInterval(timer);
   }, 1000);
-  return waiting([text, clock]);
+  return clock;
 }
 
 export function liveTurn(question) {
-  const status = h("div", waitingSince("Thinking…"));
+  const doing = h("span", "Thinking…");
+  const status = h("div", waiting([doing, stopwatch()]));
   const element = h("article.turn", asked(question), status);
   const calls = new Map();
   let words = null;
@@ -88,14 +89,14 @@ export function liveTurn(question) {
         words.append(...(citation ? [cited(citation, text)] : marked(text)));
       } else if (type === "tool_progress") {
         if (restarts) words?.replaceChildren();
-        fill(status, waitingSince(text));
+        fill(doing, text);
       } else if (type === "tool_started") {
         words = null;
         calls.set(tool.id, add(toolCall(tool, true)));
-        fill(status, waitingSince("Working…"));
+        fill(doing, "Working…");
       } else if (type === "tool_finished") {
         calls.get(tool.id)?.replaceWith(toolCall(tool));
-        fill(status, waitingSince("Thinking…"));
+        fill(doing, "Thinking…");
       }
     },
     fail(reason) {
