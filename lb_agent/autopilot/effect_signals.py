@@ -157,16 +157,17 @@ def _class_effects(
         means = class_means(best := carrying.row(0, named=True))
         lowest, *_, highest = sorted(means, key=means.__getitem__)
         in_short = f"{info.title_of(best['feature_id'])}, highest in {highest} and lowest in {lowest}"
+        extent = f"{row['differing']:,} of {row['tested']:,} {info.noun}"
         yield CLASS_EFFECT.signal(
-            f"{info.title}: the classes of {design.label} differ in {row['differing']:,} of {row['tested']:,} "
-            f"{info.noun}. The clearest is {in_short} (adjusted p = {p_value(best['padj'])}).",
+            f"{info.title}: the classes of {design.label} differ in {extent}. "
+            f"The clearest is {in_short} (adjusted p = {p_value(best['padj'])}).",
             subject=info.name,
             source="tables/class_contrast.tsv",
             features=carrying["feature_id"].head(MAX_FEATURES_NAMED).to_list(),
             columns=[design.label or ""],
             matrix=info.name,
             strength=best["variance_explained"],
-            details={"in_short": in_short},
+            details={"in_short": in_short, "extent": extent},
         )
 
 

@@ -46,7 +46,7 @@ def headline(results: Results, course: str = "") -> Headline:
     of_assays = [own for own in assays if isinstance(own, Conclusion)]
     topics = _topics(results, course, of_assays)
     conclusions = [own for topic in topics for own in topic if isinstance(own, Conclusion)]
-    conclusions = conclusions or [Conclusion(f"{counted(len(results.samples('ok')), 'sample')} measured.")]
+    conclusions = conclusions or [_measured(results)]
     of_data = [*(own for own in assays if isinstance(own, Doubt)), *_sample_doubts(results)]
     ranks = {
         own: own.gravity + (0 if conclusions[0] in topic or topic is of_data else _OTHER_TOPIC)
@@ -63,16 +63,20 @@ def _topics(results: Results, course: str, assays: list[Conclusion]) -> list[lis
     models = [*model_headline(results), *class_headline(results), *signature_headline(results)]
     if given_model(results.dataset).exists() and any(isinstance(own, Conclusion) for own in models):
         return [[*models, *confounding_doubts(results)]]
-    comparison = [] if course else [*_comparison(results)]
+    not_made = results.comparison.not_made
+    comparison = [] if course or not_made else [*_comparison(results)]
     groups = [*models, *comparison] if tests_accuracy(results) else [*comparison, *models]
     groups = [*confounding_doubts(results), *groups, *_robustness(results), *genes_headline(results)]
     trend, outcomes = [*trend_headline(results)], [*outcome_headline(results)]
     courses = [*monitoring_headline(results, course)]
     if course:
         return [courses, trend, outcomes, [*assays], groups]
-    if results.comparison.not_made:
-        described = [] if assays else [own for spec in results.specs for own in _typical(results, spec)]
-        return [trend, outcomes, courses, [*assays, *groups, *described]]
+    if not_made:
+        if any(isinstance(own, Conclusion) for own in (*trend, *outcomes, *courses)):
+            return [trend, outcomes, courses, [*assays, *groups]]
+        described = assays or [own for spec in results.specs for own in _typical(results, spec)]
+        scope = [Conclusion(f"No two groups were compared. {not_made}")] if len(results.samples("ok")) > 1 else []
+        return [[*(described or [_measured(results)]), *scope, *groups, *trend, *outcomes, *courses]]
     if follows_most_patients(results) and not is_validated(results):
         return [trend, outcomes, courses, [*assays], groups]
     if results.signals("group_effect") or tests_accuracy(results):
@@ -80,16 +84,17 @@ def _topics(results: Results, course: str, assays: list[Conclusion]) -> list[lis
         answer = [own for own in groups if isinstance(own, Conclusion)][:1]
         return [trend, [*answer, *assays, *(own for own in groups if own not in answer)], outcomes, courses]
     parting = [own for own in assays if own.parts_groups]
-    return [trend, outcomes, [*parting, *groups], [own for own in assays if own not in parting], courses]
+    is_of_label = results.signals("class_effect", "group_by_time")  # so that the label's doubts are theirs too
+    middle = [[*outcomes, *parting, *groups]] if is_of_label else [outcomes, [*parting, *groups]]
+    return [trend, *middle, [own for own in assays if own not in parting], courses]
+
+
+def _measured(results: Results) -> Conclusion:
+    return Conclusion(f"{counted(len(results.samples('ok')), 'sample')} measured.")
 
 
 def _comparison(results: Results) -> Iterator[Statement]:
     design, comparison = results.state.design, results.comparison
-    if comparison.not_made:
-        is_answered = design.outcome or results.signals("class_effect", "group_by_time", "survival_association")
-        if len(results.samples("ok")) > 1 and not is_answered:
-            yield Doubt(f"No two groups were compared. {comparison.not_made}")
-        return
     is_even = comparison.cases == comparison.controls
     people = (
         f"{comparison.cases:,} people each" if is_even else f"{comparison.cases:,} and {comparison.controls:,} people"
@@ -109,7 +114,7 @@ def _comparison(results: Results) -> Iterator[Statement]:
     elif not is_validated(results):
         yield Conclusion(_without_finding(results, people), ("group_effects", "strongest_features"))
         for concept in results.concepts("detectable_effect", "described"):
-            yield Doubt(concept.result.answer if concept.result else "")
+            yield Doubt(f"The study could have missed a difference. {concept.result and concept.result.answer}")
     if effects and not is_validated(results):
         is_small = min(comparison.cases, comparison.controls) < FEW_PEOPLE
         size = f"The groups are small ({people})" if is_small else "All of this is from one cohort"

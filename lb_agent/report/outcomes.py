@@ -63,8 +63,8 @@ def outcome_headline(results: Results) -> Iterator[Statement]:
     design = results.state.design
     yield from _survival_headline(results)
     if effects := results.signals("class_effect"):
-        lead = max(effects, key=lambda signal: signal.strength)
-        text = f"The classes of {design.label} differ, for example in {lead.details['in_short']}."
+        lead = max(effects, key=lambda signal: signal.strength).details
+        text = f"The classes of {design.label} differ in {lead['extent']}, most clearly in {lead['in_short']}."
         yield Conclusion(text, ("class_features",))
     if courses := results.signals("group_by_time"):
         lead = max(courses, key=lambda signal: signal.strength)

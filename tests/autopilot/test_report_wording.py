@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import polars as pl
 import pytest
 
 from lb_agent.autopilot.audit_signals import audit_signals
 from lb_agent.autopilot.effect_signals import effect_signals
 from lb_assets.assay.blocks import long_table
+from lb_assets.assay.records import AssayResults
 from lb_assets.cohort.stats.effects import matrix_effects
 from lb_assets.study.design import Design
 from lb_assets.study.matrix_info import MatrixInfo
@@ -32,3 +35,12 @@ def test_a_difference_just_short_of_a_finding_is_named_as_weak_evidence(padj, is
     (signal,) = effect_signals(tables, design, infos)
     assert signal.kind == "no_effect"
     assert signal.details.get("nearest", "").startswith("CEA, higher in cancer") == is_named
+
+
+def test_calls_are_counted_as_people():
+    samples = pl.DataFrame({"sample_id": list("abcd"), "label": ["cancer", "cancer", "cancer", "healthy"]})
+    results = AssayResults(None, Design(label="group", case=["cancer"], control=["healthy"]), samples, {})
+    calls = {"a": True, "b": False, "c": False, "d": False}
+    assert results.tally(calls) == "1 of 3 cancer and 0 of 1 healthy samples"
+    serial = replace(results, people={"a": "Ann", "b": "Ann", "c": "Bob", "d": "Cy"})
+    assert serial.tally(calls) == "1 of 2 cancer and 0 of 1 healthy people, in at least one sample (1 of 4 samples)"

@@ -28,6 +28,13 @@ COLOURS = {CONFIRMED: "#8f2d1c", LIKELY: "#e58f6e", UNRESOLVED: "#a3a3a3", BLOOD
 _UNANNOTATED = "class not given"
 _CLASS_COLOURS = ("#c8553d", "#d9a404", "#8e6bbf", "#588157", "#c9d8b6", "#7a6a53", "#8c959c")
 _CLASSES = dict(zip((*EFFECTS, OTHER_EFFECT, _UNANNOTATED), _CLASS_COLOURS, strict=True))
+# Where no consequence is given, the change of the protein shows it: R213*, E746_A750del, V600E.
+_PROTEINS = {
+    "truncating": r"\d(\*|X|Ter)$|fs",
+    "in-frame": r"\d(del|ins|dup)",
+    "synonymous": "|".join([r"\d=$", *(rf"^(p\.)?{acid}\d+{acid}$" for acid in "ACDEFGHIKLMNPQRSTVWY")]),
+    "missense": r"^(p\.)?[A-Z]\d+[A-Z]$",
+}
 _MAX_GENES, _MAX_NAMED, _MAX_PATIENTS, _MAX_LINES = 20, 60, 4, 6
 _SHOWN = ("sample_id", "variant", "origin", "vaf")
 
@@ -46,7 +53,8 @@ def draw_figures(cohort: Cohort) -> Iterator[Drawing]:
 
 def _oncoprint(found: pl.DataFrame, samples: list[str]) -> Drawing:
     """A cell shows one variant: of the origin most like a tumour's, and then of the gravest class."""
-    found = found.with_columns(effect=effect_class().fill_null(_UNANNOTATED))
+    by_protein = [pl.when(pl.col("protein").str.contains(own)).then(pl.lit(name)) for name, own in _PROTEINS.items()]
+    found = found.with_columns(effect=pl.coalesce(effect_class(), *by_protein, pl.lit(_UNANNOTATED)))
     ranks = [pl.col(name).cast(pl.Enum(list(order))) for name, order in (("origin", COLOURS), ("effect", _CLASSES))]
     found = found.with_columns(variants=pl.len().over("gene", "sample_id"))
     cells = found.sort(ranks, maintain_order=True).unique(["gene", "sample_id"], keep="first", maintain_order=True)
@@ -72,7 +80,7 @@ def _oncoprint(found: pl.DataFrame, samples: list[str]) -> Drawing:
             handles[name] = axes.add_collection(boxes)
     figure.legend(handles.values(), handles, loc="outside upper center", ncols=5, fontsize=8, handlelength=1)
     axes.set_yticks(
-        range(len(genes)), [f"{short(g, 14)} {n:,} ({n / len(order):.0%})" for g, n in counts.rows()], fontsize=8
+        range(len(genes)), [f"{short(g, 14)}: {n:,} ({n / len(order):.0%})" for g, n in counts.rows()], fontsize=8
     )
     named = order if len(order) <= _MAX_NAMED else []
     axes.set_xticks(range(len(named)), [short(name, 16) for name in named], rotation=90, fontsize=7)

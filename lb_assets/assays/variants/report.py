@@ -13,10 +13,8 @@ from lb_assets.assays.variants.contract import (
     ANOTHER_PERSON,
     BLOOD,
     BLOOD_CLONE,
-    CONFIRMED,
     FOREIGN_DNA,
     GERMLINE,
-    OF_HOST,
     OF_TUMOUR,
     ORIGIN_TITLES,
     TUMOUR_VARIANT,
@@ -108,14 +106,9 @@ def headline(results: AssayResults) -> list[Statement]:
     parts = (f"{(origins == name).sum():,} {title}" for name, title in ORIGIN_TITLES.items() if name in origins)
     text = f"{counted(len(origins), 'variant')} detected, in {found['sample_id'].n_unique():,} of "
     text += f"{counted(len(results.measures), 'sample')}: {listing(parts)}."
-    somatic = found.filter(~pl.col("origin").is_in(OF_HOST))
-    if unmatched := somatic.filter(pl.col("origin") != CONFIRMED, pl.col("wbc_vaf").is_null())["sample_id"].n_unique():
-        altered.append(
-            Doubt(
-                f"In {counted(unmatched, 'sample')}, neither tumour tissue nor white cells show where the variants "
-                "come from. Some may be from clones of blood cells, or inherited."
-            )
-        )
+    if unresolved := (origins == UNRESOLVED).sum():
+        doubt = f"The origin of {counted(int(unresolved), 'variant')} is unresolved."
+        altered.append(Doubt(f"{doubt} Such a variant may be from a clone of blood cells, or inherited."))
     return [Conclusion(text, ("oncoprint", "variant_fractions")), *altered]
 
 

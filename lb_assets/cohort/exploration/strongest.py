@@ -122,7 +122,7 @@ def draw_effects(cohort: Cohort, contrast: pl.DataFrame) -> Iterator[Drawing]:
     design = cohort.design
     caption = (
         f"One point for each feature. At a false discovery rate of 5%, red is higher in {design.case_name} "
-        f"and blue is higher in {design.control_name}. The clearest are named."
+        f"and blue is higher in {design.control_name}. The clearest of those are named."
     )
     yield Drawing("group_effects", "Differences between the groups", caption, figure, pl.concat(shown, how="diagonal"))
 
