@@ -47,7 +47,7 @@ def headline(results: Results, course: str = "") -> Headline:
     topics = _topics(results, course, of_assays)
     conclusions = [own for topic in topics for own in topic if isinstance(own, Conclusion)]
     conclusions = conclusions or [_measured(results)]
-    of_data = [*(own for own in assays if isinstance(own, Doubt)), *_sample_doubts(results)]
+    of_data: list[Statement] = [*(own for own in assays if isinstance(own, Doubt)), *_sample_doubts(results)]
     ranks = {
         own: own.gravity + (0 if conclusions[0] in topic or topic is of_data else _OTHER_TOPIC)
         for topic in (*topics, of_data)
@@ -169,7 +169,7 @@ def _sample_doubts(results: Results) -> Iterator[Doubt]:
         for own in ("changes", "more")
     )
     is_merged = not results.state.design.independent
-    doubtful = defaultdict(list)
+    doubtful: dict[str, list[str]] = defaultdict(list)
     for signal in faults:
         if signal.samples and not (is_merged and signal.kind == "duplicate_sample"):
             doubtful[in_sentence(FINDINGS[signal.kind].label)] += signal.samples

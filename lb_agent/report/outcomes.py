@@ -67,8 +67,8 @@ def outcome_headline(results: Results) -> Iterator[Statement]:
         text = f"The classes of {design.label} differ in {lead['extent']}, most clearly in {lead['in_short']}."
         yield Conclusion(text, ("class_features",))
     if courses := results.signals("group_by_time"):
-        lead = max(courses, key=lambda signal: signal.strength)
-        text = f"Courses over time differ by {design.label}, for example in {lead.details['in_short']}."
+        lead = max(courses, key=lambda signal: signal.strength).details
+        text = f"Courses over time differ by {design.label}, for example in {lead['in_short']}."
         yield Conclusion(text, ("trajectories",))
     if results.concepts("course_check", "does_not_hold"):
         yield Doubt("A difference in course rests on one patient, or on unequal follow-up.", Gravity.GRAVE)

@@ -23,8 +23,6 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox, ScaledTranslation, Transform, TransformNode
 from numpy.typing import NDArray
 
-from lb_assets.assay.code import package_key
-
 _SCREEN_DPI, _PRINT_DPI = 130, 300
 _MAX_VECTOR_POINTS = 5000  # a denser cloud is an image inside the SVG, as journals ask
 # Text stays text, for an editor to change, and equal figures give equal files.
@@ -91,13 +89,13 @@ def _pinned(axes: Axes, pixel: NDArray) -> Transform:
     return ScaledTranslation(*nearest, axes.transAxes) + ScaledTranslation(across, up, inches)  # type: ignore[call-arg]
 
 
-def figure_key(figure: Figure) -> str | None:
+def figure_key(figure: Figure, code: str) -> str | None:
     """A hash of all that is in a figure that was not written yet; its table would miss its titles, colours and marks.
 
-    None if it holds something that cannot be hashed.
+    `code` is the key of the code that draws it. None if it holds something that cannot be hashed.
     """
     try:
-        _ContentPickler(content := io.BytesIO()).dump((mpl.__version__, package_key("lb_assets"), figure))
+        _ContentPickler(content := io.BytesIO()).dump((mpl.__version__, code, figure))
     except (pickle.PicklingError, AttributeError, TypeError, ValueError):
         return None
     return hashlib.sha256(content.getbuffer()).hexdigest()

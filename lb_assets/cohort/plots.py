@@ -46,9 +46,9 @@ class Drawing:
         """As the PNG file `path`, and as an SVG file beside it."""
         write_figure(self.figure, path)
 
-    def save_unless_kept(self, path: Path, kept: Path) -> None:
+    def save_unless_kept(self, path: Path, kept: Path, code: str) -> None:
         """As `save`. The folder `kept` has the last files of each name, which serve again for an equal figure."""
-        key, key_file = figure_key(self.figure), kept / f"{self.name}.key"
+        key, key_file = figure_key(self.figure, code), kept / f"{self.name}.key"
         copies = {own: kept / own.name for own in (path, path.with_suffix(".svg"))}
         with suppress(FileNotFoundError):
             if key_file.read_text() == key:

@@ -14,7 +14,7 @@ from lb_assets.formats.files import cached_checksum
 from lb_assets.stages.assays import ASSAY_STAGES, AssayResult
 from lb_assets.stages.inputs import Scans, load_state
 from lb_assets.study.design import Design, Duplicate
-from lb_assets.study.matrix_info import MatrixInfo
+from lb_assets.study.matrix_info import SHARE, MatrixInfo
 from lb_assets.study.model import Event, Study
 from lb_assets.survey.state import DataState, Sample
 from lb_assets.workspace.outputs import load_record, load_shared, load_tables, save_record, save_table
@@ -214,6 +214,7 @@ def _save_measure_matrices(run: StageRun, results: dict[str, AssayResult]) -> li
                     modelled=not spec.learns_from_controls,
                     audited=not spec.learns_from_controls,
                     feature_titles={m.name: m.title for m in spec.measures},
+                    feature_units={m.name: SHARE if m.style.endswith("%") else m.unit for m in compared},
                 )
             )
             values = np.array([[row[measure.value_column] for row in samples] for measure in compared], float)

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 FEATURE_ID = "feature_id"
+SHARE = "share"
 ALSO_IN = "also_in"  # the sheet cell of a sample that was in two tables of one matrix
 ALSO_IN_REASON = "it was also in another table"
 Scale = Literal["counts", "abundance", "beta", "log", "linear"]
@@ -38,6 +39,7 @@ class MatrixInfo(BaseModel):
     of_measures: bool = False
     wild_distance: float | None = None  # if some cells are wild, the SDs from which tests pull one in
     feature_titles: dict[str, str] = {}
+    feature_units: dict[str, str] = {}  # of summary measures; `SHARE` for one that is shown as a percentage
 
     def title_of(self, feature: str) -> str:
         return self.feature_titles.get(feature, feature)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
 
+from lb_assets.assay.code import package_key
 from lb_assets.formats.files import digest, file_stamp, write_text
 from lb_assets.formats.tables.table import write_tsv
 from lb_assets.home import WORK_FOLDER
@@ -103,7 +104,7 @@ def save_drawing(folder: Path, drawing: "Drawing", section: str) -> FigureInfo:
     picture = folder / "figures" / f"{drawing.name}.png"
     write_tsv(picture.with_suffix(".tsv"), drawing.table)
     if folder.parent.match(f"{WORK_FOLDER}/stages"):
-        drawing.save_unless_kept(picture, folder.parent / ".drawn")
+        drawing.save_unless_kept(picture, folder.parent / ".drawn", package_key("lb_assets"))
     else:
         drawing.save(picture)
     return FigureInfo(name=drawing.name, title=drawing.title, caption=drawing.caption.strip(), section=section)

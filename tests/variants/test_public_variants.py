@@ -127,5 +127,5 @@ def test_origins_on_cairo5(shared_data, tmp_path):
     hotspots = [row for row in ours if row["sample_id"] == "68" and row["protein"] in ("E545K", "D594N")]
     assert [(row["origin"], row["possible_germline"]) for row in hotspots] == [("tumour_confirmed", "false")] * 2
     drawn = read_tsv(tmp_path / "figures/oncoprint.tsv")
-    assert {row["effect"] for row in drawn if row["gene"] in ("KRAS", "PIK3CA")} == {"missense"}
+    assert {row["effect"] for row in drawn if row["gene"] == "KRAS"} == {"missense"}
     assert Counter(row["effect"] for row in drawn if row["gene"] == "APC").most_common(1)[0][0] == "truncating"

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
-from scipy.stats import mannwhitneyu, norm
 
 from lb_assets.assay.blocks import Block, long_table
 from lb_assets.assay.findings import ResultSignal
@@ -135,6 +134,8 @@ def compare_lengths(cohort: Cohort) -> Answer:
 
 
 def _compare(own: pl.DataFrame) -> dict[str, object] | None:
+    from scipy.stats import mannwhitneyu, norm  # slow to import, and only this follow-up needs it
+
     mutant, wild = (np.repeat(*own.filter(allele=a)["length", "molecules"]) for a in ("mutant", "wild_type"))
     if min(len(mutant), len(wild)) < MIN_MOLECULES:
         return None

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from lb_assets.assay.registry import FEATURE_BOOK
 from lb_assets.cohort.data import Cohort, Matrix
 from lb_assets.cohort.exploration.summaries import Floats
 from lb_assets.cohort.plots import Drawing, draw_strips, draw_volcano, new_figure, short
 from lb_assets.cohort.stats.effects import FEATURE_FDR
 from lb_assets.cohort.units import Units, comparison_units
+from lb_assets.study.matrix_info import SHARE
 from lb_assets.wording import listing, p_value
 
 MAX_PANELS = 4
@@ -41,7 +41,7 @@ def value_label(matrix: Matrix) -> str:
     """What its values are, on the tested scale."""
     info = matrix.info
     by_scale = {"counts": "log2 normalised count", "abundance": f"log2 {info.units or 'abundance'}", "beta": "M-value"}
-    unnamed = "Log value" if info.scale == "log" else "Value"
+    unnamed = f"{info.title} (log)" if info.scale == "log" else info.title
     return short(info.quantity or by_scale.get(info.scale) or info.units or unnamed, 30)
 
 
@@ -50,9 +50,9 @@ def label_values(axes: Axes, matrix: Matrix, feature: str) -> None:
     if not matrix.info.of_measures:
         axes.set_ylabel(value_label(matrix))
         return
-    measure = FEATURE_BOOK[matrix.info.assay].measure(feature)
-    axes.set_ylabel(short(measure.title + (f" ({measure.unit})" if measure.unit else ""), 30))
-    if measure.style.endswith("%"):
+    unit = matrix.info.feature_units.get(feature, "")
+    axes.set_ylabel(short(matrix.info.title_of(feature) + ("" if unit in ("", SHARE) else f" ({unit})"), 30))
+    if unit == SHARE:
         axes.yaxis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
 
 
@@ -115,7 +115,7 @@ def draw_effects(cohort: Cohort, contrast: pl.DataFrame) -> Iterator[Drawing]:
         shown.append(rows := pl.concat([rows.head(_POINTS_SHOWN), thinned]))
         passes = rows["padj"].to_numpy() < FEATURE_FDR
         hits = rows["feature_id"].head(min(passes.sum(), _HITS_NAMED // len(names) + 1))
-        labels = [short(info.title_of(feature), 22) for feature in hits]
+        labels = [short(info.title_of(feature).removeprefix("the "), 24) for feature in hits]
         draw_volcano(axes, rows[column].to_numpy(), rows["p_cautious"].to_numpy(), passes, labels)
         axes.set(title=short(info.title, 36), xlabel=quantity)
     panels[0].set_ylabel("-log10 p")

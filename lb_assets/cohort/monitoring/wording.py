@@ -1,12 +1,13 @@
 """Levels, changes and states in words, as the report and the patients' pages have them."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from lb_assets.cohort.monitoring.changes import CLEARED, PROGRESSION, RESPONSE, WITHIN_NOISE
 from lb_assets.cohort.monitoring.table import FRACTION
 from lb_assets.study.burdens import NOT_DETECTED
-from lb_assets.wording import percent, three_digits
+from lb_assets.wording import interval, percent, three_digits
 
 MAX_PANELS = 12  # the patients whose courses one figure shows
 STATE_TITLES = {CLEARED: "clearance", RESPONSE: "molecular response", PROGRESSION: "molecular progression"}
@@ -19,10 +20,12 @@ def amount(value: float, unit: str) -> str:
 
 def describe_level(row: Mapping[str, Any]) -> str:
     """A row of `monitoring` as its level with any interval, or as the most that it could hide."""
-    value, low, high = (None if row[n] is None else amount(row[n], row["unit"]) for n in ("value", "low", "high"))
+    show = partial(amount, unit=row["unit"])
     if row["call"] == NOT_DETECTED or not row["value"]:
-        return f"under {high}" if row["high"] else ""
-    return f"{value} ({low} to {high})" if low and high else f"{value}"
+        return f"under {show(row['high'])}" if row["high"] else ""
+    if row["low"] is None or row["high"] is None:
+        return show(row["value"])
+    return interval(row["value"], row["low"], row["high"], show)
 
 
 def describe_change(row: Mapping[str, Any]) -> str:
