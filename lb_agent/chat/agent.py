@@ -77,6 +77,7 @@ class Agent:
         self._given = [_dataset(one, name) for one in paths]
         self._given_registered = {one.id: remembered_options(one.id, one.out) for one in self._given}
         self._busy = Lock()
+        self.turns: list[Turn]
         weakref.finalize(self, self.servers.close)
         self.reset()
         if conversation:
@@ -158,7 +159,7 @@ class Agent:
 
     def reset(self) -> None:
         """Start a new conversation, on the datasets that the agent was given."""
-        self.turns: list[Turn] = []
+        self.turns = []
         self.datasets, self._registered = list(self._given), dict(self._given_registered)
         self.conversation: Conversation | None = None
 

@@ -58,7 +58,7 @@ def with_references(text: str, turns: list[Turn]) -> str:
 def citable_values(turns: list[Turn]) -> dict[str, Value]:
     """The values that the model of the last turn has been sent, by reference."""
     given = {_shown(number) for turn in turns for use in turn.tools for number in numbers_in(use.sent_arguments)}
-    values = {}
+    values: dict[str, Value] = {}
     for number, turn in enumerate(turns, 1):
         for use in turn.tools if turns[-1].trusted or not turn.trusted else ():
             source = f"{use.result and use.result.source}, turn {number}"

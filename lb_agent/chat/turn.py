@@ -285,7 +285,7 @@ class TurnLoop:
         require_whole(reply, self.profile, settings.max_tokens)
         return reply
 
-    def _use(self, call: Call, step: Step, meant: dict[str, str | None] | None = None) -> None:
+    def _use(self, call: Call, step: Step, meant: dict[str, str] | None = None) -> None:
         self.limit.check()
         gateway, sent = self.context.gateway, call.arguments or {}
         step.tools.append(

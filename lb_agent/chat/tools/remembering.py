@@ -152,7 +152,9 @@ def _shared(handoff: links.Handoff, context: ToolContext) -> dict[str, Any]:
     return {
         "task": public(task.id),
         "datasets": [{"dataset": private("dataset", n), "results": public(s)} for n, s in handoff.results.items()],
-        "notes": [retold(theirs.stored_text_out(note.line)) for note in handoff.notes if not note.local_only],
+        "notes": [
+            retold(theirs.stored_text_out(note.line, guess_names=True)) for note in handoff.notes if not note.local_only
+        ],
         "turns": [
             {"question": retold(turn.sent_question), "answer": retold(turn.steps[-1].sent_text)}
             for turn in handoff.turns
