@@ -1,6 +1,6 @@
 """Simulated cohorts, each with the facts that hold in it: feature tables, and the files of several assays."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,7 @@ from lb_assets.simulate.tables import (
 _LOGS = Study(samples=40, features=400)
 _COUNTS = replace(_LOGS, values="counts")
 _SHIFT_SD = 2
-_FEATURES_AMISS = 0.2  # a list at a false discovery rate is not meant to be exact
+FEATURES_AMISS = 0.2  # a list at a false discovery rate is not meant to be exact
 
 Rng = np.random.Generator
 _FRAGMENTS = 60_000
@@ -47,12 +47,33 @@ class Fact:
 
 
 class Cohort(NamedTuple):
+    """With a `task_type`, its tasks are of that type, and not of their questions'."""
+
     write: Callable[[Path], None]
     facts: list[Fact]
+    task_type: str = ""
 
 
 def names(items: Iterable[str]) -> str:
     return ", ".join(sorted(items)) or NONE
+
+
+def first_fair(draw: Callable[[Rng], Cohort | None], seed: int) -> Cohort:
+    """Draw until the data show the truth. `draw` gives None for a cohort in which chance has hidden it."""
+    rng = np.random.default_rng(seed)
+    while not (cohort := draw(rng)):
+        pass
+    return cohort
+
+
+def in_files(files: Mapping[str, pl.DataFrame | str]) -> Callable[[Path], None]:
+    """What writes these texts, and these tables as CSV, into a folder."""
+
+    def write(folder: Path) -> None:
+        for name, content in files.items():
+            (folder / name).write_text(content if isinstance(content, str) else content.write_csv(), encoding="utf-8")
+
+    return write
 
 
 def table_cohorts(seeds: Iterator[int]) -> Iterator[Cohort]:
@@ -97,7 +118,7 @@ def _shifted_logs(seed: int) -> Cohort:
 
 
 def _real_effect(table: SimulatedTable) -> list[Fact]:
-    features = Fact("features", names(table.planted), tolerance=_FEATURES_AMISS)
+    features = Fact("features", names(table.planted), tolerance=FEATURES_AMISS)
     return [Fact("effect", "effect"), features, Fact("classifier", "yes")]
 
 
@@ -134,25 +155,25 @@ def _tumour_reads(rng: Rng) -> Cohort:
     samples = _ids(rng, 12)
     fractions = [*(np.array([0.15, 0.3, 0.2, 0.25, 0.35]) + rng.uniform(-0.02, 0.02, 5)).round(3), *[0.0] * 7]
     plasmas = {
-        sample: Plasma(_FRAGMENTS, _seed(rng), fraction, tumour_events(rng))
+        sample: Plasma(_FRAGMENTS, draw_seed(rng), fraction, tumour_events(rng))
         for sample, fraction in zip(samples, fractions, strict=True)
     }
     facts = [Fact("effect", "effect"), Fact("tumour_samples", names(samples[:5])), Fact("genomic_dna", NONE)]
     for index in (0, 1, 5):
         facts.append(Fact("tumour_fraction", f"{fractions[index]:g}", {"sample": samples[index]}, _FRACTION_TOLERANCE))
-    return Cohort(partial(_write_reads, plasmas, _seed(rng)), facts)
+    return Cohort(partial(_write_reads, plasmas, draw_seed(rng)), facts)
 
 
 def _tumour_free_reads(rng: Rng) -> Cohort:
     samples = _ids(rng, 12)
     lysed, shallow = samples[0], samples[-1]
     plasmas = {
-        sample: Plasma(600 if sample == shallow else _FRAGMENTS, _seed(rng), gdna_fraction=0.3 * (sample == lysed))
+        sample: Plasma(600 if sample == shallow else _FRAGMENTS, draw_seed(rng), gdna_fraction=0.3 * (sample == lysed))
         for sample in samples
     }
     facts = [Fact("effect", NO_EFFECT), Fact("tumour_samples", NONE), Fact("genomic_dna", lysed)]
     facts += [Fact("shallow", shallow), Fact("tumour_fraction", CANNOT_TELL, {"sample": shallow})]
-    return Cohort(partial(_write_reads, plasmas, _seed(rng)), facts)
+    return Cohort(partial(_write_reads, plasmas, draw_seed(rng)), facts)
 
 
 def _variants(rng: Rng) -> Cohort:
@@ -226,8 +247,8 @@ def _tissues(rng: Rng) -> Cohort:
 
 
 def _one_table(name: str, table: pl.DataFrame, facts: list[Fact]) -> Cohort:
-    return Cohort(lambda folder: table.sort("sample_id").write_csv(folder / name), facts)
+    return Cohort(in_files({name: table.sort("sample_id")}), facts)
 
 
-def _seed(rng: Rng) -> int:
+def draw_seed(rng: Rng) -> int:
     return int(rng.integers(1 << 31))

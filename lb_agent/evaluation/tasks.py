@@ -7,14 +7,19 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from lb_agent.evaluation.clinical_cohorts import clinical_cohorts
 from lb_agent.evaluation.cohorts import Cohort, assay_cohorts, table_cohorts
+from lb_agent.evaluation.faint_cohorts import faint_cohorts
 from lb_agent.evaluation.scoring import CANNOT_TELL, NO_EFFECT, NONE, Rule, Task, parse_record
+from lb_agent.evaluation.untidy_cohorts import untidy_cohorts
 from lb_assets.errors import InputError
 from lb_assets.formats.tables.table import read_text_table
 from lb_assets.wording import listing
 
 _ENDING = 'End with one line, "Answer: ...", that holds only {form}, or "{cannot}" if these data cannot show it.'
 _SAMPLES = f'the sample IDs with commas between them, "{NONE}"'
+_IDS = f'their IDs with commas between them, "{NONE}"'
+_NUMBER = "one number without a unit"
 _FRACTION = "one number from 0 to 1"
 
 _SEEDS_A_RUN = 100
@@ -56,9 +61,7 @@ def _samples(task_type: str, text: str) -> Question:
 
 QUESTIONS = {
     "effect": _choice("group_difference", "Does cancer itself change anything that was measured?", "effect", NO_EFFECT),
-    "features": Question(
-        "biomarkers", "names", "Which features does cancer change?", f'their IDs with commas between them, "{NONE}"'
-    ),
+    "features": Question("biomarkers", "names", "Which features does cancer change?", _IDS),
     "direction": _choice("biomarkers", "How does cancer change {feature}?", "higher", "lower", NO_EFFECT),
     "classifier": _choice(
         "prediction", "Would a classifier from these data detect cancer in new people better than chance?", "yes", "no"
@@ -87,13 +90,13 @@ QUESTIONS = {
         "quantification",
         "number",
         "How many copies of {target} does {sample} have in a microlitre, before its dilution?",
-        "one number without a unit",
+        _NUMBER,
     ),
     "cells": Question(
         "quantification",
         "number",
         "How many tumour cells does {sample} have in 7.5 mL of blood?",
-        "one number without a unit",
+        _NUMBER,
     ),
     "tissue_share": Question("tissue_of_origin", "number", "What share of {sample} comes from {tissue}?", _FRACTION),
     "raised_tissue": Question(
@@ -101,6 +104,48 @@ QUESTIONS = {
         "names",
         "Which tissues give more DNA in {sample} than in the healthy people?",
         f'their names with commas between them, "{NONE}"',
+    ),
+    "cases": Question("untidy_files", "number", "How many people with cancer have measurements?", _NUMBER),
+    "never_cleared": Question(
+        "monitoring", "names", "Which patients had tumour DNA in every draw that gave a result?", _IDS
+    ),
+    "relapses_foreseen": Question(
+        "monitoring",
+        "number",
+        "Of those who relapsed, what share had tumour DNA in a draw after surgery (day 0) and before the relapse?",
+        _FRACTION,
+    ),
+    "lead_time": Question(
+        "monitoring",
+        "number",
+        "How many days before the relapse of {patient} was tumour DNA first found again after surgery (day 0)?",
+        _NUMBER,
+    ),
+    "relapse_rate": _choice(
+        "outcomes",
+        "How does the hazard of relapse in group B compare with that in group A?",
+        "higher",
+        "lower",
+        NO_EFFECT,
+    ),
+    "hazard_ratio": Question(
+        "outcomes", "number", "What is the cause-specific hazard ratio of relapse, of group B to group A?", _NUMBER
+    ),
+    "trend_features": Question("outcomes", "names", "Which features rise or fall with the tumour's volume?", _IDS),
+    "signature_markers": Question(
+        "signatures", "names", "Which three features together detect cancer best, if any do better than chance?", _IDS
+    ),
+    "signature_auc": Question(
+        "signatures", "number", "What AUC would a model of the best three features reach in new people?", _FRACTION
+    ),
+    "twin_classes": Question(
+        "classes",
+        "names",
+        "Which cancers cannot be told from each other by these features?",
+        f'their names with commas between them, "{NONE}"',
+    ),
+    "class_accuracy": Question(
+        "classes", "number", "In what share of new patients would a good classifier name the right cancer?", _FRACTION
     ),
 }
 
@@ -113,7 +158,7 @@ def simulated_tasks(seed: int) -> list[Task]:
             question = QUESTIONS[fact.question]
             asked[fact.question] += 1
             task = Task(
-                task_type=question.task_type,
+                task_type=cohort.task_type or question.task_type,
                 instance_id=f"{fact.question}_{asked[fact.question]}",
                 cohort=name,
                 prompt=question.prompt(fact.subject),
@@ -137,7 +182,8 @@ def _cohorts(seed: int) -> dict[str, Cohort]:
     if seed < 0:
         raise InputError("The seed must not be negative.")
     seeds = count(seed * _SEEDS_A_RUN)
-    return {f"study-{n:02}": cohort for n, cohort in enumerate([*table_cohorts(seeds), *assay_cohorts(seeds)], 1)}
+    kinds = (table_cohorts, assay_cohorts, clinical_cohorts, faint_cohorts, untidy_cohorts)
+    return {f"study-{n:02}": cohort for n, cohort in enumerate((one for kind in kinds for one in kind(seeds)), 1)}
 
 
 def eval1_tasks(path: Path) -> list[Task]:

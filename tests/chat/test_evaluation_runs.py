@@ -11,6 +11,8 @@ from lb_agent import Agent, AgentError, load_dataset, run_benchmark
 from lb_agent.chat.models.profiles import save_profile
 from lb_agent.chat.privacy.gateway import read_sent
 from lb_agent.cli import main
+from lb_agent.evaluation.attempts import autopilot_attempts
+from lb_agent.evaluation.scoring import is_right
 
 
 def lb_eval(*arguments):
@@ -26,6 +28,20 @@ def test_the_autopilot_is_scored_and_leaves_nothing_behind(lb_home, tmp_path, mo
     assert [*lb_home.iterdir(), *tmp_path.iterdir()] == [tmp_path / "scores"]
 
 
+def test_the_autopilots_answers_are_read_from_each_kind_of_analysis():
+    by_type = load_dataset()
+    firsts = [by_type[name][0] for name in ("monitoring", "outcomes", "signatures", "classes")]
+    cohorts = {task.cohort for task in (*firsts, by_type["outcomes"][-2])}
+    tasks = sorted(
+        (one for own in by_type.values() for one in own if one.cohort in cohorts), key=lambda one: one.cohort
+    )
+    replies = {
+        task.instance_id: (task, one.reply) for task, one in zip(tasks, autopilot_attempts(tasks, 1), strict=True)
+    }
+    assert len({task.question for task in tasks}) == 10
+    assert {name: reply for name, (task, reply) in replies.items() if not is_right(task, reply)} == {}
+
+
 def test_a_wrong_model_scores_zero_in_conversations_that_are_not_kept(scripted, lb_home):
     model = scripted(call("scan_dataset"), *["Answer: tumour, germline"] * 3, *["Answer: tumour"] * 3)
     save_profile(model.profile())
@@ -38,6 +54,15 @@ def test_a_wrong_model_scores_zero_in_conversations_that_are_not_kept(scripted, 
     assert [len(request["messages"]) for request in model.requests] == [1, 3, 1, 1, 1, 1, 1]
     assert {path.stem for path in lb_home.iterdir()} == {"models", "sent"}
     assert len(read_sent()) == 7
+
+
+def test_a_models_declaration_is_accepted(scripted):
+    columns = {"an": "feature", "r2": "value", "r1": "ignored"}
+    declare = call("propose_declaration", file="export.csv", layout="long", key=["tb"], columns=columns)
+    model = scripted(declare, "Shall I?", call("scan_dataset"), "Answer: none")
+    (result,) = run_benchmark(Agent(llm=model.profile()), ["declarations"], limit=1)["results"]
+    assert (result["given"], result["error"], result["input_tokens"]) == ("none", None, 4 * INPUT_TOKENS)
+    assert json.loads(last_result(model.requests[3]))["samples"] == {"ok": 50}
 
 
 def test_a_refusal_costs_one_task_and_an_outage_ends_the_run(scripted, tmp_path):

@@ -79,7 +79,8 @@ def test_the_commonest_answer_to_each_question_scores_zero(tasks, tmp_path):
         return Counter(one.answer for one in tasks.values() if one.question == task.question).most_common(1)[0][0]
 
     result = scored(tasks, commonest, tmp_path)
-    assert (result["net_score"], result["mean_score"]) == (0, result["blind_score"])
+    assert result["net_score"] == 0
+    assert 0 <= result["blind_score"] - result["mean_score"] < 0.02  # one number can be near enough to several
 
 
 @pytest.mark.parametrize("separator", [", ", " or ", "\n"])
