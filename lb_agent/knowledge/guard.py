@@ -39,6 +39,7 @@ from lb_assets.formats.tables.table_cells import table_format
 from lb_assets.home import lb_home
 from lb_assets.options import Options
 from lb_assets.stored import Stored
+from lb_assets.study.names import spellings
 from lb_assets.survey.claimed import claim_files
 from lb_assets.survey.inventory import file_patterns, input_fingerprint, recognise
 from lb_assets.survey.orientation import SHEET_NAME
@@ -284,10 +285,12 @@ def _private_parts(query: str) -> Iterator[str]:
 def _names_someone(words: list[str]) -> bool:
     """Whether the words hold an ID, in any case and with any separators; but 2 is none in "type 2 diabetes"."""
     names = {"".join(_WORD.findall(unicodedata.normalize("NFKC", name))).casefold() for name in registered_names()}
+    names = {form for name in names for form in spellings(name)}
     for start in range(len(words)):
         is_introduced = start > 0 and words[start - 1].removesuffix("s") in PERSON_WORDS
         for end in range(start + 1, len(words) + 1):
             phrase = "".join(words[start:end])
-            if phrase in names and (is_introduced or end - start == len(words) or not _EVERYDAY.fullmatch(phrase)):
+            is_meant = is_introduced or end - start == len(words) or not _EVERYDAY.fullmatch(phrase)
+            if is_meant and not names.isdisjoint(spellings(phrase)):
                 return True
     return False

@@ -42,6 +42,13 @@ def test_public_terms_pass(query):
     assert public_query(query) == query
 
 
+@pytest.mark.parametrize("typed", ["Müller", "Mueller", "MULLER"])
+def test_a_name_is_refused_in_each_of_its_spellings(tmp_path, typed):
+    register(find_dataset(write_table_cohort(tmp_path / "study", surname=["Müller", "Okafor"] * 10)))
+    with pytest.raises(QueryRefused):
+        public_query(f"KRAS {typed}")
+
+
 def test_ids_of_a_dataset_that_was_never_run_are_refused_even_when_it_is_gone(tmp_path):
     folder = write_table_cohort(tmp_path / "study", patient=["MRN-40417", *range(1, 20)])
     assert public_query("P07")
