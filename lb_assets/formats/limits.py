@@ -32,7 +32,10 @@ class Limit(NamedTuple):
             raise self.error(name)
 
 
-_LARGE_TABLE = "A table that large must have features in rows, one number or NA in every cell, and no footnotes."
+_LARGE_TABLE = (
+    "A table that large must have equally long rows and decimal points. "
+    "With features in rows, it must have one number or NA in every cell, and no footnotes."
+)
 _ONE_STUDY = "Point at the folder of one study."
 _UNPACK = "Unpack it yourself."
 
@@ -54,7 +57,9 @@ COLUMNS = Limit(1_000_000, "columns", "Save it with features in rows.")
 SHEET_COLUMNS = Limit(2000, "columns that are not features")
 CELLS = Limit(30_000_000, "cells, counting the empty ones", _LARGE_TABLE)
 PROTEIN_VALUES = Limit(500_000_000, "pairs of a protein and a sample")
-GENOTYPES = Limit(10_000_000, "lines, counted once for each sample", "Keep the variants that matter.")
+GENOTYPES = Limit(
+    10_000_000, "lines with an alternate allele, counted once for each sample", "Keep the variants that matter."
+)
 
 HEADER_BYTES = Limit(256 * MB, "MB in its header", "It may be corrupt.")
 HEADER_ENTRIES = Limit(1_000_000, "contigs or lines in its header", "It may be corrupt.")

@@ -22,15 +22,26 @@ STATED = "named in an option"
 
 
 def split_columns(
-    table: TextTable, id_column: str, *, features: Collection[str], clinical: Collection[str]
+    table: TextTable,
+    id_column: str,
+    *,
+    features: Collection[str],
+    clinical: Collection[str],
+    whole: TextTable | None = None,
 ) -> tuple[list[str], dict[str, str]]:
     """The feature columns, and the reason why each other column of numbers is none.
 
     `features` and `clinical` are what the user stated. A column has the same reason whether or not it was stated.
+    If `table` is only a spread of a large one's rows, `whole` has every row of its outer and its doubtful columns.
     """
     numeric = [name for name in numeric_columns(table) if name != id_column]
-    columns = dict(zip(table.columns, zip(*table.rows[:_SAMPLES_TO_JUDGE], strict=True), strict=True))
+    columns = {
+        name: cells
+        for own in filter(None, (table, whole))
+        for name, cells in zip(own.columns, zip(*own.rows[:_SAMPLES_TO_JUDGE], strict=True), strict=True)
+    }
     cells = {name: columns[name] for name in numeric}
+    in_order = {name: cells[name] for name in whole.columns if name in cells} if whole else cells
     families = Counter(words(name).partition(" ")[0] for name in numeric)
     in_families = {name for name in numeric if families[words(name).partition(" ")[0]] >= MIN_FAMILY}
     # Where nearly all features are named alike, the odd columns before the last text column describe the sample.
@@ -39,7 +50,7 @@ def split_columns(
     leading = leading[: max((at for at, name in enumerate(leading) if name in text_columns), default=0)]
     levels = {name: {cell.casefold() for cell in set(own)} - MISSING for name, own in cells.items()}
     flags = {name for name in numeric if len(levels[name]) <= 2 and levels[name] <= {"0", "1", "2", "0.0", "1.0"}}
-    of_cases, bookkeeping = _of_cases_only(table, numeric), find_bookkeeping(_edges(cells))
+    of_cases, bookkeeping = _of_cases_only(table, numeric), find_bookkeeping(_edges(in_order))
     named = {name for name in numeric if has_word("clinical", name) and not has_word("molecule", name)} - in_families
     plain = [name for name in numeric if name not in named and name not in bookkeeping and name not in flags]
     named |= {name for name in (*plain[:3], *plain[-3:]) if is_word("at_the_edge", name)}

@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lb_assets.errors import InputError
 from lb_assets.formats.limits import LimitError
+from lb_assets.formats.tables import large_table
 from lb_assets.formats.tables.table import (
     DETECTION_P,
     MISSING,
@@ -69,6 +71,7 @@ class Layout:
     `features` are all of them if samples are in rows, and the first ones otherwise. `withheld` has the reason for
     each column or row of numbers that describes the samples, and is no feature. Of a `long` table, `table` has only
     what describes the samples. `key`, `roles` and `ignored` are the declaration's, by the table's own spelling.
+    Of a large table with samples in rows, `table` has only the outer features, and `some_rows` has every column.
     """
 
     file: str
@@ -83,6 +86,7 @@ class Layout:
     withheld: dict[str, str] = field(default_factory=dict)
     row_cells: dict[str, dict[str, str]] = field(default_factory=dict)  # of each withheld row, by sample
     long: "LongTable | None" = None
+    some_rows: TextTable | None = None
     may_be_long: LongColumns | None = None
     units: list[str] = field(default_factory=list)  # of a long table
     series: str | None = None  # of a list of one sample's counts, the file's name after the sample's
@@ -137,7 +141,7 @@ class Layout:
     def without_features(self) -> "Layout":
         """With samples in rows, only what describes them."""
         columns = [*self.id_columns, *self.other_columns] if self.features else self.table.columns
-        return replace(self, table=self.table.select(columns), features=[])
+        return replace(self, table=self.table.select(columns), features=[], some_rows=None)
 
     def first_values(self) -> list[str]:
         """The cells in the first corner of its matrix."""
@@ -145,7 +149,8 @@ class Layout:
             rows = self.long.wide(list(self.samples)[:_CELLS_ACROSS], self.features[:_CELLS_ACROSS])
             return [cell for row in rows for cell in row]
         columns = [column for own in self.samples.values() for column in own] or self.features
-        corner = replace(self.table, rows=self.table.rows[:_CELLS_ACROSS]).select(columns[:_CELLS_ACROSS])
+        table = self.some_rows or self.table
+        corner = replace(table, rows=table.rows[:_CELLS_ACROSS]).select(columns[:_CELLS_ACROSS])
         return [cell for row in corner.rows for cell in row]
 
 
@@ -163,7 +168,7 @@ def lay_out(
             return _inferred_long(layout, path, stated, long, hints)
         layout = replace(layout, may_be_long=long)
     if direction == "rows":
-        return with_samples_in_rows(_whole(layout, path), stated.key, stated.columns, hints)
+        return _in_rows(layout, path, stated, hints)
     if direction == "columns" and stated.level not in (None, "feature"):
         return _on_its_side(_whole(layout, path), stated, hints)
     if holds_statistics(table) and not (stated.holds_values or stated.key):
@@ -187,7 +192,7 @@ def lay_out(
         in_rows = key == [ROW_NUMBER] or has_samples_in_rows(table, id_column, numeric, hints)
         layout = replace(layout, is_guess=in_rows is None)
         if in_rows or (in_rows is None and seems_to_have_samples_in_rows(table, id_column, numeric)):
-            return with_samples_in_rows(_whole(layout, path), stated.key, stated.columns, hints)
+            return _in_rows(layout, path, stated, hints)
     is_listed = all(loose(name) in hints.listed for name in (id_column, *numeric[:3]))
     if not key and is_listed and id_column in numbers and len(numeric) > 1:
         raise InputError(f"{layout.name} starts with the values of {id_column}. Add a column that names its rows.")
@@ -214,6 +219,21 @@ def _whole(layout: Layout, path: Path) -> Layout:
     return replace(layout, table=read_text_table(path, layout.part, header_line=layout.table.header_line))
 
 
+def _in_rows(layout: Layout, path: Path, stated: TableDeclaration, hints: Hints) -> Layout:
+    """Of a large table, some rows show which columns are features, and only the outer ones are read as text."""
+    if rows := large_table.large_rows(path, head := layout.table):
+        with suppress(large_table.NotStreamable):
+            some_rows = large_table.some_rows(path, head, rows)
+            features = with_samples_in_rows(
+                replace(layout, table=some_rows), stated.key, stated.columns, hints
+            ).features
+            reach = min(MAX_COLUMNS_BY_VALUE, large_table.CELLS_AS_TEXT // rows) // 2 or 1
+            unread = set(features[reach:-reach])
+            table = large_table.some_columns(path, head, rows, [name for name in head.columns if name not in unread])
+            layout = replace(layout, table=table, some_rows=some_rows)
+    return with_samples_in_rows(_whole(layout, path), stated.key, stated.columns, hints)
+
+
 def _find_key(layout: Layout, key: Sequence[str]) -> list[str]:
     if list(key) == [ROW_NUMBER]:
         return [ROW_NUMBER]
@@ -222,19 +242,25 @@ def _find_key(layout: Layout, key: Sequence[str]) -> list[str]:
 
 def with_samples_in_rows(layout: Layout, stated_key: Sequence[str], rules: Mapping[str, Role], hints: Hints) -> Layout:
     """A row a sample, or a patient or a draw. Options beat the declared roles."""
-    numbers, what = numeric_columns(layout.table), "row" if layout.transposed else "column"
-    roles = match_roles(rules, layout.table.columns, set(numbers).__contains__, f"{what} of {layout.name}")
+    judged = layout.some_rows or layout.table
+    numbers, what = numeric_columns(judged), "row" if layout.transposed else "column"
+    roles = match_roles(rules, judged.columns, set(numbers).__contains__, f"{what} of {layout.name}")
     key = _find_key(layout, stated_key) or [name for name, role in roles.items() if role == "sample"]
     ignored = [name for name, role in roles.items() if role == "ignored" and name not in key]
-    table = layout.table
-    if ignored:
-        table = table.select([name for name in table.columns if name in key or roles.get(name) != "ignored"])
-    table = table.keyed(key)
+
+    def as_declared(table: TextTable) -> TextTable:
+        used = [name for name in table.columns if name in key or roles.get(name) != "ignored"]
+        return (table.select(used) if ignored else table).keyed(key)
+
+    table = as_declared(layout.table)
+    judged, whole = (as_declared(judged), table) if layout.some_rows else (table, None)
     id_column = key_heading(key) or sample_column(table) or first_names(table, numbers)
-    clinical = {*hints.columns("clinical", table.columns), *key}
+    clinical = {*hints.columns("clinical", judged.columns), *key}
     features = {name for name, role in roles.items() if role == "feature" and name not in clinical}
     features |= set(hints.columns("feature", [name for name in numbers if name not in (*key, *ignored)]))
-    chosen, withheld = split_columns(table, id_column, features=features, clinical={*clinical, *roles} - features)
+    chosen, withheld = split_columns(
+        judged, id_column, features=features, clinical={*clinical, *roles} - features, whole=whole
+    )
     table, nameless = _without_nameless_rows(table, id_column) if chosen else (table, [])
     return replace(
         layout,

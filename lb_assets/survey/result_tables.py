@@ -69,7 +69,9 @@ def with_time_points_stacked(layout: Layout, hints: Hints, request: DesignReques
         return None
     patient = patient_columns(table.columns, request)[0]
     roles: dict[str, Role] = {patient: "patient", TIME_POINT: "time"}
-    return replace(with_samples_in_rows(replace(layout, table=table), list(roles), roles, hints), features=[])
+    return replace(
+        with_samples_in_rows(replace(layout, table=table, some_rows=None), list(roles), roles, hints), features=[]
+    )
 
 
 def has_outcomes(layout: Layout, request: DesignRequest) -> bool:

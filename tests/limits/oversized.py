@@ -201,7 +201,7 @@ CASES = [
     Oversized("CELLS", "stray.xlsx", lambda most: workbook(most // 1000 + 1, 1000)),
     Oversized("PROTEIN_VALUES", "npx.csv", pairs_of_their_own(b"SampleID,Assay,NPX\n", b"S%d,P%d,1\n")),
     Oversized("PROTEIN_VALUES", "pg.tsv", pairs_of_their_own(b"Run\tProtein.Group\tPG.MaxLFQ\n", b"S%d\tP%d\t99\n")),
-    Oversized("GENOTYPES", "rows.vcf", lambda most: VCF + RECORD * most, "run"),
+    Oversized("GENOTYPES", "rows.vcf", lambda most: VCF + RECORD * (most + 1), "run"),
     Oversized("HEADER_BYTES", "header.bam", lambda most: bgzf(b"BAM\1" + struct.pack("<i", most))),
     Oversized("HEADER_BYTES", "header.vcf", lambda most: VCF[:21] + (b"##" + b"a" * (most // 100) + b"\n") * 101),
     Oversized("HEADER_ENTRIES", "contigs.bam", lambda most: bam(most + 1)),

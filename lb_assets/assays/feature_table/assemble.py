@@ -14,8 +14,16 @@ from lb_assets.cohort.scales import guess_scale, require_scale
 from lb_assets.errors import InputError
 from lb_assets.formats.files import read_once
 from lb_assets.formats.tables.long_table import read_long_table
-from lb_assets.formats.tables.numbers import Numbers, read_numbers, table_numbers
-from lb_assets.formats.tables.table import DATE_PATTERN, NUMBER, ROW_NUMBER, key_heading, read_text_table, table_name
+from lb_assets.formats.tables.numbers import Numbers, read_numbers, read_sample_rows, table_numbers
+from lb_assets.formats.tables.table import (
+    DATE_PATTERN,
+    NUMBER,
+    ROW_NUMBER,
+    TextTable,
+    key_heading,
+    read_text_table,
+    table_name,
+)
 from lb_assets.study.matrix_info import MatrixSource, TablePart
 from lb_assets.wording import counted, listing
 
@@ -184,12 +192,14 @@ def _parse_part(part: TablePart, path: Path, assay: str) -> Block:
 def _read_sample_rows(part: TablePart, path: Path) -> tuple[Numbers, list[str]]:
     """The numbers with a row a sample, and the rows' names."""
     key, features = part.id_columns, part.feature_columns
-    if not (part.transposed or len(key) > 1 or key == [ROW_NUMBER]):
-        numbers = read_numbers(path, part.part, key, features, part.header_line)
-        return numbers, numbers.ids[:, 1].to_list()
-    table = read_text_table(path, part.part, header_line=part.header_line)
-    table = (table.transposed() if part.transposed else table).keyed(key)
-    return table_numbers(table, [], features), table.column(key_heading(key))
+    if part.transposed:
+        table = read_text_table(path, part.part, header_line=part.header_line).transposed()
+        numbers = table_numbers(table, [], features)
+    else:
+        columns = [name for name in key if name != ROW_NUMBER]
+        numbers = read_sample_rows(path, part.part, columns, features, part.header_line)
+        table = TextTable(path.name, columns, [list(row[1:]) for row in numbers.ids.rows()], [])
+    return numbers, table.keyed(key).column(key_heading(key))
 
 
 def _one_row_a_mirna(block: Block) -> Block:

@@ -1,8 +1,10 @@
-"""The numbers of a table, whole: any messy one cell by cell, and a large clean one in typed blocks."""
+"""The numbers of a table, whole: any messy one cell by cell, and a large one in typed blocks or by rows."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 from lb_assets.errors import InputError
 from lb_assets.formats.decompress import open_decompressed
 from lb_assets.formats.tables import table_cells
+from lb_assets.formats.tables.large_table import NotStreamable, Row, large_rows, stream_rows
 from lb_assets.formats.tables.table import (
     GROUPING,
     LIMIT_MARK,
@@ -27,6 +30,7 @@ from lb_assets.vocabularies import any_of
 
 BLOCK_BYTES = 24 << 20
 DOUBLE_PRECISION_CELLS = 1 << 24  # a larger matrix is held as float32
+_BATCH_CELLS = 1 << 18
 _THOUSANDS = r"^-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$"
 _THOUSANDS_POINTS = r"^-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$"
 NO_PRODUCT_WORD, NO_CYCLE_WORD = 1, 2
@@ -66,6 +70,48 @@ def read_numbers(
             pass
     table = table if table.complete else read_text_table(path, part, header_line=header_line)
     return table_numbers(table, id_columns, columns)
+
+
+def read_sample_rows(
+    path: Path, part: str | None, id_columns: list[str], columns: list[str], header_line: int | None = None
+) -> Numbers:
+    """As `read_numbers`, where the `columns` are features: too many for typed blocks, and with detection limits."""
+    head = read_text_table(path, part, first_rows=True, header_line=header_line)
+    if (rows := large_rows(path, head)) and not _may_group_by_points(_cells(head, columns[:100])):
+        with suppress(NotStreamable):
+            stream = stream_rows(path, head, [*id_columns, *columns])
+            return _gather_rows(stream, rows, head.name, len(id_columns), columns)
+    if id_columns[1:] or not id_columns:  # typed blocks would take a key's `NA` for nothing
+        return table_numbers(read_text_table(path, part, header_line=header_line), id_columns, columns)
+    return read_numbers(path, part, id_columns, columns, header_line)
+
+
+def _gather_rows(stream: Iterator[Row], most: int, table: str, id_count: int, columns: list[str]) -> Numbers:
+    """The arrays have room for the `most` rows that there can be. Their pages take memory only once written."""
+    shape = most, len(columns)
+    values = np.empty(shape, np.float32 if most * len(columns) > DOUBLE_PRECISION_CELLS else np.float64)
+    sides, words, ids = np.zeros(shape, np.int8), np.zeros(shape, np.int8), []
+
+    def refuse(faulty: pl.Series, why: str) -> InputError:
+        row, column = divmod(int(odd[at := faulty.arg_true()[0]]), len(columns))
+        return InputError(f"{table}, line {batch[row][0]}, column {columns[column]}: {odd_cells[at]!r} {why}.")
+
+    while batch := list(islice(stream, _BATCH_CELLS // len(columns) + 1)):
+        rows = slice(len(ids), len(ids) + len(batch))
+        ids += [(line, *(cell.strip() for cell in cells[:id_count])) for line, cells in batch]
+        cells = pl.Series(list(chain.from_iterable(own[id_count:] for _, own in batch)), dtype=pl.String)
+        numbers = cells.cast(pl.Float64, strict=False).to_numpy(writable=True)
+        if len(odd := np.flatnonzero(~np.isfinite(numbers))):
+            odd_cells = cells.gather(odd).str.strip_chars()
+            if odd_cells.str.contains(",", literal=True).any():  # what it marks depends on all the other cells
+                raise NotStreamable
+            numbers[odd], own_sides = cell_numbers(odd_cells, refuse)
+            for marks, own in ((sides, own_sides), (words, _qpcr_words(odd_cells, numbers[odd]))):
+                marks[rows].flat[odd[own != 0]] = own[own != 0]
+        values[rows] = numbers.reshape(len(batch), -1)
+    names = pl.DataFrame(ids, ["line", *map(str, range(id_count))], orient="row")
+    marked = [marks[: len(ids)] if marks.any() else None for marks in (sides, words)]
+    return Numbers(names, values[: len(ids)], *marked)
 
 
 def _typed_blocks(path: Path, table: TextTable, id_columns: list[str], columns: list[str]) -> Iterator[pl.DataFrame]:
@@ -144,13 +190,18 @@ def table_numbers(
     if _may_group_by_points(cells):
         cells = _without_thousands_points(cells, shape, table.separator, refuse)
     values, sides = (own.reshape(shape) for own in cell_numbers(cells, refuse))
-    words, gaps = np.zeros(shape, np.int8), np.flatnonzero(np.isnan(values))
-    for mark, key in ((NO_PRODUCT_WORD, "no_product"), (NO_CYCLE_WORD, "no_cycle")):
-        words.flat[gaps[cells.gather(gaps).str.contains(f"(?i)^{any_of('cells', key)}$").to_numpy()]] = mark
+    words = _qpcr_words(cells, values.ravel()).reshape(shape)
     ids = pl.DataFrame(
         {"line": table.lines} | {str(index): table.column(name) for index, name in enumerate(id_columns)}
     )
     return Numbers(ids, values, sides if sides.any() else None, words if words.any() else None)
+
+
+def _qpcr_words(cells: pl.Series, values: NDArray) -> NDArray[np.int8]:
+    words, gaps = np.zeros(len(cells), np.int8), np.flatnonzero(np.isnan(values))
+    for mark, key in ((NO_PRODUCT_WORD, "no_product"), (NO_CYCLE_WORD, "no_cycle")):
+        words[gaps[cells.gather(gaps).str.contains(f"(?i)^{any_of('cells', key)}$").to_numpy()]] = mark
+    return words
 
 
 def _cells(table: TextTable, columns: list[str]) -> pl.Series:

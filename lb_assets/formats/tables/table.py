@@ -161,7 +161,7 @@ def read_text_table(
         if headings := _lacking_header([row for _, row in rows[:_ROWS_WITHOUT_HEADER]]):
             rows.insert(0, (NO_HEADER, headings))
     (header_line, header), usual = rows[0], _usual_cells(rows)
-    body = [(line, row) for line, row in rows[1:] if row != header and not _is_remark(row, usual)]
+    body = [(line, row) for line, row in rows[1:] if row != header and not is_remark(row, usual)]
     if len(body) > 1 and _holds_units(body[0][1]):
         del body[0]
     next_table = _next_table(header, body) if cells.separator is None else None
@@ -284,7 +284,7 @@ def _holds_units(row: list[str]) -> bool:
     return row[0].casefold() in ("", "unit", "units") and all(c in MISSING or _UNIT.fullmatch(c) for c in cells)
 
 
-def _is_remark(row: list[str], usual_cells: int) -> bool:
+def is_remark(row: list[str], usual_cells: int) -> bool:
     """A comment, or a footnote: prose alone on its row. A `#` that starts a full row is part of an ID.
 
     `# CTC` before nothing but numbers is a feature, and `# S03` before a label is a row that was commented out.

@@ -2,9 +2,11 @@
 
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -15,7 +17,7 @@ from lb_assets.errors import InputError
 from lb_assets.formats import limits
 from lb_assets.formats.decompress import open_decompressed
 from lb_assets.formats.genome import MAX_POSITION, build_from_lengths, canonical_name
-from lb_assets.formats.text_blocks import count_lines
+from lb_assets.formats.text_blocks import BLOCK_BYTES, count_lines
 from lb_assets.formats.variants.alterations import GAIN, LOSS
 from lb_assets.formats.variants.columns import annotation_roles
 from lb_assets.formats.variants.rows import (
@@ -68,11 +70,15 @@ class VcfHeader:
 
 def vcf_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Those that are not blank, with their numbers."""
-    with io.TextIOWrapper(open_decompressed(path), "utf-8-sig", errors="replace") as text:
+    with _opened(path) as text:
         for number, line in enumerate(iter(lambda: text.readline(limits.LINE_BYTES.most + 2), ""), 1):
             limits.LINE_BYTES.check(len(line) - 1, path.name)
             if kept := line.strip():
                 yield number, kept
+
+
+def _opened(path: Path) -> io.TextIOWrapper:
+    return io.TextIOWrapper(open_decompressed(path), "utf-8-sig", errors="replace")
 
 
 def split_fields(line: str) -> list[str]:
@@ -146,6 +152,8 @@ def _normal_columns(path: Path, columns: list[str], header: str, first_record: s
 
 
 _NO_ALLELE = (OTHER_RECORD, "<NON_REF>", "<*>")
+_NO_ALTERNATE = "without an alternate allele"
+_REFERENCE_LINE = r"^[^\t]*\t[0-9]{1,9}\t[^\t]*\t[^\t]*\t(?:\.|<NON_REF>|<\*>)\t"
 _NO_FAILURE = frozenset({"", ".", "PASS", "SITE", "NA"})  # GATK's SITE leaves an allele to FILTER
 _COPY_CHANGES = {"<DUP>": GAIN, "<DEL>": LOSS}
 _GENE_KEYS, _RATIO_KEYS = ("SEGID", "ANT"), ("SM", "FC")  # of DRAGEN, and of TSO 500 before it
@@ -157,21 +165,49 @@ _annotation_roles = cache(annotation_roles)
 def read_vcf(path: Path) -> VariantFile:
     header = read_vcf_header(path)
     samples = len(header.samples) or 1
-    limits.GENOTYPES.check(samples * count_lines(path, limits.GENOTYPES.most // samples), path.name)
+    if samples * count_lines(path, limits.GENOTYPES.most // samples) > limits.GENOTYPES.most:
+        for records in accumulate(len(lines) for lines, _ in _record_lines(path, header)):
+            limits.GENOTYPES.check(samples * records, path.name)
     found = VariantFile(variant_frame([]), header.samples, header.genome_build)
     rows: list[dict[str, Any]] = []
-    for number, line in vcf_lines(path):
-        if line.lstrip('"').startswith("#"):
-            continue
-        try:
-            rows += (row | {"line": number} for row in _record_rows(split_fields(line), header, found))
-        except ValueError as error:
-            raise InputError(f"{path.name}, line {number:,}: {error}.") from error
+    for lines, reference_lines in _record_lines(path, header):
+        found.skipped += Counter({_NO_ALTERNATE: reference_lines})
+        for number, line in lines.iter_rows():
+            try:
+                rows += (row | {"line": number} for row in _record_rows(split_fields(line), header, found))
+            except ValueError as error:
+                raise InputError(f"{path.name}, line {number:,}: {error}.") from error
         if len(rows) >= _ROWS_AT_ONCE:
             found.rows, rows = found.rows.vstack(variant_frame(rows)), []
     found.rows = _with_depth_of_site(found.rows.vstack(variant_frame(rows)))
     found.lists_small_variants = len(found.rows) > 0 or not header.is_of_copies
     return found
+
+
+def _record_lines(path: Path, header: VcfHeader) -> Iterator[tuple[pl.DataFrame, int]]:
+    """Blocks of numbered records, each without its sound lines that have no alternate allele, and with their count.
+
+    Nearly all lines of a gVCF are such, and are too many to look at one by one.
+    """
+    text, first = pl.col("text"), 1
+    tabs = text.str.count_matches("\t", literal=True)
+    is_reference = text.str.contains(_REFERENCE_LINE) & (
+        tabs == 8 + len(header.columns) if header.columns else tabs >= 7
+    )
+    with _opened(path) as stream:
+        while block := stream.read(BLOCK_BYTES):
+            block += stream.readline(limits.LINE_BYTES.most + 2)
+            limits.LINE_BYTES.check(len(block) - block.rfind("\n", 0, -1) - 2, path.name)
+            lines = (
+                pl.Series("text", [block])
+                .str.split("\n")[0]
+                .str.strip_chars()
+                .to_frame("text")
+                .with_row_index("line", first)
+            )
+            records = lines.filter(text != "", ~text.str.contains('^"*#'))
+            kept, first = records.filter(~is_reference), first + len(lines) - 1
+            yield kept, len(records) - len(kept)
 
 
 def _with_depth_of_site(rows: pl.DataFrame) -> pl.DataFrame:
@@ -202,7 +238,7 @@ def _record_rows(cells: list[str], header: VcfHeader, found: VariantFile) -> Ite
         raise ValueError(f"{cells[1]!r} is not a position")
     ref, alts = cells[3].upper(), re.split("[,/]", cells[4].upper())  # VarScan2 writes A/T
     if all(alt in _NO_ALLELE for alt in alts):
-        found.skipped["without an alternate allele"] += 1
+        found.skipped[_NO_ALTERNATE] += 1
         return
     info = {key: value for key, _, value in (entry.partition("=") for entry in cells[7].split(";"))}
     formats: dict[str, Fields] = {
