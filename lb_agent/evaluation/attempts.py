@@ -58,7 +58,7 @@ def attempts_of(solve: Callable[[Problem], Attempt], tasks: Sequence[Task], seed
 
 
 class ModelSolver:
-    """An agent's model, settings and MCP servers, in a new conversation for each problem. Its proposals are accepted."""
+    """An agent's model, settings and MCP servers, in a new conversation for each problem. All proposals are taken."""
 
     def __init__(self, agent: Agent) -> None:
         self.profile = resolve_profile(agent.settings.model)  # while the user's profiles are in reach

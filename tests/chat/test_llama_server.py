@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import time
 
 import pytest
 
@@ -15,20 +16,23 @@ pytestmark = pytest.mark.llama
 
 
 @pytest.fixture(scope="module")
-def address():
+def address(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     options = f"--host 127.0.0.1 --port {port} -t 1 -np 1 -c 2048 --temp 0 --jinja --offline".split()
     command = ["llama-server", "-m", os.environ["LLAMA_GGUF"], *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
+    log = tmp_path_factory.mktemp("llama") / "server.log"  # a pipe would fill, and stop the server
+    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
         try:
-            assert any("listening on" in line for line in server.stdout)
+            while "listening on" not in log.read_text():
+                assert server.poll() is None, log.read_text()
+                time.sleep(0.1)
             yield f"http://127.0.0.1:{port}"
         finally:
             server.kill()
 
 
-@pytest.mark.parametrize(("protocol", "path"), [("anthropic", ""), ("openai", "/v1")])
+@pytest.mark.parametrize(("protocol", "path"), [("anthropic", ""), ("openai", "/v1"), ("responses", "/v1")])
 def test_a_real_model_calls_a_tool(address, protocol, path):
     profile = ModelProfile(name="smol", model="smol", url=address + path, protocol=protocol, local=True)
     assert probe_model(profile).calls_tools
