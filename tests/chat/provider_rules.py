@@ -1,4 +1,4 @@
-"""What Anthropic and OpenAI refuse, by their SDKs' types and by the errors that their users report.
+"""What Anthropic, OpenAI and llama-server refuse, by their SDKs' types and by the errors that their users report.
 
 Each function yields the faults of a request's body, in the provider's words where a client relies on those.
 """
@@ -56,6 +56,8 @@ def messages_faults(request):
 def chat_completions_faults(request):
     if THINKING_GPT.match(request["model"]) and "tools" in request and request.get("reasoning_effort") != "none":
         yield "Function tools with reasoning_effort are not supported in /v1/chat/completions. Use /v1/responses."
+    if any(part.get("maxLength") == 2000 for part in _parts(request.get("tools"))):  # some builds: any larger too
+        yield "Failed to initialize samplers: failed to parse grammar"
     yield from _function_faults([tool["function"] for tool in request.get("tools", [])], "function.parameters")
     waiting = []
     for message in request["messages"]:

@@ -28,6 +28,7 @@ def address(tmp_path_factory):
                 assert server.poll() is None, log.read_text()
                 time.sleep(0.1)
             yield f"http://127.0.0.1:{port}"
+            assert "failed to parse grammar" not in log.read_text()  # some builds then go on without one
         finally:
             server.kill()
 

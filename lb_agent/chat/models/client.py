@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from queue import Empty, SimpleQueue
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 POLL_SECONDS = 0.05
 RETRY_SECONDS, _LONGEST_PAUSE = 1.0, 30
 _CONNECT_SECONDS = 10
+_MAX_BOUND = 100
 _OPENAI_ACCOUNT = ("openai-organization", "openai-project")
 
 _SCHEMA = {"type": "object", "properties": {"chrom": {"type": "string"}}, "required": ["chrom"]}
@@ -156,6 +157,8 @@ def _ask_once(
     """The reply, or what the SDK raised. It has a thread, so that a silent server cannot hold up the `limit`."""
     import httpx2
 
+    tools = [ToolSpec(one.name, one.description, _without_large_bounds(one.input_schema)) for one in prompt.tools]
+    prompt = replace(prompt, tools=tools)
     key = secret or "none"  # without any, the SDKs would look for one in the environment and in their files
     limit.check()
     pieces: SimpleQueue[str | Reply | Exception] = SimpleQueue()
@@ -190,6 +193,16 @@ def _ask_once(
             if not isinstance(piece, str):
                 return piece
             on_text(piece)
+
+
+def _without_large_bounds(schema: Any) -> Any:
+    """llama.cpp spells each bound out in a grammar, and fails on large ones. The tools check them all the same."""
+    if isinstance(schema, list):
+        return [*map(_without_large_bounds, schema)]
+    if not isinstance(schema, dict):
+        return schema
+    large = {key for key in ("maxLength", "maxItems") if isinstance(schema.get(key), int) and schema[key] > _MAX_BOUND}
+    return {key: _without_large_bounds(part) for key, part in schema.items() if key not in large}
 
 
 @cache
