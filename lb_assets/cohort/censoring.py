@@ -29,6 +29,7 @@ _MAX_KNOTS = 24
 _MAX_Z = 5.0
 _FURTHEST_Z = -35  # past which a float cannot hold the share under it
 _MAX_FACTORS, _SAMPLES_A_FACTOR, _SWEEPS = 8, 20, 25
+_FITTING_SWEEPS = 12  # after which the loadings move only by chance
 _MIN_TO_KEY = 2
 _UNEVEN_ALPHA, _UNEVEN_FDR = 0.005, 0.5
 _UNEVEN_MODEL_ALPHA = 0.05  # a model adds up what no single test would find
@@ -315,8 +316,9 @@ class _Scores:
             z[row, unstated[row]] = np.where(cells.sides[row, unstated[row]] < 0, low, high)
         sides = np.where(values <= floors, -1, np.where(values >= ceilings, 1, 0))
         sides = np.where(cells.sides != 0, cells.sides, sides)
-        self.cells, self.z = cells, z
+        self.cells, self.z = cells, np.ascontiguousarray(z)
         self.rows, self.columns = np.nonzero((sides != 0) | np.isnan(z))
+        self.places = self.rows * z.shape[1] + self.columns
         # An upper limit is a lower one of the negated score, and a missing cell has none.
         self.signs = np.where(sides[self.rows, self.columns] > 0, -1, 1)
         self.limits = np.nan_to_num(self.signs * z[self.rows, self.columns], nan=_MAX_Z)
@@ -330,12 +332,12 @@ class _Scores:
         turns = np.arange(sweep * count, (sweep + 1) * count, dtype=np.uint64)
         noise = special.ndtri(_uniforms(_mix(turns + np.uint64(1))[:, None] ^ self.cells.column_keys))
         factors = covariance @ weighted.T @ self.z + np.linalg.cholesky(covariance) @ noise
-        self._draw((loadings @ factors)[self.rows, self.columns], np.sqrt(unique)[self.rows], sweep + 1)
+        self._draw((loadings @ factors).take(self.places), np.sqrt(unique)[self.rows], sweep + 1)
 
     def _draw(self, centres: Floats | float, spreads: Floats | float, turn: int) -> None:
         room = special.ndtr(np.maximum((self.limits - self.signs * centres) / spreads, _FURTHEST_Z))
         drawn = special.ndtri(room * self.cells.uniforms(self.rows, self.columns, turn))
-        self.z[self.rows, self.columns] = centres + self.signs * spreads * drawn
+        self.z.put(self.places, centres + self.signs * spreads * drawn)
 
 
 def _unstated_scores(fitted: Distributions, row: int) -> Floats:
@@ -349,12 +351,12 @@ def _fit_loadings(scores: _Scores) -> Floats:
     features, samples = scores.z.shape
     count = min(_MAX_FACTORS, samples // _SAMPLES_A_FACTOR, features - 1)
     axes, loadings = np.random.default_rng(0).normal(size=(features, count)), np.empty((features, 0))
-    for sweep in range(_SWEEPS if count else 0):
+    for sweep in range(_FITTING_SWEEPS if count else 0):
         z = scores.z - scores.z.mean(axis=1, keepdims=True)
-        z /= np.maximum(np.sqrt((z**2).sum(axis=1, keepdims=True)), 1e-9)
+        z /= np.maximum(np.sqrt(np.einsum("ij,ij->i", z, z)), 1e-9)[:, None]
         axes, singular, _ = np.linalg.svd(z @ np.linalg.qr(z.T @ axes)[0], full_matrices=False)
         factors = axes.T @ z / np.maximum(singular, 1e-9)[:, None]
-        kept = (singular > 1 + np.sqrt(features / samples)) & ((factors**4).sum(axis=1) < 1 / MIN_POOLED)
+        kept = (singular > 1 + np.sqrt(features / samples)) & (np.square(factors**2).sum(axis=1) < 1 / MIN_POOLED)
         noise = (features - (singular[kept] ** 2).sum()) / (features - kept.sum())
         loadings = axes[:, kept] * np.sqrt(np.maximum(singular[kept] ** 2 - noise, 0))
         if loadings.size:

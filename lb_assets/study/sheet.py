@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 
 from lb_assets.formats.tables.table import MISSING, NUMBER, TextTable, are_row_numbers
@@ -22,7 +22,7 @@ ID_COLUMN = re.compile(r"(plasma)?samples?(id|name|identifier|no|number|code)?|s
 _FILE_COLUMN = re.compile(r"(bam|cram|fragments?|input)?(file|path|filename|filepath)?s?|run(id|accession)?|lane(id)?")
 _FILE_NAME = re.compile(
     r"\.(bam|cram|sam|bed|b?gz|tsv|txt|wig|bw|bigwig|bb|bigbed|bg|bdg|bedgraph|[a-z]+peak|cnr|cns|seg|vcf|maf)$",
-    re.IGNORECASE,
+    re.IGNORECASE | re.MULTILINE,
 )
 _PADDED_NUMBER, _SEPARATORS = re.compile(r"0*(\d+)(\.0)?"), re.compile(r"[-_.\s]+")
 _NEEDLESS_END = re.compile(r"^(\d+)\.0$|(?<=[^\W\d])\.$")
@@ -92,6 +92,12 @@ class _Index:
                 parts = PurePosixPath(entry.replace("\\", "/")).parts if is_file else (entry,)
                 for depth in range(len(parts)):
                     self._loose[loose("/".join(parts[depth:]))].setdefault(entry, row)
+
+    @cached_property
+    def is_measured(self) -> bool:
+        """Whether most cells are numbers with decimals, which no tool made of a name."""
+        decimals = [cell for cell in self.exact if "." in cell and not cell.endswith(".0") and NUMBER.fullmatch(cell)]
+        return 2 * len(decimals) > len(self.exact)
 
     def rows(self, names: Names) -> dict[str, int]:
         found, exact, spelled = {}, self.exact, self._loose
@@ -228,7 +234,7 @@ def _entries(cell: str) -> list[str]:
 
 
 def _lists_files(table: TextTable, column: str) -> bool:
-    return bool(_FILE_COLUMN.fullmatch(squash(column))) or any(map(_FILE_NAME.search, table.column(column)))
+    return bool(_FILE_COLUMN.fullmatch(squash(column))) or bool(_FILE_NAME.search("\n".join(table.column(column))))
 
 
 def _match_source(
@@ -245,6 +251,7 @@ def _match_source(
     is_key = 2 * len(found[best]) >= len(names)
     keys = {c: indexes[c] for c in ([best] if is_key else indexes) if 4 * len(indexes[c].exact) >= len(table.rows)}
     keys = {c: index for c, index in keys.items() if not are_row_numbers(c, index.exact)}  # 190 is not G190
+    keys = {c: index for c, index in keys.items() if is_key or ID_COLUMN.fullmatch(squash(c)) or not index.is_measured}
     own = {data: aliases[-1 if _holds_files(source) else 0] for data, aliases in names.items()}
     hits = {column: _without_additions(column, index, names, found[column]) for column, index in keys.items()}
     fits = [(column, rows) for column, rows in hits.items() if len(rows) > len(found[best])]

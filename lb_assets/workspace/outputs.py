@@ -156,9 +156,11 @@ def withdraw(dataset: Dataset) -> None:
 def _replace(dataset: Dataset, before: Publication, sources: dict[str, Path]) -> None:
     """All that needs room comes before the old report is touched."""
     _remove_report(staging := dataset.work / "publishing")
+    for parent in {name.rpartition("/")[0] for name in sources}:
+        for root in (staging, dataset.out):
+            (root / parent).mkdir(parents=True, exist_ok=True)
     for name, source in sources.items():
-        shutil.copyfile(source, _with_parent(staging / name))
-        _with_parent(dataset.out / name)
+        shutil.copyfile(source, staging / name)
     if before.is_final and (dataset.out / SUMMARY_FILE).exists():
         _keep(dataset, before.files)
     _record(dataset, Publication(files=sorted({*before.files, *sources})))

@@ -22,6 +22,7 @@ from lb_assets.wording import listing, p_value
 PERMUTATIONS = 1999
 _BLOCK_FEATURES = 1000
 _FEATURES_RETESTED = 200
+_SPARED_TO_STOP = 200
 
 
 def test_robustness(cohort: Cohort, *, matrix: str) -> Answer:
@@ -127,16 +128,19 @@ def _needed_samples(values: NDArray[np.float64], units: Units, design: NDArray[n
 
     The variances are moderated towards those of the other rows of `values`, which stand for the matrix.
     """
-    needed = []
-    for person, fit in enumerate(linear.fits_without_each(units.responses(values), design)):
-        with np.errstate(invalid="ignore", divide="ignore"):
+    fits, needed = linear.fits_without_each(units.responses(values), design), []
+    with np.errstate(invalid="ignore", divide="ignore"):
+        left = [np.fmax.reduce(f.coefficient**2 * f.freedom / (f.residual_squares * f.unscaled_variance)) for f in fits]
+        # Those without whom the best t is least come first. After many who are not needed, nobody later is.
+        for tried, person in enumerate(np.argsort(np.nan_to_num(left), kind="stable").tolist()):
+            if tried - len(needed) >= _SPARED_TO_STOP:
+                break
+            fit = fits[person]
             variance, freedom = linear.moderate(fit.residual_squares / fit.freedom, fit.freedom)
             p = np.sort(two_sided_p(fit.coefficient / np.sqrt(variance * fit.unscaled_variance), freedom))
-        if not (p * tested / np.arange(1, len(p) + 1) < FEATURE_FDR).any():
-            needed += [
-                sample for unit in range(person, len(units.members), len(design)) for sample in units.members[unit]
-            ]
-    return needed
+            if not (p * tested / np.arange(1, len(p) + 1) < FEATURE_FDR).any():
+                needed.append(person)
+    return [sample for person in sorted(needed) for own in units.members[person :: len(design)] for sample in own]
 
 
 _FEATURES_EACH = 5

@@ -121,6 +121,8 @@ def _of_counts(matrix: Matrix, units: Units, design: Floats, counted: NDArray[np
 
 
 def _in_blocks(statistics: Callable[[slice], dict[str, Floats]], blocks: Iterable[slice]) -> dict[str, Floats]:
+    if len(blocks := list(blocks)) == 1:  # limiting the threads would take longer
+        return statistics(blocks[0])
     parts = defaultdict(list)
     with ThreadPoolExecutor(_THREADS) as pool, threadpool_limits(1):
         for block in pool.map(statistics, blocks):
