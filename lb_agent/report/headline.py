@@ -42,9 +42,10 @@ class Headline:
 
 def headline(results: Results, course: str = "") -> Headline:
     """`course` is that of a study's only patient."""
-    assays = [own for spec in results.specs if spec.headline for own in spec.headline.load()(results.views[spec.name])]
-    of_assays = [own for own in assays if isinstance(own, Conclusion)]
-    topics = _topics(results, course, of_assays)
+    said = {spec.name: [*spec.headline.load()(results.views[spec.name])] for spec in results.specs if spec.headline}
+    assays = [own for statements in said.values() for own in statements]
+    silent = [spec for spec in results.specs if not any(isinstance(own, Conclusion) for own in said.get(spec.name, ()))]
+    topics = _topics(results, course, [own for own in assays if isinstance(own, Conclusion)], silent)
     conclusions = [own for topic in topics for own in topic if isinstance(own, Conclusion)]
     conclusions = conclusions or [_measured(results)]
     of_data: list[Statement] = [*(own for own in assays if isinstance(own, Doubt)), *_sample_doubts(results)]
@@ -58,8 +59,13 @@ def headline(results: Results, course: str = "") -> Headline:
     return Headline(conclusions, sorted(ranks, key=ranks.__getitem__) or limits)
 
 
-def _topics(results: Results, course: str, assays: list[Conclusion]) -> list[list[Statement]]:
-    """Each question that the study can answer, with its statements. That which it was made for comes first."""
+def _topics(
+    results: Results, course: str, assays: list[Conclusion], silent: list[FeatureSpec]
+) -> list[list[Statement]]:
+    """Each question that the study can answer, with its statements. That which it was made for comes first.
+
+    `assays` are the conclusions of its assays, and `silent` the assays that have none.
+    """
     models = [*model_headline(results), *class_headline(results), *signature_headline(results)]
     if given_model(results.dataset).exists() and any(isinstance(own, Conclusion) for own in models):
         return [[*models, *confounding_doubts(results)]]
@@ -74,7 +80,7 @@ def _topics(results: Results, course: str, assays: list[Conclusion]) -> list[lis
     if not_made:
         if any(isinstance(own, Conclusion) for own in (*trend, *outcomes, *courses)):
             return [trend, outcomes, courses, [*assays, *groups]]
-        described = assays or [own for spec in results.specs for own in _typical(results, spec)]
+        described = [*assays, *(own for spec in silent for own in _typical(results, spec))]
         scope = [Conclusion(f"No two groups were compared. {not_made}")] if len(results.samples("ok")) > 1 else []
         return [[*(described or [_measured(results)]), *scope, *groups, *trend, *outcomes, *courses]]
     if follows_most_patients(results) and not is_validated(results):
@@ -146,7 +152,9 @@ def _robustness(results: Results) -> Iterator[Statement]:
 
 def _typical(results: Results, spec: FeatureSpec) -> Iterator[Conclusion]:
     """What any assay says of samples without groups: the medians of its contract's headline measures."""
-    samples = results.samples("ok").filter(pl.col("sample_id").is_in(list(results.assays[spec.name].measures)))
+    measures = results.assays[spec.name].measures
+    assessed = [sample for sample, own in measures.items() if not own or any(v is not None for v in own.values())]
+    samples = results.samples("ok").filter(pl.col("sample_id").is_in(assessed))
     parts = [
         f"{in_sentence(measure.title)} {measure.show(samples.select(pl.col(measure.name).quantile(0.5)).item())}"
         for measure in spec.measures

@@ -33,6 +33,7 @@ from lb_assets.workspace.outputs import load_record
 
 _TOP_FEATURES = 5
 _MAX_ASSOCIATIONS = 3
+_LONGEST_REASON = 250  # characters, on the first screen
 _SUGGESTIVE = 0.01
 
 
@@ -74,9 +75,13 @@ def outcome_headline(results: Results) -> Iterator[Statement]:
         yield Doubt("A difference in course rests on one patient, or on unequal follow-up.", Gravity.GRAVE)
     outcomes = load_record(results.dataset, "outcomes", Outcomes)
     if outcomes.survival and outcomes.survival.not_assessed:
-        yield Doubt(f"Survival was not assessed. {outcomes.survival.not_assessed}")
+        yield Doubt(_not_assessed("Survival", outcomes.survival.not_assessed))
     if outcomes.status and outcomes.status.not_assessed and not results.infos:  # it is all that the study has
-        yield Doubt(f"Survival by tumour DNA was not assessed. {outcomes.status.not_assessed}", Gravity.GRAVE)
+        yield Doubt(_not_assessed("Survival by tumour DNA", outcomes.status.not_assessed), Gravity.GRAVE)
+
+
+def _not_assessed(subject: str, reason: str) -> str:
+    return f"{subject} was not assessed. {reason if len(reason) <= _LONGEST_REASON else 'Its section says why.'}"
 
 
 def _survival_headline(results: Results) -> Iterator[Statement]:
