@@ -32,7 +32,7 @@ def test_a_goal_becomes_questions(folder, goal, questions):
         ("compare smokers with the rest", "HER2 (negative and positive)"),
         ("compare cancer and healthy methylation", "methylation"),
         ("compare cancer and healthy, adjusted for BMI", "BMI"),
-        ("look at chr1:5-10Mb", "needs reads"),
+        ("look at chr1:5-10Mb", "needs data along the genome"),
         ("compare cancer with healthy in females only", "females and only"),
         ("compare cancer with healthy, adjusting for age and smoking", "smoking"),
         ("compare smokers and non-smokers groups", "smokers"),
