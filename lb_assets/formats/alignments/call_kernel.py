@@ -82,17 +82,16 @@ def call_converted(
             may_differ = bottom < 0 and not is_taps
             if bottom < 0:
                 bottom = (flag >> 4 ^ flag >> 7) & 1  # in a directional library, read 1 is the converted strand
-            last, retained, converted = _convert(data, offset, bottom, is_taps, genome, places, calls, count)
-            if may_differ and converted <= retained:
-                last, other_retained, other = _convert(data, offset, 1 - bottom, is_taps, genome, places, calls, count)
-                if other > converted + 1:
-                    retained, converted = other_retained, other
+            last, hits, others = _convert(data, offset, bottom, is_taps, genome, places, calls, count)
+            if may_differ and 2 * hits >= others:
+                last, own_hits, own = _convert(data, offset, 1 - bottom, is_taps, genome, places, calls, count)
+                if own - own_hits > others - hits + 1 and 2 * own_hits < own:
+                    hits, others = own_hits, own
                 else:
                     last = _convert(data, offset, bottom, is_taps, genome, places, calls, count)[0]
-            hits = converted if is_taps else retained
             if load_u8(data, offset + 13) >= TALLIED_MAPQ:
                 tallies[contig, OTHER_HITS] += hits
-                tallies[contig, OTHER_CALLS] += retained + converted
+                tallies[contig, OTHER_CALLS] += others
                 _tally_cpgs(calls, count, last, tallies, contig)
             flags = UNCONVERTED * (hits >= RETAINED_IF_UNCONVERTED and not is_taps)
             labels[record] = (first_call + count) << FIRST_CALL_SHIFT | (last - count) << CALL_COUNT_SHIFT | flags
@@ -157,14 +156,17 @@ def _tagged_strand(data: Bytes, offset: int, end: int) -> int:
 
 @helper
 def _cytosines(genome: Bytes, origin: int, position: int) -> tuple[np.uint64, np.uint64]:
-    """Where C is, and where G, in the 16 bases from the one before `position`: the low bit of a nibble each."""
+    """Where C is, and where G, in the 16 bases from the one before `position`: the low bit of a nibble each.
+
+    The bases before and after a contig are arbitrary.
+    """
     first = 4 * origin + position - 1
     codes = load_first_high(genome, first >> 2) << np.uint64(2 * (first & 3)) >> np.uint64(32)
     codes = (codes | codes << np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
     codes = (codes | codes << np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
     codes = (codes | codes << np.uint64(4)) & np.uint64(0x0F0F0F0F0F0F0F0F)
     codes = (codes | codes << np.uint64(2)) & np.uint64(0x3333333333333333)
-    strong, purine = codes & (_ONES >> np.uint64(4 * (position == 0))), codes >> np.uint64(1)
+    strong, purine = codes & _ONES, codes >> np.uint64(1)
     return strong & ~purine, strong & purine
 
 
@@ -184,15 +186,15 @@ def _nibbles(first: int, last: int) -> np.uint64:
 def _convert(
     data: Bytes, offset: int, bottom: int, is_taps: bool, genome: Bytes, places: Numbers, calls: Words, count: int
 ) -> tuple[int, int, int]:
-    """Add a read's calls. Returns their end, and its cytosines outside CpGs that stayed, and that were converted."""
+    """Add a read's calls. Returns their end; and of its cytosines outside CpGs, those that seem methylated, and all."""
     contig, position, bases = load_i32(data, offset + 4), load_i32(data, offset + 8), load_i32(data, offset + 20)
     cigar, operations = offset + 36 + load_u8(data, offset + 12), load_u16(data, offset + 16)
     sequence = cigar + 4 * operations
     qualities, origin, contig_length = sequence + (bases + 1) // 2, places[contig, 0], places[contig, 1]
-    cytosine, thymine, guanine = (_G, _A, _C) if bottom else (_C, _T, _G)
-    not_cytosines, thymines = ~(_ONES * np.uint64(cytosine)), _ONES * np.uint64(thymine)
-    retained = converted = np.uint64(0)
-    in_read = 0
+    cytosine, thymine, guanine = _C << bottom, _T >> 3 * bottom, _G >> bottom
+    # A base is a hit if nothing of it is left after these two. `=`, the reference's base, has no bits.
+    flipped, tested = _ONES * np.uint64(thymine * is_taps), ~(_ONES * np.uint64(cytosine * (not is_taps)))
+    of_bottom, hits, others, in_read = np.uint64(-bottom), np.uint64(0), np.uint64(0), 0
     for index in range(operations):
         operation = load_u32(data, cigar + 4 * index)
         code, length = operation & 15, operation >> 4
@@ -201,34 +203,26 @@ def _convert(
             at, first = position + done, in_read + done
             read = load_first_high(data, sequence + (first >> 1)) << np.uint64(4 * (first & 1)) >> np.uint64(4)
             c, g = _cytosines(genome, origin, at)
-            g &= _nibbles(0, min(contig_length - at, 15))
-            inside, c_of_cpg, g_of_cpg = (
-                _nibbles(1, min(aligned - done, _STRIDE)),
-                c & g << np.uint64(4),
-                g & c >> np.uint64(4),
-            )
-            own = (g ^ g_of_cpg if bottom else c ^ c_of_cpg) & inside
-            retained += count_bits(own & _empty_nibbles(read & not_cytosines))  # `=` is the reference's base
-            converted += count_bits(own & _empty_nibbles(read ^ thymines))
-            called, opposite = (g_of_cpg, c_of_cpg) if bottom else (c_of_cpg, g_of_cpg)
+            inside, c_of_cpg = _nibbles(1, min(aligned - done, _STRIDE)), c & g << np.uint64(4)
+            in_cpg, own = (c_of_cpg | c_of_cpg >> np.uint64(4)) & inside, (c ^ (c ^ g) & of_bottom) & inside
+            hits += count_bits(own & ~in_cpg & _empty_nibbles((read ^ flipped) & tested))
+            others += count_bits(own & ~in_cpg)
+            if not in_cpg:
+                continue
             is_same = _empty_nibbles(read & ~(_ONES * np.uint64(guanine))) | _empty_nibbles(~read)
-            sites = (called | opposite & ~is_same) & inside
+            sites = in_cpg & (own | ~is_same)
             while sites:
                 nibble = np.int64(count_leading_zeros(sites)) >> 2
-                shift = np.uint64(60 - 4 * nibble)
-                base = np.int64(read >> shift) & 15
-                state = (base != thymine) ^ is_taps
-                state = OTHER_BASE if base & ~cytosine and base != thymine else state
-                state = state if called >> shift & np.uint64(1) else VARIANT
-                quality = load_u8(data, qualities + first + nibble - 1)
-                calls[count] = (
-                    (at + nibble - 1) << POSITION_SHIFT | bottom << BOTTOM_SHIFT | state << STATE_SHIFT | quality
-                )
-                count += 1
+                shift, place = np.uint64(60 - 4 * nibble), at + nibble - 1
+                base, is_own = np.int64(read >> shift) & 15, np.int64(own >> shift) & 1
+                state = OTHER_BASE if base & ~cytosine and base != thymine else (base != thymine) ^ is_taps
+                described = bottom << BOTTOM_SHIFT | (state if is_own else VARIANT) << STATE_SHIFT
+                calls[count] = place << POSITION_SHIFT | described | load_u8(data, qualities + first + nibble - 1)
+                count += 0 <= place - (bottom == is_own) < contig_length - 1  # type: ignore[assignment]
                 sites ^= np.uint64(1) << shift
         position += length * (0b110001101 >> code & 1)
         in_read += length * (0b110010011 >> code & 1)
-    return count, np.int64(retained), np.int64(converted)  # type: ignore[return-value]
+    return count, np.int64(hits), np.int64(others)  # type: ignore[return-value]
 
 
 @helper
@@ -359,7 +353,7 @@ def _place_chances(
             bottom = _base(data, cigar + 4 * operations, row) == _G
             c, g = _cytosines(genome, places[contig, 0], at)
             in_cpg = g & c >> np.uint64(4) if bottom else c & g << np.uint64(4)
-            if not in_cpg & _nibbles(1, 1) or at + 1 - bottom >= places[contig, 1]:
+            if not in_cpg & _nibbles(1, 1) or not 0 <= at - bottom < places[contig, 1] - 1:
                 continue
             methyl, hydroxy, other = chances[row, _OF_5MC], chances[row, _OF_5HMC], chances[row, _OF_OTHER]
             best = max(_CERTAIN - methyl - hydroxy - other, methyl, hydroxy, other)
