@@ -196,21 +196,21 @@ def _gather(
     folders: Folders, table: str, feature: pl.Expr, wanted: list[tuple[MatrixInfo, pl.Expr]]
 ) -> Iterator[Matrix]:
     """A matrix of each wanted column, without the features and the samples that have no value in it."""
-    features = pl.Series(dtype=pl.String)
-    columns = {}
+    place_of: dict[str, int] = {}
+    columns, last, values = {}, None, {info.name: column.cast(pl.Float64) for info, column in wanted}
     for sample in (sample for sample, folder in folders.items() if (folder / f"{table}.tsv").exists()):
-        values = {info.name: column.cast(pl.Float64) for info, column in wanted}
-        frame = read_table(folders[sample], table).select(feature=feature, **values)
-        frame = frame.unique("feature", keep="first", maintain_order=True)
-        features.extend(frame["feature"].filter(~frame["feature"].is_in(features.implode())))
-        places = frame["feature"].cast(pl.Enum(features)).to_physical().to_numpy()
-        columns[sample] = places, frame.drop("feature").to_numpy()
-    names = features.to_list()
+        text = pl.scan_csv(folders[sample] / f"{table}.tsv", separator="\t", infer_schema=False, glob=False)
+        own, *found = text.select(feature=feature, **values).collect().get_columns()
+        if last is None or not own.equals(last):  # most samples have the same features
+            listed = [place_of.setdefault(name, len(place_of)) for name in own.to_list()]
+            last, (places, firsts) = own, np.unique(np.array(listed, int), return_index=True)
+        columns[sample] = places, np.column_stack([column.to_numpy() for column in found])[firsts]
+    names = list(place_of)
     order = np.array(sorted(range(len(names)), key=lambda row: natural_order(names[row])), int)
     for index, (info, _) in enumerate(wanted):
         cells = np.full((len(names), len(columns)), np.nan)
-        for column, (places, found) in enumerate(columns.values()):
-            cells[places, column] = found[:, index]
+        for column, (places, numbers) in enumerate(columns.values()):
+            cells[places, column] = numbers[:, index]
         rows, present = order[np.isfinite(cells).any(axis=1)[order]], np.isfinite(cells).any(axis=0)
         if len(rows):
             samples = [sample for sample, kept in zip(columns, present, strict=True) if kept]
