@@ -13,7 +13,9 @@ import llvmlite.binding
 import numba
 import numpy as np
 from numba import types
+from numba.core.caching import FunctionCache
 from numba.core.cgutils import do_boundscheck, false_bit
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
@@ -43,9 +45,22 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 place_machine_code()
 
 
+class _QuickCache(FunctionCache):
+    """numba's own imports the whole compiler, and SciPy's linear algebra, before it loads machine code."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        import numba.cpython.hashing  # noqa: F401 (with the runtime, it has all the symbols that a kernel can need)
+
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the machine code on disk, and release the GIL while it runs."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled._cache = _QuickCache(function)
+    return compiled
 
 
 def helper(function: Function) -> Function:

@@ -67,7 +67,7 @@ def measure_methylation(
         if "cpg_sites" not in summary.measures:
             raise InputError(summary.not_assessed["cpg_sites"])
         sites = load_sites_saved(sample_name(path), path, staging)
-        pl.concat(_cpg_frames(sites)).sink_parquet(staging / CPG_FILE, compression="snappy", statistics=False)
+        pl.concat(_cpg_frames(sites)).sink_parquet(staging / CPG_FILE, compression="lz4", statistics=False)
         for layout in write:
             rows = _bedmethyl(sites) if layout == "bedmethyl" else _coverage(sites)
             rows = rows.with_columns(pl.col("chrom").replace(read_header(path, kind).stored_names))

@@ -42,6 +42,7 @@ TAGGED, MISFITS, WITH_5MC, WITH_5HMC = range(4)
 TALLIED_MAPQ = 10
 
 _STRIDE = 14  # bases of a word, which also holds the one before and the one after them
+_ENOUGH_CYTOSINES = 8
 _ONES = np.uint64(0x1111111111111111)
 _A, _C, _G, _T = 1, 2, 4, 8  # as a BAM writes them
 _UNUSED_FLAGS = 0xF04
@@ -77,18 +78,8 @@ def call_converted(
     while _is_whole(data, offset):
         end, labels[record] = offset + 4 + load_i32(data, offset), 0
         if _is_callable(data, offset, end, places):
-            contig, flag = load_i32(data, offset + 4), load_u16(data, offset + 18)
-            bottom = _tagged_strand(data, record_parts(data, offset, end)[3], end)
-            may_differ = bottom < 0 and not is_taps
-            if bottom < 0:
-                bottom = (flag >> 4 ^ flag >> 7) & 1  # in a directional library, read 1 is the converted strand
-            last, hits, others = _convert(data, offset, bottom, is_taps, genome, places, calls, count)
-            if may_differ and 2 * hits >= others:
-                last, own_hits, own = _convert(data, offset, 1 - bottom, is_taps, genome, places, calls, count)
-                if own - own_hits > others - hits + 1 and 2 * own_hits < own:
-                    hits, others = own_hits, own
-                else:
-                    last = _convert(data, offset, bottom, is_taps, genome, places, calls, count)[0]
+            contig = load_i32(data, offset + 4)
+            last, hits, others = _convert_own_strand(data, offset, end, is_taps, genome, places, calls, count)
             if load_u8(data, offset + 13) >= TALLIED_MAPQ:
                 tallies[contig, OTHER_HITS] += hits
                 tallies[contig, OTHER_CALLS] += others
@@ -180,6 +171,31 @@ def _empty_nibbles(word: np.uint64) -> np.uint64:
 def _nibbles(first: int, last: int) -> np.uint64:
     """The low bits of the nibbles from `first` to `last`, inclusive, counted from the high end."""
     return _ONES >> np.uint64(4 * first) & _ONES << np.uint64(60 - 4 * last)
+
+
+@helper
+def _convert_own_strand(
+    data: Bytes, offset: int, end: int, is_taps: bool, genome: Bytes, places: Numbers, calls: Words, count: int
+) -> tuple[int, int, int]:
+    """`_convert` on the strand that the aligner names, or else on the one with more converted cytosines.
+
+    A directional library's is tried first. Where that is plainly converted, no tag can say otherwise.
+    """
+    flag = load_u16(data, offset + 18)
+    bottom, tagged, first_converted = (flag >> 4 ^ flag >> 7) & 1, -1, 0
+    for attempt in range(3):
+        last, hits, others = _convert(data, offset, bottom, is_taps, genome, places, calls, count)
+        seems_converted = 2 * hits < others and not is_taps
+        if seems_converted and others >= _ENOUGH_CYTOSINES:
+            break
+        if attempt == 0:
+            tagged, first_converted = _tagged_strand(data, record_parts(data, offset, end)[3], end), others - hits
+            if tagged == bottom or (tagged < 0 and (is_taps or seems_converted)):
+                break
+        elif tagged >= 0 or (seems_converted and others - hits > first_converted + 1):
+            break
+        bottom ^= 1
+    return last, hits, others
 
 
 @helper
