@@ -89,6 +89,7 @@ def test_an_accepted_run_is_a_dagster_run_whose_results_can_be_cited(scripted, c
     assert shown.path.read_bytes() == pixels
 
 
+@pytest.mark.dagster
 @pytest.mark.workers
 def test_a_stop_ends_the_scan_of_reads(tmp_path):
     write_fragments(tmp_path / "reads" / "S1.frag.tsv", seed=0, count=100)

@@ -54,7 +54,7 @@ def test_a_request_is_one_question_however_it_is_spelt(scan):
         ({"kind": "region_detail", "region": "chr1:5-10Mb"}, "No assay of this dataset offers"),
         ({"kind": "stratified_effect", "column": "group"}, "another column"),
         ({"kind": "delete"}, "can be asked for are group_comparison"),
-        ({"samples": ["P01"]}, "The request: kind"),
+        ({"samples": ["P01"]}, "The field kind is needed"),
     ],
 )
 def test_a_bad_request_is_refused_before_anything_is_written(scan, asked, cause):
@@ -63,13 +63,13 @@ def test_a_bad_request_is_refused_before_anything_is_written(scan, asked, cause)
     assert not PlanLedger(profile.dataset).folder.exists()
 
 
-def test_requests_go_first_within_the_budget_and_compare_the_samples_asked_for(scan):
+def test_requests_go_first_on_a_budget_of_their_own_and_compare_the_samples_asked_for(scan):
     dataset, names = scan(budget=1).dataset, [f"P{number:02}" for number in range(16)]
     request = FollowUpRequest(kind="group_comparison", case=names[:8], where={"sex": "F"})
     PlanLedger(dataset).write_request(RequestRecord(request=request, asked_by="user"), "a")
     agenda = finish(dataset)
     assert [(one.kind, one.lifecycle_stage) for one in agenda.concepts] == [
-        ("group_comparison", "actioned"), ("detectable_effect", "generated"),
+        ("group_comparison", "actioned"), ("detectable_effect", "actioned"),
     ]  # fmt: skip
     (table,) = load_tables(follow_up_folder(dataset, agenda.concepts[0].run_name)).values()
     values = load_cohort(dataset).compared_matrices[0].values[0]

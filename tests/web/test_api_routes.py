@@ -189,7 +189,7 @@ def test_trash_and_purge_delete_no_input_not_even_an_uploaded_sheet(client, tmp_
     assert (ask(client, "GET", "/api/conversations"), client.get(session).status_code) == ([], 404)
     assert ask(client, "POST", f"/api/conversations/{thread}/restore")["sources"][0]["name"] == "study"
     ask(client, "POST", "/api/conversations/trash", {"thread_ids": [thread]})
-    assert ask(client, "DELETE", f"/api/conversations/{thread}/purge") == {"kept": [used]}
+    assert ask(client, "DELETE", f"/api/conversations/{thread}/purge")["kept"] == [used]
     assert not ask(client, "POST", "/api/conversations/status", {"thread_ids": [thread]})[0]["exists"]
     assert (contents(tmp_path), (tmp_path / used).read_bytes(), (tmp_path / spare).exists()) == (before, sheet, False)
 
