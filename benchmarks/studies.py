@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from timing import LB, measure, prepare, publish
+from timing import LB, measure, prepare
 
 STUDIES = [
     "tables/cancerseek --control Normal",
@@ -35,12 +35,12 @@ STUDIES = [
 if __name__ == "__main__":
     prepare()
     data, chosen, headlines = Path(sys.argv[1]), sys.argv[2:] or [""], []
+    print("| Study | CPU s | Wall s | Peak MB |\n|---|--:|--:|--:|")
     for study in (study for study in STUDIES if any(name in study for name in chosen)):
         folder, *options = shlex.split(study)
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["LB_HOME"] = f"{scratch}/home"
             cost = measure([LB, "run", data / folder, "--out", f"{scratch}/out", *options])
             headlines.append(f"{study}: {json.loads(Path(scratch, 'out', 'summary.json').read_text())['headline']}")
-        row = f"| `{study.partition('/')[2]}` | {cost.cpu:.1f} | {cost.peak_mb:,.0f} |"
-        publish("studies", f"| Study | CPU s | Peak MB |\n|---|--:|--:|\n{row}", some_rows=True)
+        print(f"| `{study}` | {cost.cpu:.0f} | {cost.wall:.0f} | {cost.peak_mb:,.0f} |", flush=True)
     print("", *headlines, sep="\n\n")
