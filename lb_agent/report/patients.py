@@ -12,6 +12,8 @@ from lb_assets.assay.standard import FAILED_QC
 from lb_assets.formats.tables.table import write_tsv
 from lb_assets.pages.patients import PatientPages
 
+_MAX_PLAIN_PAGES = 1000  # of pages that only repeat one row of samples.tsv
+
 
 def patient_pages(results: Results) -> PatientPages:
     cohort = results.cohort
@@ -26,11 +28,10 @@ def patient_pages(results: Results) -> PatientPages:
 
 
 def write_pages(pages: PatientPages, folder: Path) -> list[Block]:
-    """Write the pages, and give the report's section. A plain comparison of one sample a person has none."""
+    """Write the pages, and give the report's section. A plain comparison of samples has none, nor has a large one."""
     has_more = any(len(own) > 1 for own in pages.people.values()) or any(spec.patient_parts for spec, _ in pages.assays)
-    if not (
-        "monitoring" in pages.cohort.tables or (pages.cohort.design.patient and has_more) or len(pages.people) == 1
-    ):
+    is_of_patients = pages.cohort.design.patient and (has_more or len(pages.people) <= _MAX_PLAIN_PAGES)
+    if not ("monitoring" in pages.cohort.tables or is_of_patients or len(pages.people) == 1):
         return []
     write_tsv(folder / PAGES_TABLE, index := pages.write(folder))
     return [Heading("Patients"), Links("A page for each patient, to print", index["patient", "page"].rows())]

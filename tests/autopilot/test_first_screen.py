@@ -91,3 +91,14 @@ def test_sections_open_on_demand_and_tables_sort_where_scripts_run(browser, tmp_
             expect(shown).to_have_text(["-3", "4e-24", "under 0.3%", *levels[5:], levels[0], "not assessed"])
             page.get_by_role("searchbox").fill("1204")
             expect(page.locator("td:visible")).to_have_text(["<b>S0", levels[0]])
+
+
+def test_a_frame_without_scripts_shows_the_report_and_logs_no_error(browser, tmp_path):
+    render("Study", [Opening(["It fell."], [], None)], tmp_path, folded=True)
+    (tmp_path / "page.html").write_text('<iframe sandbox src="report.html"></iframe>')
+    with browser.new_context() as context:
+        context.on("console", lambda message: logged.append(message.text))
+        logged, page = [], context.new_page()
+        page.goto((tmp_path / "page.html").as_uri())
+        expect(page.frame_locator("iframe").locator(".headline")).to_have_text("It fell.")
+    assert logged == []
