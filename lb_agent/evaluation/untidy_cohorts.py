@@ -119,7 +119,7 @@ def _coded_groups(rng: Rng) -> Cohort:
     """The groups are 1 and 2, and only the codebook says which is which."""
     table = _plain_table(rng)
     sheet = table.sheet.with_columns(pl.col("group").replace({"cancer": "1", "healthy": "2"}))
-    files = {
+    files: dict[str, pl.DataFrame | str] = {
         "proteins.csv": _by_sample(table),
         "samples.csv": sheet,
         "codebook.txt": "group: 1 = cancer, 2 = healthy\n",

@@ -90,7 +90,8 @@ def _gather_rows(stream: Iterator[Row], most: int, table: str, id_count: int, co
     """The arrays have room for the `most` rows that there can be. Their pages take memory only once written."""
     shape = most, len(columns)
     values = np.empty(shape, np.float32 if most * len(columns) > DOUBLE_PRECISION_CELLS else np.float64)
-    sides, words, ids = np.zeros(shape, np.int8), np.zeros(shape, np.int8), []
+    sides, words = np.zeros(shape, np.int8), np.zeros(shape, np.int8)
+    ids: list[tuple[int | str, ...]] = []
 
     def refuse(faulty: pl.Series, why: str) -> InputError:
         row, column = divmod(int(odd[at := faulty.arg_true()[0]]), len(columns))
