@@ -1,3 +1,3 @@
 """What is measured: file formats, assays, cohort statistics and the asset graph."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

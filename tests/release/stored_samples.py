@@ -19,7 +19,19 @@ from lb_assets.workspace.registry import find_dataset
 STORED = Path(__file__).with_name("stored")
 _DATABASE, _DUMP = "home/memory.sqlite", "home/memory.sql"
 # These are made again when they are needed, or are for people and never read back.
-_LEFT_OUT = ("cache", "dagster", "environment-*", "stages", "figures", "*lock", "*.log", "*.png", "*.html", "*.whl")
+_LEFT_OUT = (
+    "cache",
+    "dagster",
+    "environment-*",
+    "stages",
+    "figures",
+    "*lock",
+    "*.log",
+    "*.png",
+    "*.svg",
+    "*.html",
+    "*.whl",
+)
 
 
 def restore(archive, root):
@@ -57,7 +69,7 @@ def _store(root, copy):
 
 if __name__ == "__main__":
     tests = Path(__file__).resolve().parents[1]
-    sys.path += [str(tests / name) for name in ("", "chat", "copy_number", "methods", "web")]
+    sys.path += [str(tests / name) for name in ("", "chat", "copy_number", "methods", "methylation", "web")]
     from user_work import use_everything
 
     with tempfile.TemporaryDirectory() as scratch:

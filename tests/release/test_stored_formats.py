@@ -6,9 +6,11 @@ import sqlite3
 from contextlib import closing
 from statistics import median
 
+import polars as pl
 import pytest
 from click.testing import CliRunner
 from cohorts import read_tsv, samples, summary
+from polars.testing import assert_frame_equal
 from stored_samples import STORED, restore
 
 import lb_agent
@@ -20,7 +22,6 @@ from lb_assets.errors import InputError
 RECORDS = {
     "home/conversations/*/code/*/run.json": "lb_agent.chat.sandbox.run:CodeRun",
     "home/datasets/*.json": "lb_assets.workspace.registry:Dataset",
-    "home/jobs/*.json": "lb_agent.web.backend.jobs:JobRecord",
     "home/lookups/names/*.json": "lb_agent.knowledge.guard:KnownNames",
     "home/mcp/handles.json": "lb_agent.chat.privacy.marks:Handles",
     "home/models.json": "lb_agent.chat.models.profiles:SavedProfiles",
@@ -49,9 +50,17 @@ RECORDS = {
     "scans/*/lb-output.json": "lb_assets.survey.sample_output:SampleOutput",
     "scans/*/summary.json": "lb_assets.assay.records:SampleSummary",
 }
+ADDED_RECORDS = {
+    "calls/*/lb-output.json": "lb_assets.survey.sample_output:SampleOutput",
+    "calls/*/summary.json": "lb_assets.assay.records:SampleSummary",
+    "results/named/.work/given_model.json": "lb_assets.stages.model_records:GivenModel",
+    **{f"results/{name}/summary.json": RECORDS["results/lung/summary.json"] for name in ("origins", "trial")},
+}
+ARCHIVES = sorted(STORED.iterdir())
+after_the_first = pytest.mark.parametrize("root", ARCHIVES[1:], indirect=True, ids=lambda archive: archive.name)
 
 
-@pytest.fixture(params=sorted(STORED.iterdir()), ids=lambda archive: archive.name)
+@pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.name)
 def root(request, tmp_path, monkeypatch):
     restore(request.param, tmp_path)
     monkeypatch.setenv("LB_HOME", str(tmp_path / "home"))
@@ -86,13 +95,51 @@ def test_this_release_has_its_samples():
     assert "dev" in lb_assets.__version__ or (STORED / f"{lb_assets.__version__}.tar.xz").exists()
 
 
-def test_every_record_opens_with_nothing_lost(root):
-    for place, name in RECORDS.items():
+def assert_nothing_is_lost(root, records):
+    for place, name in records.items():
         texts = stored_texts(root, place)
         assert texts, place
         for text in texts:
             read = pkgutil.resolve_name(name).model_validate_json(text)
             assert holds(read.model_dump(mode="json"), json.loads(text)), place
+
+
+def test_every_record_opens_with_nothing_lost(root):
+    assert_nothing_is_lost(root, RECORDS)
+
+
+@pytest.mark.parametrize("root", ARCHIVES[:1], indirect=True, ids=lambda archive: archive.name)
+def test_the_jobs_that_were_files_still_open(root):
+    assert_nothing_is_lost(root, {"home/jobs/*.json": "lb_agent.web.backend.jobs:JobRecord"})
+
+
+@after_the_first
+def test_every_added_record_opens_with_nothing_lost(root):
+    assert_nothing_is_lost(root, ADDED_RECORDS)
+
+
+@after_the_first
+def test_named_analyses_and_declarations_are_remembered(root):
+    assert "adjusted" in [analysis.name for analysis in lb_agent.list_analyses("studies/lung")]
+    assert len(lb_agent.scan_project_profile("studies/lab").data_state.usable) == 12
+
+
+@after_the_first
+def test_a_model_of_classes_and_a_signature_give_the_scores_that_they_gave(root):
+    lb("predict", "results/origins/model.json", "studies/unnamed", "--out", "classes", "--workers", 1)
+    lb("predict", "results/lung/model.json", "studies/colon", "--out", "markers", "--workers", 1)
+    for now, then, table in (("classes", "named", "class"), ("markers", "colon", "signature")):
+        path = f"tables/{table}_predictions.tsv"
+        assert_frame_equal(*(pl.read_csv(root / out / path, separator="\t") for out in (now, f"results/{then}")))
+
+
+@after_the_first
+def test_stored_methylation_calls_are_still_input(root):
+    (root / "converted" / "M1.bam").unlink()
+    lb("run", "calls", "--assay", "methylation", "--out", "again", "--workers", 1)
+    now, then = samples(root / "again")["M1"], summary(root / "calls" / "M1")
+    assert int(now["cpg_calls"]) == then["cpg_calls"]
+    assert float(now["methylation_level"]) == pytest.approx(then["methylation_level"], abs=1e-4)
 
 
 def test_a_record_of_a_later_release_is_refused_and_left_as_it_is(root):

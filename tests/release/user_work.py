@@ -1,7 +1,10 @@
 """Use each feature that stores something, on tiny simulated input."""
 
+import random
+
 from bin_counts import write_counts, write_gc
-from cohorts import lb, write_fragments, write_sheet, write_table_cohort
+from cohorts import lb, write_fragments, write_sheet, write_table_cohort, write_unknown_table
+from converted_reads import library, random_genome, write_genome, write_reads
 from running_ui import ask, new_session, running_ui
 from scripted_model import ScriptedModel, call
 from stand_in import MOTIFS, install_stand_in
@@ -19,7 +22,9 @@ def use_everything(root):
         write_fragments(reads / f"{name}.frag.bed", seed=seed, count=600)
     write_sheet(reads, names, group=["cancer", "healthy"])
     _analyse(lung, colon)
+    _analyse_further(lung)
     _measure_alone(root, reads)
+    _call_methylation(root / "converted")
     _use_a_tool(root, reads)
     _converse(lung)
     _keep_skills()
@@ -41,6 +46,28 @@ def _analyse(lung, colon):
     lb("eval", "--type", "variant_origin", "--limit", 1, "--out", "results/scores")
 
 
+def _analyse_further(lung):
+    """A named analysis, a model of several classes, a declared table, and patients over time."""
+    lb("run", lung, "--name", "adjusted", "--covariates", "stage", "--out", "results/lung-adjusted")
+    origins = write_table_cohort(lung.with_name("origins"), people=24, group=["colon", "healthy", "lung"] * 8)
+    lb("run", origins, "--out", "results/origins")
+    unnamed = write_table_cohort(lung.with_name("unnamed"), people=12, seed=2, group=["colon", "healthy", "lung"] * 4)
+    lb("predict", "results/origins", unnamed, "--out", "results/named")
+    declared = '{file = "lab.csv", layout = "long", key = "Röhrchen", columns = {Stoff = "feature", Menge = "value"}}'
+    lb("run", write_unknown_table(lung.with_name("lab")), "--declare", declared, "--out", "results/lab")
+    (trial := lung.with_name("trial")).mkdir()
+    (trial / "draws.csv").write_text("patient,day,ctdna_vaf\nA1,0,1.8\nA1,84,0\nA2,0,2.5\nA2,84,9\n")
+    lb("run", trial, "--out", "results/trial")
+
+
+def _call_methylation(folder):
+    folder.mkdir()
+    genome = random_genome(random.Random(0), chr1=5000)
+    reads = library(genome, 400, lambda rng, *_: rng.random() < 0.7)
+    bam, reference = write_reads(folder / "M1.bam", genome, reads), write_genome(folder / "genome.fa", genome)
+    lb("methylation", bam, "--reference", reference, "--out", "calls/M1")
+
+
 def _measure_alone(root, reads):
     lb("fragments", reads / "R1.frag.bed", "--out", "scans/R1")
     counts = write_counts(root / "counts" / "W1.wig", 0.2)
@@ -57,6 +84,8 @@ def _converse(lung):
     with ScriptedModel(call("run_python", code="print(1)"), "P07 is ordinary.") as model:
         agent = lb_agent.Agent(lung, llm=model.profile())
         agent.go("Run a check on P07.", run=True)
+    with ScriptedModel(call("scan_dataset"), call("run_analysis"), "There are {{r1.samples.ok}} samples.") as model:
+        lb_agent.Agent(lung.with_name("origins"), llm=model.profile()).go("How many are there?")
     lb("conversations", "rename", agent.conversation.id, "Lung pilot")
     lb("conversations", "link", agent.conversation.id)
     lb("memory", "remember", "Give intervals.")
