@@ -113,7 +113,7 @@ def _publish(work: Work) -> Outputs:
     more: dict[str, Any] = {"open_the_report": dg.MetadataValue.url(f"{RESULTS_LINK}/{work.dataset.id}/report.html")}
     asked = work.context.run.tags.get(QUESTION_TAG)
     if concept := next((concept for concept in _concepts(work) if question_key(concept) == asked), None):
-        more["answer"] = outcome_of(concept)
+        more["answer" if concept.lifecycle_stage == "actioned" else "blocked"] = outcome_of(concept)
     yield from work.output(REPORT, record, reused, **more)
 
 
@@ -181,4 +181,4 @@ def add_folder() -> None:
     register_folder()
 
 
-OTHER_JOBS = [dg.define_asset_job(ONE_FOLLOW_UP, [follow_up], description="One follow-up."), add_folder]
+answer_follow_up = dg.define_asset_job(ONE_FOLLOW_UP, [follow_up], description="One follow-up.")

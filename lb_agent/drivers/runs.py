@@ -4,7 +4,7 @@ import threading
 import time
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -64,6 +64,13 @@ class StepEvent(BaseModel):
     message: str = ""
 
 
+class Outcome(NamedTuple):
+    """`text` is the answer or why there is none, the report's headline, or the cause of a failure."""
+
+    text: str
+    unanswered: bool = False
+
+
 class RunLog:
     """The Dagster instance of `lb ui`. Dagster is imported when one is made."""
 
@@ -74,7 +81,7 @@ class RunLog:
         self.instance = open_launching_instance(Path.cwd())
         for name in JOB_NAMES.values():  # ahead of the first request
             job_named(name)
-        self._outcomes: dict[str, str] = {}
+        self._outcomes: dict[str, Outcome] = {}
         self._reaping = threading.Lock()
 
     def launch(self, order: Order, tags: dict[str, str]) -> Run:
@@ -114,15 +121,15 @@ class RunLog:
         entries = self._entries(run_id, "ENGINE_EVENT", limit=_ENGINE_EVENTS_READ, ascending=False)
         return next(filter(None, (Activity.parse(entry.get_dagster_event().message or "") for entry in entries)), None)
 
-    def outcome(self, run: Run) -> str:
-        """Of a run that has ended: the answer, the report's headline, or the cause of its failure."""
+    def outcome(self, run: Run) -> Outcome:
+        """Of a run that has ended."""
         from lb_agent.drivers.execution import CANCELLED, failure_of
 
         if run.status == "cancelled":
-            return CANCELLED
+            return Outcome(CANCELLED)
         if run.id not in self._outcomes:
             self._outcomes[run.id] = (
-                self._result(run.id) if run.status == "succeeded" else str(failure_of(self.instance, run.id))
+                self._result(run.id) if run.status == "succeeded" else Outcome(str(failure_of(self.instance, run.id)))
             )
         return self._outcomes[run.id]
 
@@ -165,11 +172,13 @@ class RunLog:
         self.instance.run_launcher.dispose()  # first, while it can still end its runs
         self.instance.dispose()
 
-    def _result(self, run_id: str) -> str:
+    def _result(self, run_id: str) -> Outcome:
+        """From the last asset that it made."""
         for entry in self._entries(run_id, "ASSET_MATERIALIZATION", limit=1, ascending=False):
             facts = entry.asset_materialization.metadata if entry.asset_materialization else {}
-            return next((str(facts[name].value) for name in ("answer", "blocked", "headline") if name in facts), "")
-        return ""
+            if name := next((name for name in ("answer", "blocked", "headline") if name in facts), None):
+                return Outcome(str(facts[name].value), unanswered=name == "blocked")
+        return Outcome("")
 
     def _entries(self, run_id: str, *kinds: str, **how: Any) -> list["dg.EventLogEntry"]:
         from dagster import DagsterEventType

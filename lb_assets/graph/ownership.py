@@ -68,8 +68,8 @@ class Owner:
             self.activity = replace(self.activity, text=text, percent=int(100 * share))
 
     def _heed(self) -> None:
-        """Only the main thread can be sent a signal."""
-        if self.was_told and self._thread != threading.main_thread().ident:
+        """For a run that no signal has reached: only the main thread can be sent one."""
+        if self.was_told:
             raise dg.DagsterExecutionInterruptedError
 
     def _watch(self) -> None:
@@ -77,9 +77,9 @@ class Owner:
         while not self._ended.wait(_POLL_SECONDS):
             if self.stop.is_set() or is_cancelled(self.instance, self.run_id):
                 ask_to_stop(self.instance, self.run_id)
-                self.was_told = True
                 if self._thread == threading.main_thread().ident and not self._ended.is_set():
                     signal.pthread_kill(self._thread, signal.SIGINT)
+                self.was_told = True
                 return
             if (activity := self.activity) != logged and (run := self.instance.get_run_by_id(self.run_id)):
                 self.instance.report_engine_event(str(logged := activity), run)

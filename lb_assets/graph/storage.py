@@ -81,7 +81,7 @@ class _PooledEventLog(SqliteEventLogStorage):
     def run_connection(self, run_id: str | None = None) -> Iterator[sqlalchemy.Connection]:
         shard = _INDEX if run_id is None else run_id
         with self._turn:
-            engine = self._engines[shard] = self._engines.pop(shard, None) or self._open(shard)
+            engine = self._engines[shard] = self._engines.pop(shard) if shard in self._engines else self._open(shard)
             if len(self._engines) > _OPEN_SHARDS:
                 self._engines.pop(next(iter(self._engines))).dispose()
             with engine.begin() as connection:

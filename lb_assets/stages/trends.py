@@ -47,7 +47,7 @@ def _compute(run: StageRun) -> Outcome:
     if not trends.analysed:
         return Outcome(status="absent", facts={"reason": trends.not_assessed or "No outcome was stated."})
     figures = filter(None, [trends.figure, trends.prediction_figure])
-    return Outcome(facts={"analysed": trends.analysed}, previews=figures)
+    return Outcome(facts={"analysed": trends.analysed}, previews=list(figures))
 
 
 def _associate(cohort: "Cohort", folder: Path) -> Trends:

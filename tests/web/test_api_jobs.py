@@ -1,8 +1,10 @@
 """Runs under one real `lb ui`, whoever asks for them: the page, the chat, a sensor, the sweep or the Dagster UI."""
 
 import json
+import shutil
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import dagster as dg
 import psutil
@@ -127,6 +129,15 @@ def test_the_hourly_sweep_finishes_what_the_sensors_gave_up(ui, given_up):
     )
     assert (job["status"], job["runs"][0]["name"]) == ("succeeded", "run_follow_ups")
     assert (job["message"], "nothing_new") == tuple(map(summary(given_up.out).get, ("headline", "stop_reason")))
+
+
+def test_a_job_that_the_first_release_stored_is_listed_and_read(ui):
+    (stored,) = (Path(__file__).parents[1] / "release").glob("**/0.1.0/home/jobs/*.json")
+    shutil.copytree(stored.parent, ui.home / "jobs")
+    record = json.loads(stored.read_text())
+    told = ask(ui.client, "GET", f"/api/jobs/{stored.stem}/events")
+    assert told["events"] == record["events"] and record["job"].items() <= told["job"].items()
+    assert told["job"] in jobs_of(ui, record["job"]["dataset"])
 
 
 def test_a_cancelled_job_leaves_no_process_and_the_next_resumes_from_the_cache(ui, instance, tmp_path):
@@ -307,3 +318,15 @@ def test_a_folder_from_the_launchpad_is_analysed_and_a_sensors_failure_shows_its
     expect(bar := user.role("region", "Job")).to_contain_text("Background run failed", timeout=180_000)
     expect(bar).to_contain_text("P00")
     expect(bar).not_to_contain_text("ready")
+
+
+def test_a_question_over_the_budget_is_not_called_answered_and_stopping_lb_ui_cancels_nothing(ui, instance, tmp_path):
+    """The last test, since it stops the server. The sensors take up a failed run, and would leave a cancelled one."""
+    materialize(instance, dataset := registered(tmp_path / "spent", budget=0))
+    session = new_session(ui.client, dataset.folder, out=str(dataset.out))
+    asked = ui.finished(ask(ui.client, "POST", f"{session}/follow-ups", {"kind": "detectable_effect"}))
+    assert asked["unanswered"] and "budget" in asked["message"]
+    with dataset.lock():
+        job = ask(ui.client, "POST", f"{session}/autopilot")
+        assert ui.stop() == []
+    assert instance.get_run_by_id(job["id"]).status == dg.DagsterRunStatus.FAILURE

@@ -51,6 +51,7 @@ class Job(Stored):
     steps_done: int = Field(default=0, description="Of the run, which has `steps`.")
     runs: list[Run] = Field(default=[], description="Its Dagster run. A job that release 0.1.0 stored has several.")
     message: str = ""
+    unanswered: bool = Field(default=False, description="It ran, but its question was blocked or over the budget.")
 
 
 class JobRecord(BaseModel):
@@ -120,7 +121,7 @@ class JobBoard:
         self.log().cancel([run for run in self.log().live() if run.id in ids or run.dataset in datasets])
 
     def _job(self, run: Run) -> Job:
-        asker = next((asker for tag, asker in _ASKERS.items() if tag in run.tags), "command")
+        asker: Asker = next((asker for tag, asker in _ASKERS.items() if tag in run.tags), "command")
         job = Job(
             id=run.id,
             kind=run.tags[KIND_TAG] if asker == "page" else "run",  # type: ignore[arg-type]
@@ -132,7 +133,8 @@ class JobBoard:
             runs=[run],
         )
         if run.status in ENDED:
-            job.message, job.progress = self.log().outcome(run), Progress(text="Finished")
+            job.message, job.unanswered = self.log().outcome(run)
+            job.progress = Progress(text="Finished")
             job.steps_done = run.steps if run.status == "succeeded" else 0
         elif run.status == "queued":
             job.progress = Progress(text="Waiting for its turn")

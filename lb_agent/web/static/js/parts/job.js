@@ -78,7 +78,7 @@ function showJob(container, job, ...actions) {
 }
 
 export function jobSummary(job, ...actions) {
-  const [tone, state] = STATUSES[job.status];
+  const [tone, state] = job.unanswered ? ["warn", "not answered"] : STATUSES[job.status];
   const run = job.runs.at(-1);
   const cancel = async () => {
     await post(path`/api/jobs/${job.id}/cancel`);
