@@ -19,6 +19,7 @@ from lb_assets.workspace.registry import registered_ids
 from lb_assets.workspace.space import history_folder
 
 _CANCELLED_RUNS_READ = 100
+_LAST_TICKS_SECONDS = 3600
 _READ_BY_SENSORS = ("data_state", "agenda", "report")
 _BLOCKING_CHECKS = [
     dg.AssetCheckKey(dg.AssetKey(stage.name), check.name)
@@ -97,11 +98,26 @@ def prune_history(instance: dg.DagsterInstance, before: float) -> int:
         instance.delete_run(run_id)
         for path in (history_folder() / "runs").glob(f"{run_id}.db*"):  # Dagster empties the file, and leaves it
             path.unlink()
-    for path in (history_folder() / "runs.db", history_folder() / "runs" / "index.db"):
-        if path.exists():
+    _forget_what_has_gone(instance, before)
+    for name in ("runs.db", "schedules.db", "runs/index.db"):
+        if (path := history_folder() / name).exists():
             with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as database:
                 database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
     return len(old)
+
+
+def _forget_what_has_gone(instance: dg.DagsterInstance, before: float) -> None:
+    """Dagster caches which partitions are green, and keeps each tick of a sensor for a week."""
+    for key in instance.get_asset_keys():
+        if instance.get_materialized_partitions(key):
+            instance.wipe_asset_cached_status([key])
+        else:
+            instance.wipe_assets([key])
+    answered = instance.get_materialized_partitions(dg.AssetKey("follow_up"))
+    for partition in set(instance.get_dynamic_partitions("follow_up")) - answered if not live_runs(instance) else ():
+        instance.delete_dynamic_partition("follow_up", partition)
+    for state in instance.all_instigator_state():
+        instance.purge_ticks(state.instigator_origin_id, state.selector_id, before - _LAST_TICKS_SECONDS)
 
 
 def _latest_ids(instance: dg.DagsterInstance, asset: str, keys: Iterable[str]) -> dict[str, int]:

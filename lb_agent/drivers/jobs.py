@@ -1,6 +1,5 @@
 """The assets of the stages and of the follow-ups, and the jobs over them. One request is one run of one job."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from lb_agent.drivers.orders import JOB_NAMES, LOOP_TAG, ON_STEP, ONE_FOLLOW_UP,
 from lb_agent.report.stage import REPORT, STAGES
 from lb_assets.graph.assets import (
     DATASET_GROUP,
+    Outputs,
     Work,
     asset_metadata,
     figure_metadata,
@@ -40,7 +40,6 @@ from lb_assets.workspace.stage import Stage, StageRecord, read_record
 
 FOLLOW_UPS = dg.DynamicPartitionsDefinition(name="follow_up")
 _FOLLOWING_UP = "Following up"
-Outputs = Iterator[dg.MaterializeResult[None]]
 
 
 @dg.asset(
@@ -176,7 +175,10 @@ def register_folder(context: dg.OpExecutionContext) -> None:
     context.log.info("Added as the partition %s. Its results go to %s.", dataset.id, dataset.out)
 
 
-@dg.job(description="Add a folder, as lb add does. It becomes a partition, and folder_sensor analyses it.")
+@dg.job(
+    description="Add a folder, as lb add does. It becomes a partition, and folder_sensor analyses it.",
+    config={"ops": {"register_folder": {"config": {"path": "/path/to/my-study"}}}},  # what the Launchpad opens with
+)
 def add_folder() -> None:
     register_folder()
 

@@ -8,8 +8,9 @@ import base64
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ DATASET_GROUP = "dataset"
 INPUTS_METADATA = "inputs_key"
 INPUT_ERROR = "input_error"
 FAILED_ASSET = "asset"
+
+Outputs = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
 
 
 @dataclass(frozen=True)
@@ -83,50 +86,77 @@ class Work:
         if record.status == "ok":
             metadata = self._metadata(stage, record, reused)
             self.context.log_event(dg.AssetMaterialization(stage.name, partition=self.dataset.id, metadata=metadata))
-        self._log_checks(stage, record)
+        else:
+            self._blank(stage)
+        for result in _check_results(stage, record):
+            self._log_check(result)
 
-    def output(
-        self, stage: Stage, record: StageRecord, reused: bool, **more: Any
-    ) -> Iterator[dg.MaterializeResult[None]]:
+    def output(self, stage: Stage, record: StageRecord, reused: bool, **more: Any) -> Outputs:
         """Likewise, of a stage that was selected."""
         if record.status == "ok":
             yield dg.MaterializeResult(asset_key=stage.name, metadata=more | self._metadata(stage, record, reused))
-        self._log_checks(stage, record)
+        else:
+            self._blank(stage)
+        selected = {(key.asset_key, key.name) for key in self.context.selected_asset_check_keys}
+        for result in _check_results(stage, record):
+            if (result.asset_key, result.check_name) in selected:
+                yield result
+            else:
+                self._log_check(result)
+
+    def _blank(self, stage: Stage) -> None:
+        """What an earlier run made of it would keep it green. Not every storage can wipe one partition."""
+        instance, key = self.context.instance, dg.AssetKey(stage.name)
+        if key in self._known_assets and self.dataset.id in instance.get_materialized_partitions(key):
+            with suppress(NotImplementedError):
+                instance.wipe_asset_partitions(key, [self.dataset.id])
+
+    @cached_property
+    def _known_assets(self) -> set[dg.AssetKey]:
+        return set(self.context.instance.get_asset_keys())
 
     def _metadata(self, stage: Stage, record: StageRecord, reused: bool) -> dict[str, Any]:
         figures = figure_metadata(record.previews, stage_folder(self.dataset, stage.name))
         state = {"status": record.status, "reused": reused, INPUTS_METADATA: record.origin}
         return asset_metadata(record.facts) | figures | state
 
-    def _log_checks(self, stage: Stage, record: StageRecord) -> None:
-        """Only those that were assessed. A blocking one that failed ends the run."""
-        for check in stage.checks:
-            outcome = record.checks.get(check.name)
-            if not outcome or (outcome.passed and record.status != "ok"):
-                continue
-            facts = {"flagged": len(outcome.details), "details": [{"flagged": line} for line in outcome.details]}
-            self.context.log_event(
-                dg.AssetCheckEvaluation(
-                    dg.AssetKey(stage.name),
-                    check.name,
-                    outcome.passed,
-                    metadata=asset_metadata(facts | outcome.facts),
-                    severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
-                    description="\n".join(outcome.details[:_DETAILS_IN_DESCRIPTION]) or None,
-                    blocking=check.blocking,
-                    partition=self.dataset.id,
-                )
+    def _log_check(self, result: dg.AssetCheckResult) -> None:
+        assert result.asset_key and result.check_name
+        self.context.log_event(
+            dg.AssetCheckEvaluation(
+                result.asset_key,
+                result.check_name,
+                result.passed,
+                metadata=result.metadata,
+                severity=result.severity,
+                description=result.description,
+                partition=self.dataset.id,
             )
-        if blockers := stage.blockers(record):
-            with input_errors_as_failures(stage.name):
-                raise InputError("\n".join(blockers[:_DETAILS_IN_DESCRIPTION]))
+        )
 
 
-Perform = Callable[[Work], Iterator[dg.MaterializeResult[None]]]
+def _check_results(stage: Stage, record: StageRecord) -> Iterator[dg.AssetCheckResult]:
+    """Only those that were assessed. After them, a blocking one that failed ends the run."""
+    for check in stage.checks:
+        outcome = record.checks.get(check.name)
+        if not outcome or (outcome.passed and record.status != "ok"):
+            continue
+        facts = {"flagged": len(outcome.details), "details": [{"flagged": line} for line in outcome.details]}
+        yield dg.AssetCheckResult(
+            asset_key=stage.name,
+            check_name=check.name,
+            passed=outcome.passed,
+            severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
+            description="\n".join(outcome.details[:_DETAILS_IN_DESCRIPTION]) or None,
+            metadata=asset_metadata(facts | outcome.facts),
+        )
+    if blockers := stage.blockers(record):
+        with input_errors_as_failures(stage.name):
+            raise InputError("\n".join(blockers[:_DETAILS_IN_DESCRIPTION]))
 
 
 def step_assets(
-    name: str, stages: Sequence[Stage], groups: Mapping[str, str], perform: Perform | None = None
+    name: str, stages: Sequence[Stage], groups: Mapping[str, str], perform: Callable[[Work], Outputs] | None = None
 ) -> dg.AssetsDefinition:
     """One step of a run. `groups` has the group of each asset that is not in the dataset's own.
 
@@ -147,20 +177,26 @@ def step_assets(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dg.PreviewWarning)  # checks for each partition are in preview
         checks = [
-            dg.AssetCheckSpec(check.name, asset=stage.name, description=check.description, partitions_def=DATASETS)
+            dg.AssetCheckSpec(
+                check.name,
+                asset=stage.name,
+                description=check.description,
+                blocking=check.blocking,
+                partitions_def=DATASETS,
+            )
             for stage in stages
             for check in stage.checks
         ]
 
     @dg.multi_asset(name=name, specs=specs, check_specs=checks, can_subset=True)
-    def step(context: dg.AssetExecutionContext, compute: Compute) -> Iterator[dg.MaterializeResult[None]]:
+    def step(context: dg.AssetExecutionContext, compute: Compute) -> Outputs:
         work = Work.of(context, compute, context.partition_key)
         yield from perform(work) if perform else _in_order(stages, work)
 
     return step
 
 
-def _in_order(stages: Sequence[Stage], work: Work) -> Iterator[dg.MaterializeResult[None]]:
+def _in_order(stages: Sequence[Stage], work: Work) -> Outputs:
     selected = {key.to_user_string() for key in work.context.selected_asset_keys}
     checked = {key.asset_key.to_user_string() for key in work.context.selected_asset_check_keys}
     for stage in stages:

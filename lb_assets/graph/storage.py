@@ -69,6 +69,26 @@ class _PooledEventLog(SqliteEventLogStorage):
         # The UI follows a run by watching this file, which a write to its write-ahead log does not change.
         os.utime(self.path_for_shard(event.run_id))
 
+    def delete_events(self, run_id: str) -> None:
+        """With the results of its checks, which Dagster would leave."""
+        super().delete_events(run_id)
+        self._delete("asset_check_executions", run_id=run_id)
+
+    def wipe_asset_partitions(self, asset_key: dg.AssetKey, partition_keys: Sequence[str]) -> None:
+        """Dagster's own can only wipe a whole asset."""
+        for partition in partition_keys:
+            for table in ("event_logs", "asset_check_executions"):
+                self._delete(table, asset_key=asset_key.to_string(), partition=partition)
+        if self.get_materialized_partitions(asset_key):
+            self.wipe_asset_cached_status(asset_key)
+        else:
+            self.wipe_asset(asset_key)
+
+    def _delete(self, table: str, **values: str) -> None:
+        matches = (sqlalchemy.column(name) == value for name, value in values.items())
+        with self.index_connection() as connection:
+            connection.execute(sqlalchemy.delete(sqlalchemy.table(table)).where(*matches))
+
     def dispose(self) -> None:
         super().dispose()
         while self._engines:

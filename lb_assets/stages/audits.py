@@ -94,5 +94,5 @@ AUDITS_STAGE = Stage(
     "Outliers, low depth, duplicates, swaps, sex mismatches, confounders, label leaks, and the assays' own audits.",
     _audit,
     upstream=(MATRICES,),
-    checks=tuple(Check(name, f"{title}: nothing is flagged.") for name, title in _TITLES.items()),
+    checks=tuple(Check(name, f"{title}. It passes if this audit flags nothing.") for name, title in _TITLES.items()),
 )

@@ -127,6 +127,16 @@ def test_questions_on_results_of_older_code_lead_to_a_new_analysis(tmp_path, ins
     assert requested(tick(sensors.folder_sensor, instance)) == [("analyse", profile.dataset.id)]
 
 
+def test_an_asset_that_no_longer_applies_is_no_longer_green(tmp_path, instance):
+    changed, kept = (registered(tmp_path, name).dataset for name in "ab")
+    for dataset in (changed, kept):
+        run_autopilot(dataset.folder, budget=0)
+    (changed.folder / "samples.csv").unlink()
+    run_autopilot(changed.folder)
+    assert instance.get_materialized_partitions(dg.AssetKey("contrasts")) == {kept.id}
+    assert instance.get_materialized_partitions(dg.AssetKey("proteins")) == {changed.id, kept.id}
+
+
 def test_pruning_frees_the_history_and_the_sensors_find_nothing_to_do(tmp_path, instance):
     folder = registered(tmp_path, "a").dataset_root
     for _ in range(3):
