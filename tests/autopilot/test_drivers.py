@@ -2,6 +2,7 @@ import shutil
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import dagster as dg
 import pytest
@@ -12,8 +13,11 @@ from lb_agent.definitions import defs
 from lb_agent.drivers import sensors
 from lb_agent.drivers.history import read_snapshots
 from lb_agent.drivers.internals import job_origin
+from lb_agent.headless import run_dataset
+from lb_assets.errors import RunCancelled
 from lb_assets.graph.ownership import SILENT_SECONDS, live_runs
 from lb_assets.graph.resources import open_instance
+from lb_assets.stages import inputs
 from lb_assets.workspace.space import history_size
 
 pytestmark = pytest.mark.dagster
@@ -88,6 +92,22 @@ def test_an_interrupted_command_is_cancelled_and_left_alone_until_a_change(tmp_p
     assert swept(instance) == [[], [], []]
     (folder / "spare.txt").unlink() if change == "a file goes" else lb("add", folder)
     assert len(requested(tick(sensors.folder_sensor, instance))) == 1
+
+
+def test_a_run_in_a_thread_obeys_a_cancellation_at_its_next_stage(tmp_path, instance, monkeypatch):
+    dataset, stop, survey = registered(tmp_path, "a").dataset, threading.Event(), inputs.survey_folder
+
+    def survey_until_cancelled(*given):
+        stop.set()
+        while instance.get_runs()[0].status.name != "CANCELING":
+            time.sleep(0.05)
+        return survey(*given)
+
+    monkeypatch.setattr(inputs, "survey_folder", survey_until_cancelled)
+    with ThreadPoolExecutor() as pool, pytest.raises(RunCancelled):
+        pool.submit(run_dataset, dataset, stop=stop).result()
+    assert [run.status.name for run in instance.get_runs()] == ["CANCELED"]
+    assert not (dataset.out / "summary.json").exists()
 
 
 def test_the_folder_sensor_waits_until_a_file_has_stopped_growing(tmp_path, instance, monkeypatch):

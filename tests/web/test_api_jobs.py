@@ -1,7 +1,7 @@
 """Runs under one real `lb ui`, whoever asks for them: the page, the chat, a sensor, the sweep or the Dagster UI."""
 
 import json
-import shutil
+import tarfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +24,7 @@ from lb_agent.drivers.execution import job_named
 from lb_agent.drivers.internals import job_origin
 from lb_agent.drivers.orders import LOOP_TAG
 from lb_agent.drivers.sensors import SETTLE_SECONDS, SWEEPS
+from lb_assets.formats.files import write_text
 from lb_assets.graph.resources import DATASET_TAG, add_dataset, open_instance
 
 pytestmark = [pytest.mark.xdist_group("ui"), pytest.mark.dagster]
@@ -132,10 +133,11 @@ def test_the_hourly_sweep_finishes_what_the_sensors_gave_up(ui, given_up):
 
 
 def test_a_job_that_the_first_release_stored_is_listed_and_read(ui):
-    (stored,) = (Path(__file__).parents[1] / "release").glob("**/0.1.0/home/jobs/*.json")
-    shutil.copytree(stored.parent, ui.home / "jobs")
-    record = json.loads(stored.read_text())
-    told = ask(ui.client, "GET", f"/api/jobs/{stored.stem}/events")
+    with tarfile.open(Path(__file__).parents[1] / "release/stored/0.1.0.tar.xz") as archive:
+        (name,) = (name for name in archive.getnames() if Path(name).match("home/jobs/*.json"))
+        record = json.load(archive.extractfile(name))
+    write_text(ui.home / "jobs" / Path(name).name, json.dumps(record))
+    told = ask(ui.client, "GET", f"/api/jobs/{record['job']['id']}/events")
     assert told["events"] == record["events"] and record["job"].items() <= told["job"].items()
     assert told["job"] in jobs_of(ui, record["job"]["dataset"])
 
