@@ -78,9 +78,9 @@ def stored_texts(root, place):
 
 def holds(read, written):
     """Whether all that was written was read. A later release may add fields."""
-    if isinstance(written, dict):
+    if isinstance(written, dict) and isinstance(read, dict):
         return all(key in read and holds(read[key], written[key]) for key in written.keys() - {"format_version"})
-    if isinstance(written, list):
+    if isinstance(written, list) and isinstance(read, list):
         return len(read) == len(written) and all(any(holds(one, old) for one in read) for old in written)
     return read == written
 
