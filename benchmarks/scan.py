@@ -1,7 +1,7 @@
 """`lb fragments` against `samtools view -c`, FinaleToolkit and krewlyzer, in one run.
 
 Needs samtools and GNU time, and 12 GB in benchmarks/work. The peers are installed there from PyPI.
-`--quick` times one BAM against samtools alone.
+`--quick` leaves them out.
 """
 
 import json
@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from timing import LB, WORK, best_of, measure, prepare, show
+from timing import LB, WORK, best_of, cost_table, measure, prepare, publish
 
 from lb_assets.formats.genome import BUILDS
 from lb_assets.simulate.bam import write_bam
@@ -28,13 +28,16 @@ def draw_library(genome: Path, fragments: int) -> SimulatedFragments:
     return draw_fragments(genome, plasma, seed=SEED)
 
 
-def simulate(name: str, fragments: int, *, marked: bool = True) -> Path:
+def simulate(name: str, fragments: int, *, converted: bool = False) -> Path:
+    """With qualities in three bins, as current instruments write them: they inflate the fastest."""
     path = WORK / f"{name}.bam"
     if not GENOME.exists():
-        simulate_genome(GENOME, BUILDS["hg38"], seed=SEED)
+        simulate_genome(GENOME, BUILDS["hg38"], seed=SEED, few_cpgs=True)
     if not path.exists():
         drawn, unfinished = draw_library(GENOME, fragments), path.with_suffix(".part")
-        write_bam(unfinished, GENOME, drawn, sample=name, seed=SEED, mark_duplicates=marked, threads=2)
+        write_bam(
+            unfinished, GENOME, drawn, sample=name, seed=SEED, threads=2, converted=converted, binned_qualities=True
+        )
         unfinished.rename(path)
     return path
 
@@ -51,11 +54,17 @@ def install_peers() -> Path:
     return peers
 
 
+def write_indexed_fasta() -> None:
+    if not Path(f"{FASTA}.fai").exists():
+        write_fasta(GENOME, FASTA)
+        subprocess.run(["samtools", "faidx", FASTA], check=True)
+
+
 def write_cram(reads: Path, cram: Path) -> None:
     """Also the FASTA and the indexes that the peers need."""
+    write_indexed_fasta()
     if not cram.exists():
-        write_fasta(GENOME, FASTA)
-        for command in (["faidx", FASTA], ["index", reads], ["view", "-C", "-@2", "-T", FASTA, "-o", cram, reads]):
+        for command in (["index", reads], ["view", "-C", "-@2", "-T", FASTA, "-o", cram, reads]):
             subprocess.run(["samtools", *command], check=True)
 
 
@@ -67,33 +76,25 @@ def main(quick: bool) -> None:
         "`lb fragments`, 2 threads": ours(marked, 2),
         "`samtools view -c`": ["samtools", "view", "-c", marked],
     }
-    title = f"{FRAGMENTS:,} fragments on a human-sized genome; one thread unless stated"
+    publish("scan", cost_table(best_of(3, commands), "`samtools view -c`"))
     if quick:
-        show(title, best_of(1, commands), "`lb fragments`")
         return
-    unmarked, small = simulate("unmarked", FRAGMENTS, marked=False), simulate("small", FRAGMENTS // 4)
     peers = install_peers()
     write_cram(marked, cram)
     motif = [peers / "krewlyzer", "motif", "-i", marked, "-r", FASTA, "-o", out / "krewlyzer", "-G", "hg38", "-t"]
-    commands |= {
-        "`lb fragments`, duplicates never marked": ours(unmarked),
-        "`lb fragments`, a quarter of the fragments": ours(small),
-        "`krewlyzer motif`": [*motif, 1],
-    }
-    costs = best_of(3, commands)
-    costs["`krewlyzer motif`, 2 threads"] = measure([*motif, 2])
+    costs = {"`lb fragments`": measure(ours(marked)), "`krewlyzer motif` 0.9.2": measure([*motif, 1])}
     costs["`lb fragments`, CRAM"] = measure(ours(cram))
     costs["`samtools view -c`, CRAM"] = measure(["samtools", "view", "-c", "-T", FASTA, cram])
     sizes, bins, gaps = write_delfi_inputs(BUILDS["hg38"], WORK)
     toolkit = peers / "finaletoolkit"
-    costs["FinaleToolkit: lengths, DELFI, end motifs, MDS"] = measure(
+    costs["FinaleToolkit 1.1.0: lengths, DELFI, end motifs, MDS"] = measure(
         [toolkit, "frag-length-bins", marked, "--summary-stats", "--short-threshold", 150, "-o", out / "lengths.tsv"],
         [toolkit, "delfi", marked, sizes, GENOME, bins, "-g", gaps, "--no-remove-nocov", "-o", out / "delfi.tsv"],
         [toolkit, "end-motifs", marked, GENOME, "-o", out / "motifs.tsv"],
         [toolkit, "mds", out / "motifs.tsv"],
     )
-    show(title, costs, "`lb fragments`")
-    for reads in (marked, unmarked, cram):
+    publish("scan-peers", cost_table(costs, "`lb fragments`"))
+    for reads in (marked, cram):
         if (found := json.loads((out / reads.name / "summary.json").read_text())["fragments"]) != FRAGMENTS:
             sys.exit(f"{reads.name}: {found:,} fragments, where {FRAGMENTS:,} were simulated")
 

@@ -46,12 +46,16 @@ def best_of(repeats: int, commands: dict[str, list]) -> dict[str, Cost]:
     return {name: min((costs[name] for costs in rounds), key=lambda cost: cost.wall) for name in commands}
 
 
-def show(title: str, costs: dict[str, Cost], baseline: str) -> None:
-    print(f"{title}\n\n| Command | CPU s | Wall s | Peak MB | CPU ratio | Wall ratio |\n|---|--:|--:|--:|--:|--:|")
+def cost_table(costs: dict[str, Cost], baseline: str) -> str:
+    rows = ["| Command | CPU s | Wall s | Peak MB | CPU ratio | Wall ratio |", "|---|--:|--:|--:|--:|--:|"]
     for name, cost in costs.items():
         ratios = f"{cost.cpu / costs[baseline].cpu:.2f} | {cost.wall / costs[baseline].wall:.2f}"
-        print(f"| {name} | {cost.cpu:.1f} | {cost.wall:.1f} | {cost.peak_mb:,.0f} | {ratios} |")
-    print(flush=True)
+        rows.append(f"| {name} | {cost.cpu:.1f} | {cost.wall:.1f} | {cost.peak_mb:,.0f} | {ratios} |")
+    return "\n".join(rows)
+
+
+def show(title: str, costs: dict[str, Cost], baseline: str) -> None:
+    print(title, cost_table(costs, baseline), sep="\n\n", end="\n\n", flush=True)
 
 
 def publish(name: str, markdown: str, *, some_rows: bool = False) -> None:
