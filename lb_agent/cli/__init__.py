@@ -29,5 +29,5 @@ def main() -> None:
     # Imports make many objects and little garbage. Collecting often, and again at exit, costs a fifth of start-up.
     gc.set_threshold(100_000, 50)
     atexit.register(gc.freeze)
-    # After each product, OpenBLAS's threads would spin for 2^26 cycles: a fifth of a run's CPU, on two cores.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
+    # OpenBLAS's threads gain little on products this small, and spin while they wait: a fifth of a run's CPU.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

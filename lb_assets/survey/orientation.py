@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from lb_assets.formats.tables.table import DETECTION_P, NO_HEADER, NUMBER, TextTable, numeric_columns
@@ -20,6 +20,7 @@ _FEATURE_COLUMN = re.compile(
 _SAMPLE_IN_GERMAN = re.compile(r"probe( ?(id|name))?")
 _STATISTIC = re.compile(r"(pg|eg)?p(val(ue)?|adj)|adjpval|log2?f(c|oldchange)|fdr|qval(ue)?")
 _NAMED_STATISTIC = re.compile(r".+ (p ?val(ue)?s?|p ?adj|fdr|q ?val(ue)?s?|log ?2? ?fc|fold change)")
+_ROWS_FOR_LEVELS = 200  # in which a column of measurements already shows more than two values
 _MOST_SAMPLES = 2000  # more names are taken for features, unless something says otherwise
 _FEATURE_NAME = re.compile(r"ENS[A-Z]*\d{6}|cg\d{8}|hsa-|chr\w+[:_]\d+")
 _LISTS_SAMPLES = re.compile(r"(patient|subject|donor)(id|no|number|code)?|run|geoaccession")
@@ -148,9 +149,11 @@ def has_label(table: TextTable, stated: str | None = None) -> bool:
     starts_with_names = 2 * len(set(table.column(table.columns[0]))) > len(table.rows)
     edges = dict.fromkeys(table.columns[starts_with_names:60] + table.columns[-10:])
     numeric = set(numeric_columns(table.select(list(edges))))
+    first = replace(table, rows=table.rows[:_ROWS_FOR_LEVELS])
     return any(
         is_label_column(name, cells := table.column(name)) and (name not in numeric or len(set(cells)) == 2)
         for name in edges
+        if name not in numeric or len(set(first.column(name))) <= 2
     )
 
 

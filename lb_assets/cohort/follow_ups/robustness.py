@@ -110,6 +110,7 @@ def permutation_p(
             block = block[np.isfinite(block).any(axis=1)]
             block = np.nan_to_num(block if units.paired else block - np.nanmean(block, axis=1, keepdims=True))
         elif not units.paired:
+            block = block[block.any(axis=1)]  # a third of all genes may have no count
             block -= block.mean(axis=1, keepdims=True)
         block = _unit_rows(block - block @ others @ solver)
         products = block.astype(np.float32) @ rough
