@@ -56,7 +56,7 @@ def test_every_assay_and_follow_up_is_described():
     for spec in list_feature_specs():
         assert f"contracts.md#{spec.name})" in GENERATOR["assay_page"](spec).read_text()
     autopilot = (ROOT / "docs/reference/autopilot.md").read_text()
-    assert [kind for kind in FOLLOW_UPS if f"| `{kind}` |" not in autopilot] == []
+    assert [kind for kind in FOLLOW_UPS if not re.search(rf"^\| [^|]*`{kind}`", autopilot, re.M)] == []
 
 
 @each_page
