@@ -129,7 +129,7 @@ def _needed_samples(values: NDArray[np.float64], units: Units, design: NDArray[n
 
     The variances are moderated towards those of the other rows of `values`, which stand for the matrix.
     """
-    fits, needed = linear.fits_without_each(units.responses(values), design), []
+    fits, needed = linear.fits_without_each(units.responses(values), design), list[int]()
     with np.errstate(invalid="ignore", divide="ignore"):
         left = [np.fmax.reduce(f.coefficient**2 * f.freedom / (f.residual_squares * f.unscaled_variance)) for f in fits]
         # Those without whom the best t is least come first. After many who are not needed, nobody later is.

@@ -58,7 +58,7 @@ def _rank_sums(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     # In a tie, the first group's values were sorted away from zero.
     excess = np.copysign(own * (lengths - own) / 2, both.take(starts))
     sums = is_first @ np.arange(1.0, width + 1) - np.bincount(starts // width, excess, len(both))
-    return sums, np.bincount(starts // width, lengths**3.0 - lengths, len(both))
+    return sums, np.bincount(starts // width, lengths**3.0 - lengths, len(both)).astype(float)
 
 
 def _tied_runs(ordered: NDArray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
