@@ -323,6 +323,7 @@ def test_a_selected_gain_is_followed_up_in_its_sample_and_its_run_opens_in_dagst
     user.press(f"Look closer at chr1:5\N{EN DASH}11 Mb in {sample}")
     (typed := user.role("spinbutton", "To (Mb)")).fill("2")
     before = typed.element_handle()
+    user.job_is("Follow-up")
     user.job_ends("Follow-up finished")
     before.wait_for_element_state("hidden")  # the tab was drawn afresh
     user.keys("End", "0")
