@@ -87,11 +87,12 @@ class CallWriter:
 
     def finish(self) -> None:
         fragments, unconverted, cut_at_cpg = self._counts.tolist()
+        tagged, misfits, with_5mc, with_5hmc = self._finder.tagged_reads.tolist()
         index = CallIndex(
             chemistry=self._finder.chemistry,
             chunks=self._chunks,
             cytosines=self._finder.cytosines,
-            tagged_reads=self._finder.tagged_reads.tolist(),
+            tagged_reads=(tagged, misfits, with_5mc, with_5hmc),
             fragments=fragments,
             unconverted=unconverted,
             cut_at_cpg=cut_at_cpg,

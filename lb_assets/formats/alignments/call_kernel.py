@@ -234,7 +234,7 @@ def _convert(
                 state = OTHER_BASE if base & ~cytosine and base != thymine else (base != thymine) ^ is_taps
                 described = bottom << BOTTOM_SHIFT | (state if is_own else VARIANT) << STATE_SHIFT
                 calls[count] = place << POSITION_SHIFT | described | load_u8(data, qualities + first + nibble - 1)
-                count += 0 <= place - (bottom == is_own) < contig_length - 1  # type: ignore[assignment]
+                count += 0 <= place - (bottom == is_own) < contig_length - 1
                 sites ^= np.uint64(1) << shift
         position += length * (0b110001101 >> code & 1)
         in_read += length * (0b110010011 >> code & 1)
