@@ -34,7 +34,10 @@ def split_columns(
     `features` and `clinical` are what the user stated. A column has the same reason whether or not it was stated.
     If `table` is only a spread of a large one's rows, `whole` has every row of its outer and its doubtful columns.
     """
-    numeric = [name for name in numeric_columns(table) if name != id_column]
+    numbers = set(numeric_columns(table))
+    if whole:
+        numbers = numbers.difference(whole.columns).union(numeric_columns(whole))
+    numeric = [name for name in table.columns if name in numbers and name != id_column]
     columns = {
         name: cells
         for own in filter(None, (table, whole))

@@ -220,7 +220,7 @@ def _whole(layout: Layout, path: Path) -> Layout:
 
 
 def _in_rows(layout: Layout, path: Path, stated: TableDeclaration, hints: Hints) -> Layout:
-    """Of a large table, some rows show which columns are features, and only the outer ones are read as text."""
+    """Of a large table, some rows show which columns are features, and only outer and flat ones are read whole."""
     if rows := large_table.large_rows(path, head := layout.table):
         with suppress(large_table.NotStreamable):
             some_rows = large_table.some_rows(path, head, rows)
@@ -228,7 +228,9 @@ def _in_rows(layout: Layout, path: Path, stated: TableDeclaration, hints: Hints)
                 replace(layout, table=some_rows), stated.key, stated.columns, hints
             ).features
             reach = min(MAX_COLUMNS_BY_VALUE, large_table.CELLS_AS_TEXT // rows) // 2 or 1
-            unread = set(features[reach:-reach])
+            columns = zip(head.columns, zip(*some_rows.rows, strict=True), strict=True)
+            flat = [name for name, cells in columns if len(set(cells) - MISSING) < 2]  # a rare flag may not show
+            unread = set(features[reach:-reach]).difference(flat[: large_table.CELLS_AS_TEXT // rows])
             table = large_table.some_columns(path, head, rows, [name for name in head.columns if name not in unread])
             layout = replace(layout, table=table, some_rows=some_rows)
     return with_samples_in_rows(_whole(layout, path), stated.key, stated.columns, hints)

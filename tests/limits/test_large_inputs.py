@@ -1,6 +1,7 @@
 """Ordinary input past the limits on text: it is read in pieces, to the same result as a small file of its kind."""
 
 import gzip
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -8,7 +9,7 @@ import pytest
 
 from lb_assets.assays.feature_table.assemble import assemble
 from lb_assets.errors import InputError
-from lb_assets.formats import limits
+from lb_assets.formats import files, limits
 from lb_assets.formats.tables import large_table, numbers, table_cells
 from lb_assets.formats.variants import vcf
 from lb_assets.options import Options
@@ -59,9 +60,11 @@ FORMS = {
 
 @pytest.fixture
 def lower_limits(monkeypatch):
-    def lower():
-        monkeypatch.setattr(limits, "TABLE_BYTES", limits.TABLE_BYTES._replace(most=100_000))
-        monkeypatch.setattr(limits, "CELLS", limits.CELLS._replace(most=30_000))
+    def lower(may_read_whole=False):
+        monkeypatch.setattr(files, "_kept", {})  # or the second reading would be the first again
+        if not may_read_whole:
+            monkeypatch.setattr(limits, "TABLE_BYTES", limits.TABLE_BYTES._replace(most=100_000))
+            monkeypatch.setattr(limits, "CELLS", limits.CELLS._replace(most=30_000))
         monkeypatch.setattr(table_cells, "_FIRST_BYTES", 30_000)
         monkeypatch.setattr(table_cells, "_FIRST_ROWS", 20)
         monkeypatch.setattr(large_table, "CELLS_AS_TEXT", 8000)
@@ -93,6 +96,73 @@ def test_a_large_table_of_samples_in_rows_is_read_as_a_small_one_is(form, tmp_pa
     np.testing.assert_array_equal(block.sides, whole.sides)
     np.testing.assert_array_equal(block.values[:100].T, VALUES[:, :100])
     assert (block.values[240, 200], block.sides[240, 200], np.count_nonzero(block.sides)) == (0.5, -1, 2)
+
+
+def counts(samples=SAMPLES, features=FEATURES):
+    cells = np.random.default_rng(2).integers(3, 900, (samples, features)).astype(str).tolist()
+    rows = [[f"S{number:03}", ("cancer", "healthy")[number % 2], *own] for number, own in enumerate(cells)]
+    return [["sample_id", "group", *GENES[:features]], *rows]
+
+
+def late_points(cell):
+    rows = counts()
+    rows[200][250] = cell
+    return rows
+
+
+def joined_in_another_order():
+    rows = counts()
+    return [*rows[:120], [*rows[0][:2], *reversed(GENES[:2]), *GENES[2:]], *rows[120:]]
+
+
+def counts_like_their_headings():
+    rows = counts()
+    rows[0][2:] = map(str, range(FEATURES))
+    rows[100][-3:] = rows[0][-3:]
+    return rows
+
+
+def sparse_with_numbered_samples():
+    header, *rows = counts()
+    return [header, *([f"#{n}", row[1], *row[2:100], *[""] * (FEATURES - 98)] for n, row in enumerate(rows, 100))]
+
+
+def a_size_of_every_other_sample():
+    header, *rows = counts(600, 20)
+    return [[*header, "xq"], *([*row, "" if n % 2 else f"{3 + n % 17}.5"] for n, row in enumerate(rows))]
+
+
+def rarely(heading, usual, rare):
+    cells = [heading, *[usual] * 200, rare, *[usual] * 39]
+    return [[*row[:130], cell, *row[130:]] for cell, row in zip(cells, counts(), strict=True)]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        pytest.param(partial(late_points, "1.234"), id="thousands"),
+        pytest.param(partial(late_points, "1.234.567"), id="millions"),
+        joined_in_another_order,
+        counts_like_their_headings,
+        sparse_with_numbered_samples,
+        a_size_of_every_other_sample,
+        pytest.param(partial(rarely, "", "", "rerun"), id="a note without a heading"),
+        pytest.param(partial(rarely, "comment", "", "haemolysed"), id="a note"),
+        pytest.param(partial(rarely, "zq", "0", "1"), id="a flag"),
+    ],
+)
+def test_what_the_first_rows_do_not_show_is_read_as_in_a_small_table(rows, tmp_path, lower_limits):
+    def outcome():
+        state = survey_folder(tmp_path, Options())
+        try:
+            return state, [np.nan_to_num(assemble(own, state.locate).values).tolist() for own in state.matrices]
+        except InputError as error:
+            return str(error)
+
+    (tmp_path / "study.tsv").write_text("\n".join(map("\t".join, rows())))
+    whole = outcome()
+    lower_limits(may_read_whole=True)
+    assert outcome() == whole
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A table that is too large to hold as text, read a row at a time: some of its rows, or some of its columns."""
 
 import csv
+import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -40,9 +41,10 @@ def large_rows(path: Path, head: TextTable) -> int | None:
 
 
 def some_rows(path: Path, head: TextTable, rows: int) -> TextTable:
-    """Every column, in an even spread of as many of its `rows` as fit."""
-    step = rows // max(CELLS_AS_TEXT // len(head.columns), _LEAST_ROWS) + 1
-    return _as_table(head, head.columns, islice(stream_rows(path, head, head.columns), 0, None, step))
+    """Every column, in as many of its `rows` as fit. They are drawn by lot, since groups may alternate."""
+    chosen = {*range(_LEAST_ROWS), *random.Random(0).sample(range(rows), CELLS_AS_TEXT // len(head.columns))}
+    stream = enumerate(stream_rows(path, head, head.columns))
+    return _as_table(head, head.columns, (row for place, row in stream if place in chosen))
 
 
 def some_columns(path: Path, head: TextTable, rows: int, columns: list[str]) -> TextTable:
@@ -52,21 +54,21 @@ def some_columns(path: Path, head: TextTable, rows: int, columns: list[str]) -> 
 
 
 def stream_rows(path: Path, head: TextTable, columns: list[str]) -> Iterator[Row]:
-    """The untrimmed cells of these columns, in the rows that `read_text_table` would keep."""
+    """The cells of these columns, in the rows that `read_text_table` would keep."""
     first, *others = (head.fields[name] for name in columns)
     pick = itemgetter(first, *others) if others else itemgetter(slice(first, first + 1))
     last = max(head.fields.values())
+    blank = set(range(last)).difference(head.fields.values())  # so far, they have neither a heading nor a cell
     totals: list[Row] = []  # they are no rows if nothing follows them
-    for line, row in _text_rows(path, head) if head.separator else _parquet_rows(path, head):
-        name = row[0].strip() if row else ""
-        if not (name or any(map(str.strip, row))) or is_remark([name, *row[1:]], len(head.columns)):
+    for line, cells in _text_rows(path, head) if head.separator else _parquet_rows(path, head):
+        if not any(row := [*map(str.strip, cells)]) or is_remark(row, head.usual_cells):
             continue
-        if len(row) <= last or any(row[head.width :]):
+        if len(row) <= last or any(row[last + 1 :]) or any(row[at] for at in blank):
             raise NotStreamable
-        if all(column_name(row[head.fields[own]]) == own for own in head.columns[-3:]):
+        if all((column_name(row[at]) or f"column {at + 1}") == name for name, at in head.fields.items()):
             continue  # the header again, where files were joined
         totals.append((line, pick(row)))
-        if not SUMMARY.fullmatch(name):
+        if not SUMMARY.fullmatch(row[0]):
             yield from totals
             totals = []
 
@@ -102,5 +104,5 @@ def _parquet_rows(path: Path, head: TextTable) -> Iterator[tuple[int, list[str]]
 
 
 def _as_table(head: TextTable, columns: list[str], rows: Iterable[Row]) -> TextTable:
-    by_line = {line: [cell.strip() for cell in cells] for line, cells in rows}
+    by_line = {line: list(cells) for line, cells in rows}
     return replace(head, columns=columns, rows=list(by_line.values()), lines=list(by_line), short_rows={})

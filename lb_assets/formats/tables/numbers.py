@@ -34,6 +34,8 @@ _BATCH_CELLS = 1 << 18
 _THOUSANDS = r"^-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$"
 _THOUSANDS_POINTS = r"^-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$"
 NO_PRODUCT_WORD, NO_CYCLE_WORD = 1, 2
+_GROUPED, _SHORT, _NOT_GROUPED = "as 1.234", "as 980", "as 0.5 or 1234"
+_MAY_GROUP = {_GROUPED, _SHORT}
 _NULLS = ["", "NA", "null"]
 
 
@@ -77,11 +79,11 @@ def read_sample_rows(
 ) -> Numbers:
     """As `read_numbers`, where the `columns` are features: too many for typed blocks, and with detection limits."""
     head = read_text_table(path, part, first_rows=True, header_line=header_line)
-    if (rows := large_rows(path, head)) and not _may_group_by_points(_cells(head, columns[:100])):
+    if rows := large_rows(path, head):
         with suppress(NotStreamable):
             stream = stream_rows(path, head, [*id_columns, *columns])
             return _gather_rows(stream, rows, head.name, len(id_columns), columns)
-    if id_columns[1:] or not id_columns:  # typed blocks would take a key's `NA` for nothing
+    if rows or len(id_columns) != 1:  # typed blocks would take a key's `NA` for nothing
         return table_numbers(read_text_table(path, part, header_line=header_line), id_columns, columns)
     return read_numbers(path, part, id_columns, columns, header_line)
 
@@ -92,6 +94,7 @@ def _gather_rows(stream: Iterator[Row], most: int, table: str, id_count: int, co
     values = np.empty(shape, np.float32 if most * len(columns) > DOUBLE_PRECISION_CELLS else np.float64)
     sides, words = np.zeros(shape, np.int8), np.zeros(shape, np.int8)
     ids: list[tuple[int | str, ...]] = []
+    signs: set[str] = set()
 
     def refuse(faulty: pl.Series, why: str) -> InputError:
         row, column = divmod(int(odd[at := faulty.arg_true()[0]]), len(columns))
@@ -99,17 +102,20 @@ def _gather_rows(stream: Iterator[Row], most: int, table: str, id_count: int, co
 
     while batch := list(islice(stream, _BATCH_CELLS // len(columns) + 1)):
         rows = slice(len(ids), len(ids) + len(batch))
-        ids += [(line, *(cell.strip() for cell in cells[:id_count])) for line, cells in batch]
+        ids += [(line, *cells[:id_count]) for line, cells in batch]
         cells = pl.Series(list(chain.from_iterable(own[id_count:] for _, own in batch)), dtype=pl.String)
+        signs |= set() if _NOT_GROUPED in signs else _signs_of_points(cells)
         numbers = cells.cast(pl.Float64, strict=False).to_numpy(writable=True)
         if len(odd := np.flatnonzero(~np.isfinite(numbers))):
-            odd_cells = cells.gather(odd).str.strip_chars()
-            if odd_cells.str.contains(",", literal=True).any():  # what it marks depends on all the other cells
+            odd_cells = cells.gather(odd)
+            if odd_cells.str.contains(r",|\d\.\d{3}\.\d").any():  # what they mark depends on all the other cells
                 raise NotStreamable
             numbers[odd], own_sides = cell_numbers(odd_cells, refuse)
             for marks, own in ((sides, own_sides), (words, _qpcr_words(odd_cells, numbers[odd]))):
                 marks[rows].flat[odd[own != 0]] = own[own != 0]
         values[rows] = numbers.reshape(len(batch), -1)
+    if signs == _MAY_GROUP:
+        raise NotStreamable
     names = pl.DataFrame(ids, ["line", *map(str, range(id_count))], orient="row")
     marked = [marks[: len(ids)] if marks.any() else None for marks in (sides, words)]
     return Numbers(names, values[: len(ids)], *marked)
@@ -211,11 +217,16 @@ def _cells(table: TextTable, columns: list[str]) -> pl.Series:
 
 def _may_group_by_points(cells: pl.Series) -> bool:
     """Whether every point could separate thousands, and no other whole number lacks such a point."""
+    return _signs_of_points(cells) == _MAY_GROUP
+
+
+def _signs_of_points(cells: pl.Series) -> set[str]:
+    """What some cells show of the meaning of a table's points. Those of its parts add up."""
     pointed = cells.filter(cells.str.contains(r"\d\.\d")).str.replace(rf"^{LIMIT_MARK}\s*", "")
-    is_grouped = len(pointed) > 0 and pointed.str.contains(_THOUSANDS_POINTS).all()
-    return bool(is_grouped and cells.str.contains(r"^-?[1-9]\d{0,2}$|\..*\.\d").any()) and not (
-        cells.str.contains(r"^-?\d{4}|,").any()
-    )
+    if not pointed.str.contains(_THOUSANDS_POINTS).all() or cells.str.contains(r"^-?\d{4}|,").any():
+        return {_NOT_GROUPED}
+    signs = {_GROUPED: len(pointed), _SHORT: cells.str.contains(r"^-?[1-9]\d{0,2}$|\..*\.\d").any()}
+    return {sign for sign, is_seen in signs.items() if is_seen}
 
 
 def _without_thousands_points(

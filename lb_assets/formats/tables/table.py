@@ -59,7 +59,8 @@ class TextTable:
 
     `short_rows` has the line and the field count of each row that ended early; those are padded. `fields` has each
     column's position in a row of `width` fields. `complete` is false if only the first rows were read.
-    `next_table` is the line at which a worksheet goes on with another table, which was not read.
+    `next_table` is the line at which a worksheet goes on with another table, which was not read. `usual_cells`
+    is how many cells the fuller of its first rows fill.
     """
 
     name: str
@@ -73,6 +74,7 @@ class TextTable:
     complete: bool = True
     header_line: int = 1
     next_table: int | None = None
+    usual_cells: int = 0
 
     def column(self, name: str) -> list[str]:
         index = self.columns.index(name)
@@ -203,6 +205,7 @@ def read_text_table(
         cells.complete,
         header_line,
         next_table,
+        usual,
     )
 
 
