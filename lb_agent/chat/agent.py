@@ -1,6 +1,5 @@
 """The agent: one conversation, with a model that may call our tools."""
 
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -53,7 +52,7 @@ class Agent:
         **changes: Fields of `AgentSettings`, which hold over `settings`.
 
     Example:
-        >>> Agent("trial", max_iterations=20).go("Which features differ?")  # doctest: +SKIP
+        >>> Agent("trial", max_iterations=20).go("Which features differ?", run=True)  # doctest: +SKIP
     """
 
     def __init__(
@@ -86,12 +85,12 @@ class Agent:
                 self.add_dataset(dataset)
 
     def go(self, query: str, **options: Any) -> str:
-        """The answer. It takes the options of `ask`, and raises the `AgentError` that `ask` would record."""
+        """The answer. It takes the options of `ask`, and raises its error, or `OnlyProposed` if a proposal waits."""
         turn = self.ask(query, **options)
         if turn.error:
             raise turn.error.exception()
-        for proposal in turn.proposals:
-            warnings.warn(f"Only proposed: {proposal.title}. Call Agent.accept, or allow_runs=True.", stacklevel=2)
+        if titles := "; ".join(one.title for one in turn.proposals):
+            raise errors.OnlyProposed(f"Only proposed: {titles}. Call Agent.accept, or pass allow_runs=True.")
         return turn.answer
 
     @property

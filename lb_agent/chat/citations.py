@@ -6,7 +6,7 @@ A reference is looked up only in what that model was sent, so it cannot reach a 
 import json
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from lb_agent.chat.numbers import MARK, figures_in, numbers_in, unmarked_parts
 from lb_assets.formats.tables.table import NUMBER
 
 KEY = "cite"
-NO_VALUE = "[no such value]"
+NO_VALUE, OUTDATED = "[no such value]", " [outdated]"
 CITING_EXPLAINED = (
     'Never type a number from a result: cite it, and the program prints it. A part of a result with "cite": "r2" has '
     "its values cited by their keys, as {{r2.auc}}, {{r2.test.padj}} or {{r2.auc_ci.0}}; {{r2.sensitivity%}} prints "
@@ -31,6 +31,7 @@ class Value(NamedTuple):
     content: float | str | None
     name: str
     source: str
+    origin: str
     is_echo: bool  # the model itself put it into a call
 
 
@@ -61,24 +62,27 @@ def citable_values(turns: list[Turn]) -> dict[str, Value]:
     values: dict[str, Value] = {}
     for number, turn in enumerate(turns, 1):
         for use in turn.tools if turns[-1].trusted or not turn.trusted else ():
-            source = f"{use.result and use.result.source}, turn {number}"
+            source, origin = (f"{use.result.source}, turn {number}", use.result.origin) if use.result else ("", "")
             for references, name, content in _leaves(_keyed_result(use), [], []):
                 is_prose = isinstance(content, str) and not _has_number(content)
                 # A count that equals an argument, such as a limit of 10, does so by chance.
                 is_echo = any(_shown(one) in given for one in numbers_in(content) if is_prose or one % 1)
-                values |= dict.fromkeys(references, Value(content, name, source, is_echo))
+                values |= dict.fromkeys(references, Value(content, name, source, origin, is_echo))
     return values
 
 
 class AnswerWriter:
     """Prints the references of a reply as it streams, and marks every other figure.
 
-    It gives pieces of text, and a `Citation` for each value. `restore` turns handles into names.
+    It gives pieces of text, and a `Citation` for each value. `restore` turns handles into names. `origins`
+    gives those of the datasets as they are now; a value of any other is marked as outdated.
     """
 
-    def __init__(self, values: dict[str, Value], restore: Callable[[str], str]) -> None:
+    def __init__(
+        self, values: dict[str, Value], restore: Callable[[str], str], origins: Callable[[], Container[str]]
+    ) -> None:
         self.unverified: list[str] = []
-        self._values, self._restore, self._text, self._done = values, restore, "", 0
+        self._values, self._restore, self._origins, self._text, self._done = values, restore, origins, "", 0
 
     def feed(self, piece: str) -> list[str | Citation]:
         """Text is held back until its words, figures and references are complete."""
@@ -119,7 +123,11 @@ class AnswerWriter:
             self.unverified.append(text := self._restore(text))
             return text + MARK
         name = f"{value.name} = {_shown(value.content)}" if reference[2] else value.name
-        return Citation(text=self._restore(text), name=self._restore(name), source=value.source)
+        citation = Citation(text=self._restore(text), name=self._restore(name), source=value.source)
+        if value.origin and value.origin not in self._origins():
+            citation.text += OUTDATED
+            citation.source += ", before its files or options changed"
+        return citation
 
 
 def _shown(content: float | str | None, *, as_percent: bool = False) -> str:

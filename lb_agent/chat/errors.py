@@ -49,6 +49,10 @@ class TurnStopped(AgentError):
     """The user stopped the turn."""
 
 
+class OnlyProposed(AgentError):
+    """The model proposed a run or a change, and nobody has accepted it. The proposal stays open."""
+
+
 class McpServerError(AgentError):
     """An outside MCP server did not start, or died."""
 

@@ -56,7 +56,7 @@ class ToolResult(Stored):
     """`text` and `data` are for the user, and for a trusted model; `data` is JSON.
 
     `shared` is what a remote model may learn, with the marks of `privacy.marks`. Only `Gateway.result_out` reads it.
-    The values of a result that has a `source` can be cited.
+    The values of a result that has a `source` can be cited. `origin` is the key of the dataset as it then was.
     """
 
     text: str
@@ -68,6 +68,7 @@ class ToolResult(Stored):
     failure: Failure | None = None
     proposal: Proposal | None = None
     source: str = ""
+    origin: str = ""
 
 
 class Usage(BaseModel):

@@ -19,7 +19,7 @@ from lb_assets.formats.files import atomic_path, write_text
 
 TITLE = "Plasmagraph conversation"
 _FORMATS = {"pdf": "pdf", "html": "html", "htm": "html", "markdown": "markdown", "md": "markdown"}
-_ACTIVE = re.compile(r"(^```\w*\n.*?\n```$)|\\.|<(?=[A-Za-z/!?])|(?<=!)\[|```|~~~", re.MULTILINE | re.DOTALL)
+_ACTIVE = re.compile(r"(^```\w*\n.*?\n```$)|\\.|<(?=[A-Za-z/!?])|&(?=#)|(?<=!)\[|```|~~~", re.MULTILINE | re.DOTALL)
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
@@ -58,7 +58,7 @@ def export_turns(turns: list[Turn], path: Path, format: str | None = None, *, on
         write_text(path, "\n\n".join(_inert(text) if by_model else text for text, by_model in parts) + "\n")
         return path
     own, foreign = (MarkdownIt("js-default", {"breaks": True}) for _ in range(2))
-    foreign.disable("image")
+    foreign.disable(["image", "entity"])  # an entity could spell a figure that has no mark
     parts = _parts(turns, lambda figure, _: embedded(figure))
     tokens = [token for text, by_model in parts for token in (foreign if by_model else own).parse(text)]
     if chosen == "html":
@@ -102,7 +102,7 @@ def _tool_use(use: ToolUse) -> Iterator[str]:
 
 
 def _inert(text: str) -> str:
-    """No tag, no image and no unclosed fence, for whichever program shows the file."""
+    """No tag, no coded digit, no image and no unclosed fence, for whichever program shows the file."""
     return _ACTIVE.sub(lambda found: found[0] if found[1] or found[0][0] == "\\" else f"\\{found[0]}", text)
 
 

@@ -8,7 +8,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from lb_agent.chat import errors
@@ -38,7 +38,7 @@ from lb_agent.chat.numbers import Evidence
 from lb_agent.chat.privacy.gateway import HANDLES_EXPLAINED, Gateway
 from lb_agent.chat.privacy.marks import private
 from lb_agent.chat.settings import ModelProfile
-from lb_agent.chat.tools.base import Tool, ToolContext
+from lb_agent.chat.tools.base import Tool, ToolContext, origin_of
 from lb_agent.chat.tools.catalogue import CODE_TOOL, call_tool, list_tools
 from lb_agent.skills.loader import get_skill_context
 from lb_assets.errors import InputError
@@ -255,7 +255,9 @@ class TurnLoop:
 
     def _reply(self, prompt: Prompt, step: Step) -> Reply:
         gateway, settings = self.context.gateway, self.context.settings
-        writer = AnswerWriter(values := citable_values([*self.earlier, self.turn]), gateway.text_in)
+        origins = cache(lambda: {origin_of(dataset) for dataset in self.context.datasets})
+        new_writer = partial(AnswerWriter, citable_values([*self.earlier, self.turn]), gateway.text_in, origins)
+        writer = new_writer()
 
         def show(pieces: list[str | Citation]) -> None:
             for piece in pieces:
@@ -270,7 +272,7 @@ class TurnLoop:
 
         def restart() -> None:
             nonlocal writer
-            step.text, step.citations, writer = "", [], AnswerWriter(values, gateway.text_in)
+            step.text, step.citations, writer = "", [], new_writer()
             self.emit(ToolProgress(text="The model's server broke off, so the reply starts again.", restarts=True))
 
         try:

@@ -35,6 +35,7 @@ _COLUMNS = {
     "output_tokens": ("Tokens out", ","),
 }
 _SHOWN = 70
+_ONLY_PROPOSED = 3  # an exit status
 
 
 @click.command()
@@ -72,12 +73,12 @@ def ask(
             raise UnusableInput("Nothing was sent.")
         turn = agent.ask(text, run=run, images=images, confirm_images=send_images)
         if sys.stdin.isatty() and not turn.error:
-            turn = settle_proposals(agent) or turn
+            turn = settle_proposals(agent, run=run) or turn
         if agent.proposals and agent.conversation:
             for proposal in agent.proposals:
                 show_proposal(proposal)
-            advice = f"Allow analyses with --run, or decide in: lb chat --resume {agent.conversation.id}"
-            echo(f"That was not done. {advice}", err=True, bold=True)
+            how = "Pass --run, or decide" if all(one.kind == "run" for one in agent.proposals) else "Decide"
+            echo(f"That was not done. {how} in: lb chat --resume {agent.conversation.id}", err=True, bold=True)
         if save:
             agent.save_conversation_history(save)
     if as_json:
@@ -85,6 +86,8 @@ def ask(
         echo_json(told | {"proposals": [one.model_dump() for one in agent.proposals]} | turn.model_dump())
     if turn.error:
         raise turn.error.exception()
+    if turn.proposals:
+        sys.exit(_ONLY_PROPOSED)
 
 
 @click.command()

@@ -176,6 +176,8 @@ def _allow(session: Session, rest: str) -> None:
     agent = session.agent
     agent.conversation = agent.conversation or create_conversation(agent.datasets)
     allow_runs(agent.conversation.id, not rest)
+    if rest:
+        agent.settings.allow_runs = False
     echo("You are asked before each analysis." if rest else "Analyses run without asking. /allow off undoes that.")
 
 

@@ -1,18 +1,21 @@
 """A value is shown as checked only if the program printed it from a result that the model was sent."""
 
+import html
 import json
 import random
 import re
 
 import pytest
-from cohorts import read_tsv, summary
+from cohorts import read_tsv, summary, write_table_cohort
 from hypothesis import given
 from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 from scripted_model import Reply, call, last_result
 
 from lb_agent import Agent
-from lb_agent.chat.citations import NO_VALUE, AnswerWriter, citable_values, with_references
+from lb_agent.chat.citations import NO_VALUE, OUTDATED, AnswerWriter, citable_values, with_references
 from lb_agent.chat.events import Citation, Step, ToolResult, ToolUse, Turn
+from lb_agent.chat.export import export_turns
 from lb_agent.chat.numbers import MARK
 from lb_agent.web.routes.chat import _rendered
 
@@ -34,7 +37,7 @@ def written(text, size=None):
     turns = [Turn(question="", steps=[Step(tools=[use])])]
     use.sent_arguments = {"prevalence": 0.017, "goal": "find 7 outliers", "limit": 24}
     use.sent_result = with_references(json.dumps(RESULT), turns)
-    writer, size = AnswerWriter(citable_values(turns), str), size or len(text) or 1
+    writer, size = AnswerWriter(citable_values(turns), str, set), size or len(text) or 1
     pieces = [piece for start in range(0, len(text), size) for piece in writer.feed(text[start : start + size])]
     return "".join(f"<{one.text}>" if isinstance(one, Citation) else one for one in pieces + writer.finish())
 
@@ -106,6 +109,23 @@ def test_none_of_a_thousand_invented_values_is_shown_as_checked(scripted, analys
     (citation,) = turn.citations
     assert re.fullmatch("classifiers \u203a .+ \u203a auc", citation.name)
     assert citation.source == "read_results of zqxone, turn 1"
+
+
+def test_a_value_from_before_a_change_is_shown_as_outdated(scripted, tmp_path):
+    folder = write_table_cohort(tmp_path / "study", age=list(range(40, 60)))
+    old, scan = "{{r1.samples.ok}}", call("scan_dataset")
+    model = scripted(scan, old, old, old, scan, old + " and {{r2.samples.ok}}")
+    agent = Agent(folder, llm=model.profile())
+    assert [agent.go("How many?"), agent.go("Again?")] == ["20", "20"]
+    (folder / "lb.toml").write_text('covariates = ["age"]')
+    assert [agent.go("And now?"), agent.go("Look")] == [f"20{OUTDATED}", f"20{OUTDATED} and 20"]
+
+
+@pytest.mark.parametrize("ending", ["md", "html"])
+def test_entities_spell_no_figure(tmp_path, ending):
+    step = Step(text=written("AUC &#48;&#46;&#x38;&#56;"))
+    text = export_turns([Turn(question="", steps=[step])], tmp_path / f"talk.{ending}").read_text()
+    assert "0.88" not in html.unescape(_rendered(step) + (MarkdownIt().render(text) if ending == "md" else text))
 
 
 def test_a_reference_reaches_nothing_that_was_withheld_and_no_value_goes_back(scripted, analysed):

@@ -1,6 +1,7 @@
 """An analysis runs when the user accepts what was shown, and never for the wording of a message."""
 
 import json
+from pathlib import Path
 
 import pytest
 from cohorts import write_table_cohort
@@ -8,9 +9,11 @@ from scripted_model import Reply, call
 from test_chat_commands import chosen, lb  # noqa: F401  (a fixture)
 
 from lb_agent import Agent, InputError
+from lb_agent.chat.errors import OnlyProposed
 from lb_agent.chat.events import ToolResult
 from lb_agent.chat.memory.conversations import allow_runs
 from lb_agent.chat.tools import analyses
+from lb_agent.chat.tools.catalogue import list_tools
 
 RUN = call("run_analysis")
 
@@ -24,6 +27,7 @@ def runs(monkeypatch):
         started.append(context.datasets[-1])
         return None, []
 
+    list_tools()  # a module that is first imported later would keep the stand-in for good
     monkeypatch.setattr(analyses, "_run", start)
     monkeypatch.setattr("lb_agent.chat.tools.overview.overview", lambda _: ToolResult(text="Ran."))
     return started
@@ -75,7 +79,7 @@ def test_a_proposal_is_shown_anew_if_its_options_have_changed_since(scripted, fo
 def test_runs_are_allowed_for_one_conversation_and_a_flag_overrules_that(scripted, folder, runs):
     model = scripted(*[RUN, "So."] * 5)
     agent = Agent(folder, llm=model.profile())
-    with pytest.warns(UserWarning, match="Only proposed"):
+    with pytest.raises(OnlyProposed, match="Run analysis: zebrastudy"):
         agent.go("Go")
     agent.decline()
     assert Agent(conversation=agent.conversation.id).proposals == []
@@ -95,7 +99,7 @@ def test_generated_code_is_shown_before_it_runs(scripted, lb_home):
 
 def test_a_script_runs_nothing_without_the_flag_and_is_told_so(chosen, runs):  # noqa: F811
     chosen(*[RUN, "So."] * 2, "Done.")
-    result = lb("ask", "my study", "Compare cancer with healthy", "--json")
+    result = lb("ask", "my study", "Compare cancer with healthy", "--json", status=3)
     told = json.loads(result.stdout)
     assert (runs, told["proposals"][0]["kind"]) == ([], "run")
     assert "Proposed: Run analysis: my study" in result.stderr and "--run" in result.stderr
@@ -105,8 +109,17 @@ def test_a_script_runs_nothing_without_the_flag_and_is_told_so(chosen, runs):  #
     assert len(runs) == 2
 
 
+def test_a_terminal_keeps_the_flag_after_a_change_is_accepted(chosen, runs, monkeypatch):  # noqa: F811
+    Path("my study/lb.toml").write_text('case = ["cancer"]')
+    swap = call("scan_dataset", options={"case": "healthy", "control": "cancer"}, replace=True)
+    chosen(swap, "Shall I?", RUN, "Forbidden.")
+    monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda _: True)
+    assert "Forbidden." in lb("ask", "my study", "Swap them", "--no-run", input="y\ny\n").stdout
+    assert runs == []
+
+
 def test_the_shell_asks_until_runs_are_allowed(chosen, runs):  # noqa: F811
     model = chosen(*[RUN, "So."] * 3, "Done.", RUN, "Done.", RUN, "So.")
-    lines = ["Go", "", "Go", "wait", "n", "Go", "a", "Again", "/allow off", "Once more"]
+    lines = ["Go", "", "Go", "wait", "n", "Go", "a", "Again", "/set allow_runs on", "/allow off", "Once more"]
     output = lb("chat", "my study", input="\n".join(lines) + "\n").output
     assert (len(runs), output.count("20 samples"), model.steps) == (2, 4, [])

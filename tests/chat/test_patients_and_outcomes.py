@@ -2,9 +2,11 @@
 
 import json
 import re
+import shutil
 from statistics import mean
 
 import numpy as np
+import polars as pl
 import pytest
 from analysed_cohort import analyse
 from cohorts import read_tsv
@@ -73,6 +75,17 @@ def test_a_remote_model_learns_the_results_of_groups_and_the_user_sees_the_pages
     assert (classes["features"][0]["feature"], classes["features"][0]["test"]["highest_in"]) == ("f1", "lung")
     assert {f"read_outcomes: {part}" for part in PARTS} <= set(overview["more_to_read"])
     assert "zqxp4" in turn.artifacts[-1].path.read_text()
+
+
+def test_the_name_of_a_column_of_times_does_not_leave_as_their_unit(trial_once, scripted, tmp_path):
+    folder = shutil.copytree(trial_once.folder, tmp_path / "study")
+    sheet = pl.read_csv(folder / "samples.csv").select("sample_id", "patient", zqxclock="day")
+    sheet.write_csv(folder / "samples.csv")
+    (folder / "lb.toml").write_text('time = "zqxclock"')
+    model = scripted(Reply(calls=[("read_outcomes", {"part": "time"})]), "So.")
+    (use,) = Agent(analyse(folder, tmp_path / "out"), llm=model.profile()).ask("What changes?").tools
+    assert use.result.data["features"][0]["test"]["per"] == "unit of zqxclock"
+    assert_of_no_patient(model.sent)
 
 
 def test_a_local_model_is_given_a_patients_draws(trial, scripted):

@@ -14,8 +14,11 @@ from lb_agent.chat.privacy.gateway import Gateway
 from lb_agent.chat.privacy.marks import unmarked
 from lb_agent.project import ProjectProfile
 from lb_agent.report.stage import report_is_current
+from lb_assets import __version__
 from lb_assets.errors import AdvisedError, InputError
+from lb_assets.formats.files import digest
 from lb_assets.options import Options
+from lb_assets.survey.inventory import input_fingerprint
 from lb_assets.workspace.outputs import FigureInfo, current_state
 from lb_assets.workspace.registry import (
     Dataset,
@@ -173,6 +176,14 @@ def open_results(name: str | None, context: ToolContext) -> ProjectProfile:
             advice += " This is a side analysis: for the earlier results, give the earlier dataset."
         raise ToolError(advice, failure="unusable_input")
     return profile
+
+
+def origin_of(dataset: Dataset) -> str:
+    """A key that changes with its files, its options and the release, and so with its results."""
+    try:
+        return digest(dataset.id, __version__, input_fingerprint(dataset.folder, dataset.options()))
+    except (InputError, OSError):  # results outlive their input
+        return dataset.id
 
 
 def dataset_under(root: Path | None, folder: Path, name: str | None = None) -> Dataset:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from lb_agent.chat.events import Failure, ToolResult
 from lb_agent.chat.memory.store import public_datasets
 from lb_agent.chat.privacy.marks import public, written
-from lb_agent.chat.tools.base import OnDataset, Tool, ToolContext, ToolError, open_analysis
+from lb_agent.chat.tools.base import OnDataset, Tool, ToolContext, ToolError, open_analysis, origin_of
 from lb_agent.chat.tools.consent import Proposed, require_consent_to_run
 from lb_assets.errors import AdvisedError, InputError, RunFailed
 
@@ -95,7 +95,10 @@ def _call(tool: Tool, arguments: Any, context: ToolContext) -> ToolResult:
         require_consent_to_run(tool, valid, context)
     result = tool.function(valid, context)
     if tool.measures and not result.failure:
-        result.source = f"{tool.name} of {context.datasets[-1].title}" if isinstance(valid, OnDataset) else tool.name
+        result.source = tool.name
+        if isinstance(valid, OnDataset):
+            result.source += f" of {context.datasets[-1].title}"
+            result.origin = origin_of(context.datasets[-1])
     # Generated code can disguise a name from elsewhere, so it has a stricter rule of its own.
     is_of_dataset = isinstance(valid, OnDataset) and tool.name != CODE_TOOL
     if is_of_dataset and context.datasets[-1].id in public_datasets():

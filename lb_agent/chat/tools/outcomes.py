@@ -244,7 +244,7 @@ def _members(study: _Study, row: Row) -> dict[str, list[str]]:
 def _slopes(study: _Study, table: pl.DataFrame) -> dict[str, Any]:
     clearest = table.drop_nulls("padj").sort(pl.min_horizontal("padj", "padj_interaction"), maintain_order=True)
     features = [
-        study.feature(row, _SLOPES, patients=row["patients"], per=public(row["per"]))
+        study.feature(row, _SLOPES, patients=row["patients"], per=row["per"])
         | {side: study.class_name(row[side]) for side in ("group", "reference") if row[side]}
         for row in clearest.filter(pl.col("patients") >= MIN_PEOPLE).head(FEATURES_LISTED).to_dicts()
     ]

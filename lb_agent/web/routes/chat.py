@@ -26,7 +26,7 @@ from lb_assets.errors import InputError
 from lb_assets.formats.files import atomic_path
 
 router = APIRouter(tags=["chat"])
-_MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable(["image", "link", "autolink", "reference"])
+_MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable(["image", "link", "autolink", "reference", "entity"])
 _MAX_NAME_BYTES = 200
 _STREAM: dict[int | str, dict[str, Any]] = {
     200: {
