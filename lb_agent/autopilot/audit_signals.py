@@ -81,8 +81,8 @@ def _ties(tables: Tables, design: Design) -> Iterator[ResultSignal]:
         inseparable = [own["column"] for own in [row, *alike.rows(named=True)] if own["inseparable"]]
         details = {"inseparable": inseparable, "values": row["values"]}
         if column == ID_FAMILY:
-            text = f"The sample IDs fall into families: {row['values']}. Within one class their data differ, as those "
-            text += "of two sources or pipelines do"
+            text = f"The sample IDs follow several naming patterns, or ID families: {row['values']}. Within one class "
+            text += "their data differ, as those of two sources or pipelines do"
             if inseparable:  # IDs that each name one group are tied to the groups by definition
                 text += ", or of two diagnoses. Each holds one group, or nearly."
                 details |= {"inseparable": [], "unshared": True}

@@ -21,6 +21,7 @@ from lb_assets.cohort.outcomes.survival_rows import (
     is_proportional,
     label_rows,
     mean_difference,
+    median_time,
     occasion,
     ratio_name,
     since,
@@ -70,6 +71,7 @@ def effect_signals(tables: Tables, design: Design, infos: Mapping[str, MatrixInf
             details={
                 "in_short": _describe(best, info, design, with_statistics=False),
                 "extent": extent,
+                "is_called": best["feature_id"] in info.feature_calls,
                 "technical_subject": _technical_subject(tables, info),
             },
         )
@@ -101,7 +103,8 @@ def _describe(row: dict, info: MatrixInfo, design: Design, *, with_statistics: b
     if info.of_measures:
         show = FEATURE_BOOK[info.assay].measure(row["feature_id"]).show
         name = f"the {in_sentence(name)}"
-        numbers.append(f"{show(row['mean_case'])} against {show(row['mean_control'])}")
+        if row["feature_id"] not in info.feature_calls:  # a mean of undetected estimates is no amount
+            numbers.append(f"{show(row['mean_case'])} against {show(row['mean_control'])}")
     if row["beta_difference"] is not None:
         numbers.append(f"beta difference {row['beta_difference']:+.2g}")
     if with_statistics:
@@ -240,7 +243,7 @@ def _status_survival(table: pl.DataFrame, design: Design) -> Iterator[ResultSign
             columns=[design.duration or "", row["variable"]],
             strength=_strength(row),
             details={"in_short": name, "ratio": f"{average}{ratio_name(row).lower()} is {hazard_ratio(row)}"}
-            | {"hazard_ratio": row["hazard_ratio"]}
+            | {"hazard_ratio": row["hazard_ratio"], "median": median_time(row)}
             | {"groups": [{key: own[key] for key in ("group", "events", "patients")} for own in (row, reference)]}
             | _to_adjust(row, design),
         )

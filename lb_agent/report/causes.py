@@ -8,7 +8,7 @@ from lb_assets.assay.findings import ResultSignal
 from lb_assets.assay.headline import Doubt, Gravity
 from lb_assets.assay.registry import FEATURE_BOOK, column_title
 from lb_assets.cohort.prediction.baselines import DETECTION_LIMITS
-from lb_assets.cohort.units import ID_FAMILY
+from lb_assets.cohort.units import ID_FAMILY, only_group_with
 from lb_assets.wording import listing
 
 _TIES, _LEAKS = "tables/audit_ties.tsv", "tables/model_leaks.tsv"
@@ -41,14 +41,7 @@ def ties_by_cause(results: Results) -> dict[str, list[ResultSignal]]:
 
 def one_sided(results: Results) -> dict[str, str]:
     """The confounders that are tied to the groups only by being blank in one, each with the group that has them."""
-    study, design, found = results.state.study, results.state.design, {}
-    labels = results.samples("ok")["sample_id", "label"].rows()
-    for column in _tied(results):
-        # A cell that only repeats its sample's label, as "control" for a date, stands for a blank.
-        groups = {design.group_of(label) for sample, label in labels if study.cell(sample, column) not in (None, label)}
-        if len(known := [group for group in groups if group]) == 1:
-            found[column] = known[0]
-    return found
+    return {column: group for column in _tied(results) if (group := only_group_with(results.cohort, column))}
 
 
 def confounding_doubts(results: Results) -> Iterator[Doubt]:
@@ -97,7 +90,7 @@ def _not_recorded(columns: dict[str, str]) -> str:
 def _technical(results: Results) -> Iterator[str]:
     for concept in results.concepts("technical_check", "does_not_hold", "inseparable"):
         info = results.infos[concept.parameters["matrix"]]
-        yield f"The difference in {info.title} may be one in {FEATURE_BOOK[info.assay].technical_subject}."
+        yield f"The difference in {info.title} may only reflect {FEATURE_BOOK[info.assay].technical_subject}."
 
 
 def _of_sources(results: Results, within_families: str | None) -> Iterator[Doubt]:
@@ -106,17 +99,20 @@ def _of_sources(results: Results, within_families: str | None) -> Iterator[Doubt
     signs, is_fatal = [], within_families == "does_not_hold" or ID_FAMILY in results.inseparable
     if ID_FAMILY in _tied(results):
         shared = (
-            "hardly any cases and controls share one"
+            "hardly any cases and controls share a pattern"
             if results.has_unshared_families
-            else "they are tied to the groups"
+            else "the patterns are tied to the groups"
         )
-        signs.append(f"The sample IDs fall into families whose data differ, and {shared}.")
+        signs.append(f"Samples whose IDs follow different naming patterns have different data, and {shared}.")
     if is_fatal:
-        signs.append("The difference cannot be shown within each family.")
+        signs.append("The difference cannot be shown within each pattern.")
     elif within_families == "holds" and not results.has_unshared_families:
-        signs.append("The difference remains within the families.")
+        signs.append("The difference remains within each pattern.")
     if limits := leaks.pop(DETECTION_LIMITS, None):
-        signs.append(f"The detection limits alone predict the label (AUC {limits.details['auc']:.2f}).")
+        signs.append(
+            "The assay's detection limits, which vary by run and not by person, alone tell the groups apart "
+            f"(AUC {limits.details['auc']:.2f})."
+        )
     if signs:
         opening = f"The groups seem to differ in source, which may be {'all that' if is_fatal else 'part of what'}"
         yield Doubt(" ".join([f"{opening} tells them apart.", *signs]), Gravity.FATAL if is_fatal else Gravity.GRAVE)

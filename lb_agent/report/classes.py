@@ -70,7 +70,7 @@ def class_headline(results: Results) -> Iterator[Statement]:
         )
     for row in tables["class_performance"][:1]:
         model = "frozen model" if row["evaluation"] == VALIDATION else "cross-validated model"
-        two = f", and within two in {row['top2']:.0%}" if len(record.classes) > 2 else ""
+        two = f", and has it among its first two guesses in {row['top2']:.0%}" if len(record.classes) > 2 else ""
         yield Conclusion(
             f"Among {row['people']:,} {in_sentence(_who(record, row)).removeprefix('all ')}, a {model} names the right "
             f"one of {len(record.classes)} classes in {row['top1']:.0%} (95% CI {row['top1_low']:.0%} to "

@@ -10,7 +10,7 @@ from lb_agent.report.causes import confounding_doubts
 from lb_agent.report.classes import class_headline
 from lb_agent.report.genes import genes_headline
 from lb_agent.report.models import FEW_PEOPLE, classifier_beats_chance, is_validated, model_headline, tests_accuracy
-from lb_agent.report.monitoring import follows_most_patients, monitoring_headline
+from lb_agent.report.monitoring import follows_most_patients, monitoring_headline, restated_assays
 from lb_agent.report.outcomes import differing_groups, outcome_headline
 from lb_agent.report.results import Results
 from lb_agent.report.signature import signature_headline
@@ -19,6 +19,7 @@ from lb_assets.assay.contract import FeatureSpec
 from lb_assets.assay.headline import Conclusion, Doubt, Gravity, Statement
 from lb_assets.assay.registry import FINDINGS, is_finding
 from lb_assets.stages.model_records import given_model
+from lb_assets.study.burdens import DETECTED
 from lb_assets.wording import counted, in_sentence, listing
 
 _MANY_SAMPLES = 0.25  # the share from which doubts about samples are a doubt about the study
@@ -45,7 +46,8 @@ def headline(results: Results, course: str = "") -> Headline:
     said = {spec.name: [*spec.headline.load()(results.views[spec.name])] for spec in results.specs if spec.headline}
     assays = [own for statements in said.values() for own in statements]
     silent = [spec for spec in results.specs if not any(isinstance(own, Conclusion) for own in said.get(spec.name, ()))]
-    topics = _topics(results, course, [own for own in assays if isinstance(own, Conclusion)], silent)
+    found = {name: [own for own in statements if isinstance(own, Conclusion)] for name, statements in said.items()}
+    topics = _topics(results, course, found, silent)
     conclusions = [own for topic in topics for own in topic if isinstance(own, Conclusion)]
     conclusions = conclusions or [_measured(results)]
     of_data: list[Statement] = [*(own for own in assays if isinstance(own, Doubt)), *_sample_doubts(results)]
@@ -60,12 +62,14 @@ def headline(results: Results, course: str = "") -> Headline:
 
 
 def _topics(
-    results: Results, course: str, assays: list[Conclusion], silent: list[FeatureSpec]
+    results: Results, course: str, found: dict[str, list[Conclusion]], silent: list[FeatureSpec]
 ) -> list[list[Statement]]:
     """Each question that the study can answer, with its statements. That which it was made for comes first.
 
-    `assays` are the conclusions of its assays, and `silent` the assays that have none.
+    `found` has the conclusions of each assay, and `silent` are the assays that have none.
     """
+    repeated = restated_assays(results) if course else []
+    assays = [own for name, conclusions in found.items() if name not in repeated for own in conclusions]
     models = [*model_headline(results), *class_headline(results), *signature_headline(results)]
     if given_model(results.dataset).exists() and any(isinstance(own, Conclusion) for own in models):
         return [[*models, *confounding_doubts(results)]]
@@ -87,8 +91,13 @@ def _topics(
         return [trend, outcomes, courses, [*assays], groups]
     if results.signals("group_effect") or tests_accuracy(results):
         # What each assay calls comes right after the answer, ahead of the models and tests that restate it.
+        # If the groups differ in a measure that has a call, the count of those calls is the answer itself.
+        called = [
+            results.infos[s.matrix or ""].assay for s in results.signals("group_effect") if s.details["is_called"]
+        ]
+        calls = [] if tests_accuracy(results) else [own for name in called for own in found.get(name, ())]
         answer = [own for own in groups if isinstance(own, Conclusion)][:1]
-        return [trend, [*answer, *assays, *(own for own in groups if own not in answer)], outcomes, courses]
+        return [trend, list(dict.fromkeys([*calls, *answer, *assays, *groups])), outcomes, courses]
     parting = [own for own in assays if own.parts_groups]
     is_of_label = results.signals("class_effect", "group_by_time")  # so that the label's doubts are theirs too
     middle = [[*outcomes, *parting, *groups]] if is_of_label else [outcomes, [*parting, *groups]]
@@ -106,12 +115,15 @@ def _comparison(results: Results) -> Iterator[Statement]:
         f"{comparison.cases:,} people each" if is_even else f"{comparison.cases:,} and {comparison.controls:,} people"
     )
     if effects := results.signals("group_effect"):
-        lead = max(effects, key=lambda signal: (results.infos[signal.matrix or ""].of_measures, signal.strength))
+        uncalled = [signal for signal in effects if not signal.details["is_called"]] or effects
+        lead = max(uncalled, key=lambda signal: (results.infos[signal.matrix or ""].of_measures, signal.strength))
         of_measures = results.infos[lead.matrix or ""].of_measures
         extent = ", for example" if of_measures else f" in {lead.details['extent']}, most clearly"
+        how = f"{extent} in {lead.details['in_short']}"
+        if any(doubt.gravity == Gravity.FATAL for doubt in confounding_doubts(results)):  # no feature is a marker
+            how = f" in {lead.details['extent']}, but the comparison is confounded, so none can be taken as a marker"
         yield Conclusion(
-            f"The {design.case_name} and {design.control_name} groups ({people}) differ{extent} in "
-            f"{lead.details['in_short']}.",
+            f"The {design.case_name} and {design.control_name} groups ({people}) differ{how}.",
             ("strongest_features",) if of_measures else ("group_effects",),
         )
     elif not results.signals("no_effect"):
@@ -124,13 +136,17 @@ def _comparison(results: Results) -> Iterator[Statement]:
     if effects and not is_validated(results):
         is_small = min(comparison.cases, comparison.controls) < FEW_PEOPLE
         size = f"The groups are small ({people})" if is_small else "All of this is from one cohort"
-        text = f"{size}, and nothing was tested on new samples, which usually show less."
+        text = f"{size}, and nothing was tested on new samples. Expect smaller differences there."
         yield Doubt(text, Gravity.NOTABLE if is_small else Gravity.USUAL)
 
 
 def _without_finding(results: Results, people: str) -> str:
     """Many small differences can add up to a prediction, though none is clear alone."""
     groups = f"{results.state.design.case_name} and {results.state.design.control_name} ({people})"
+    calls = [column for info in results.infos.values() for column in info.feature_calls.values()]
+    if any(DETECTED in results.samples("ok")[column] for column in calls):
+        together = " Together they may tell the groups apart." if classifier_beats_chance(results) else ""
+        return f"Calls of tumour DNA aside, no feature's mean level differs clearly between {groups}.{together}"
     if classifier_beats_chance(results):
         return f"No single feature differs clearly between {groups}, but together the features may tell them apart."
     if nearest := results.signals("no_effect")[0].details.get("nearest"):
@@ -156,17 +172,15 @@ def _typical(results: Results, spec: FeatureSpec) -> Iterator[Conclusion]:
     assessed = [sample for sample, own in measures.items() if not own or any(v is not None for v in own.values())]
     samples = results.samples("ok").filter(pl.col("sample_id").is_in(assessed))
     parts = [
-        f"{in_sentence(measure.title)} {measure.show(samples.select(pl.col(measure.name).quantile(0.5)).item())}"
+        f"{measure.show(samples.select(pl.col(measure.name).quantile(0.5)).item())} for “{measure.title}”"
         for measure in spec.measures
         if measure.headline and samples[measure.name].dtype.is_numeric() and samples[measure.name].count()
     ]
-    whose = f"the median of {counted(len(samples), 'sample')}" if len(samples) > 1 else "one sample"
     own = [figure.name for figure in results.figures if figure.section == spec.name]
     figures = (*sorted(own, key=lambda name: name == f"{spec.name}_measures"), "projections")
-    if parts:
-        yield Conclusion(f"{spec.title}, {whose}: {'; '.join(parts)}.", figures)
-    elif len(samples):
-        yield Conclusion(f"{spec.title}: {counted(len(samples), 'sample')} measured.", figures)
+    values = f" The {'median' if len(samples) > 1 else 'result'} is {listing(parts, len(parts))}." if parts else ""
+    if len(samples):
+        yield Conclusion(f"{spec.title}: {counted(len(samples), 'sample')} measured.{values}", figures)
 
 
 def _sample_doubts(results: Results) -> Iterator[Doubt]:
@@ -194,6 +208,10 @@ def _sample_doubts(results: Results) -> Iterator[Doubt]:
     if sentences:
         is_grave = changes or len(named) >= _MANY_SAMPLES * len(measured)
         yield Doubt(" ".join(sentences), Gravity.GRAVE if is_grave else Gravity.NOTABLE)
+    for signal in results.signals("failed_qc"):
+        text = f"{len(signal.samples):,} of {counted(len(measured), 'sample')} failed a check of quality"
+        is_grave = len(signal.samples) >= _MANY_SAMPLES * len(measured)
+        yield Doubt(f"{text}: {listing(signal.samples, 4)}.", Gravity.GRAVE if is_grave else Gravity.NOTABLE)
     if flagged := _often_failed(results):
         yield Doubt(f"Many samples fail a check of quality: {flagged}.", Gravity.GRAVE)
     if len(failed):

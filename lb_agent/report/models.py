@@ -1,10 +1,8 @@
 """The report's section on prediction, and its sentences for the headline."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
-from lb_agent.report.causes import one_sided
 from lb_agent.report.results import Results
 from lb_assets.assay.blocks import Block, Heading, Paragraph, Table
 from lb_assets.assay.headline import Conclusion, Doubt, Gravity, Statement
@@ -128,7 +126,8 @@ def model_headline(results: Results) -> Iterator[Statement]:
         yield Doubt("It carries over only to people like these, and to samples processed alike.", Gravity.USUAL)
     # Beside a validation, the cross-validation is worth its words only if it shows what else predicts the label.
     if (row := headlines.get(CROSS_VALIDATION)) and (len(headlines) == 1 or strongest_baselines(row, tables)):
-        groups = f" of {design.case_name} against {design.control_name}" if tests_accuracy(results) else ""
+        cases = f"{len(design.case)} pooled classes" if len(design.case) > 2 else design.case_name
+        groups = f" of {cases} against {design.control_name}" if tests_accuracy(results) else ""
         sentence = f"A classifier{groups} has a cross-validated AUC of {_area(row)}"
         yield from _with_baselines(results, sentence, row, tables, ("sensitivity_by_subgroup", "model_curves"))
     if results.signals("cohort_shift"):
@@ -160,17 +159,15 @@ def _with_baselines(
             round(point["sensitivity"] * model["cases"]),
             round((1 - point["specificity"]) * model["controls"]),
         )
+        aim = f"{point['target_specificity']:.0%}"
+        missed = "" if aim == f"{point['specificity']:.0%}" else f"; the threshold aimed at {aim}"
         sentence += (
-            f" Set for {point['target_specificity']:.0%} specificity, it detects {point['sensitivity']:.0%} of the "
-            f"cases ({found:,} of {model['cases']:,}), and wrongly calls {wrong:,} of {model['controls']:,} controls."
+            f" It detects {point['sensitivity']:.0%} of the cases ({found:,} of {model['cases']:,}; 95% CI "
+            f"{point['sensitivity_low']:.0%} to {point['sensitivity_high']:.0%}) at {point['specificity']:.0%} "
+            f"specificity ({wrong:,} of {model['controls']:,} controls wrongly called{missed})."
         )
     yield Conclusion(sentence, figures)
-    # A column that only one group has predicts the label by being blank, which no assay can see.
-    blank = one_sided(results)
-    baselines = [
-        row for row in tables["model_baselines"] if blank.keys().isdisjoint(re.split(", | and ", row["column"]))
-    ]
-    if rivals := strongest_baselines(model, tables | {"model_baselines": baselines}):
+    if rivals := strongest_baselines(model, tables):
         names = [in_sentence(LEAKS[r["column"]]) if "matrices" in r else _check_title(r) for r in rivals]
         against = listing(f"{rival['auc']:.2f} from {name}" for rival, name in zip(rivals, names, strict=True))
         is_as_good = rivals[0]["auc"] > model["auc"] - _NOTABLE_FALL
@@ -179,13 +176,21 @@ def _with_baselines(
     tied = {signal.columns[0] for signal in results.signals("confounder")}
     within = [row for row in _checks(model, "within", tables) if row["column"] in tied and row["auc"] is not None]
     least = min([model["auc"] - _NOTABLE_FALL, *(row["auc"] for row in within)])
-    parts = [(f"Within each {r['column']}", r) for r in within if r["auc"] == least or r["column"] == ID_FAMILY]
+    parts = [(among_alike(model, r), r) for r in within if r["auc"] == least or r["column"] == ID_FAMILY]
     if row := min(_checks(model, "one_family", tables), key=lambda row: row["auc_high"], default={}):
         parts.append((f"On the IDs {row['level']} against the other group", row))
     for where, row in parts:
         is_lost = row["auc_low"] <= 0.5 < model["auc_low"]
         text = f"{where}, the model's AUC is {_area(row)}{_doubt(row)}."
         yield Doubt(text, Gravity.GRAVE if is_lost else Gravity.NOTABLE)
+
+
+def among_alike(model: Row, within: Row) -> str:
+    """The start of a sentence on a check within a column's levels, which says whom it leaves out."""
+    name = "pattern of sample IDs" if within["column"] == ID_FAMILY else column_title(within["column"])
+    lost = model["cases"] + model["controls"] - within["cases"] - within["controls"]
+    without = f" (without {lost:,} whose {name} is unknown, or rare in the other group)" if lost else ""
+    return f"Between people of the same {name}{without}"
 
 
 def _doubt(row: Row) -> str:
@@ -199,7 +204,7 @@ def strongest_baselines(model: Row, tables: dict[str, list[Row]]) -> list[Row]:
         rivals += [
             r for r in tables["model_leaks"] if (r["cases"], r["controls"]) == (model["cases"], model["controls"])
         ]
-    rivals = sorted((row for row in rivals if row["auc_low"] > 0.5), key=lambda row: -row["auc"])
+    rivals = sorted((row for row in rivals if (row["auc_low"] or 0) > 0.5), key=lambda row: -row["auc"])
     return [row for row in rivals[:2] if row["auc"] > rivals[0]["auc"] - _NOTABLE_FALL]
 
 

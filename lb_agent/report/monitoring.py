@@ -10,13 +10,12 @@ from lb_agent.report.results import Results
 from lb_assets.assay.blocks import MAX_ROWS, Block, Bullets, Heading, Paragraph, Table, long_table
 from lb_assets.assay.headline import Conclusion, Doubt, Gravity, Statement
 from lb_assets.cohort.burden_series import leading
-from lb_assets.cohort.monitoring.changes import LEAST_FOLD
 from lb_assets.cohort.monitoring.relapse import AT_LANDMARK, SURVEILLANCE
 from lb_assets.cohort.monitoring.table import by_draw
-from lb_assets.cohort.monitoring.wording import MAX_PANELS, STATE_TITLES, describe_change, describe_level
+from lb_assets.cohort.monitoring.wording import MAX_PANELS, STATE_RULES, STATE_TITLES, describe_change, describe_level
 from lb_assets.stages.monitoring import Monitoring
 from lb_assets.study.burdens import DETECTED
-from lb_assets.wording import counted, in_sentence, listing, share_of
+from lb_assets.wording import counted, in_sentence, listing, share_of, three_digits
 from lb_assets.workspace.outputs import load_record
 
 Row = dict[str, Any]
@@ -64,7 +63,9 @@ def monitoring_headline(results: Results, course: str) -> Iterator[Statement]:
         return
     draws = leading(by_draw(results.tables["monitoring"]))
     patients = _followed(tables, draws)
-    if not course and len(patients):
+    if course:
+        yield from _latest_state(tables["monitoring_changes"].join(patients[_KEY], on=_KEY, how="semi"))
+    elif len(patients):
         figures = ("burden_courses", "swimmer") if len(patients) <= MAX_PANELS else ("spider", "swimmer")
         own = draws.join(patients, on=_KEY, how="semi")
         found = f"Tumour DNA is detected in {(own['call'] == DETECTED).sum():,} of {len(own):,} serial draws. "
@@ -79,6 +80,25 @@ def monitoring_headline(results: Results, course: str) -> Iterator[Statement]:
             f"{results.state.design.duration}, a median of {_amount(record, leads.median())} before it{others}."
         )
     yield from _doubts(results, patients)
+
+
+def restated_assays(results: Results) -> list[str]:
+    """The assays whose calls the course of a study's only person has told already."""
+    if len(set(results.cohort.patients(results.cohort.sample_ids))) > 1:
+        return []
+    followed = leading(by_draw(results.tables["monitoring"]))["measure"]
+    return [spec.name for spec in results.specs if any(own.call and own.name in followed for own in spec.measures)]
+
+
+def _latest_state(changes: pl.DataFrame) -> Iterator[Conclusion]:
+    """The rule behind one patient's latest state, and the ratio to their baseline at its last draw."""
+    for row in changes.filter(pl.col("state").is_in(list(STATE_TITLES))).tail(1).rows(named=True):
+        text = f"{STATE_TITLES[row['state']].capitalize()} means {STATE_RULES[row['state']]}, and beyond noise."
+        if all(bounds := [row[f"baseline_ratio{end}"] for end in ("", "_low", "_high")]):
+            ratio, low, high = (three_digits(float(f"{own:.2g}")) for own in bounds)
+            text += f" {row['sample_id']} has {ratio} times the baseline (95% interval {low} to {high}, with "
+            text += "day-to-day variation)."
+        yield Conclusion(text)
 
 
 def _doubts(results: Results, patients: pl.DataFrame) -> Iterator[Doubt]:
@@ -111,7 +131,12 @@ def _states(record: Monitoring, tables: dict[str, pl.DataFrame], draws: pl.DataF
         reached = dict(sorted(reached.items(), key=lambda item: -item[1]))
     subject = patients["patient"][0] if len(patients) == 1 else f"{len(patients):,} patients followed over time"
     parts = [name if len(patients) == 1 else f"{name} in {count:,}" for name, count in reached.items() if count]
-    return f"In {subject}, {in_sentence(record.title)} shows {listing(parts) or 'no change beyond noise'}."
+    text = f"In {subject}, {in_sentence(record.title)} shows {listing(parts) or 'no change beyond noise'}"
+    if len(patients) == 1 or not parts:
+        return f"{text}."
+    changed = len(patients.filter(pl.any_horizontal(pl.col(f"{state}_time").is_not_null() for state in STATE_TITLES)))
+    text += f" ({counted(changed, 'patient')} in all)." if changed < sum(reached.values()) else "."
+    return text + (f" The other {rest:,} had no change beyond noise." if (rest := len(patients) - changed) else "")
 
 
 def _changes(record: Monitoring, changes: pl.DataFrame, draws: pl.DataFrame) -> Iterator[Block]:
@@ -138,11 +163,10 @@ def _changes(record: Monitoring, changes: pl.DataFrame, draws: pl.DataFrame) -> 
     yield from long_table(columns, rows, 4, title, "tables/monitoring_changes.tsv")
     fold = record.least_shown_fold
     bare = f" Levels without intervals must change {fold:.1f}-fold, as judged by their scatter." if fold else ""
+    rules = " ".join(f"{STATE_TITLES[state].capitalize()}: {rule}." for state, rule in STATE_RULES.items())
     yield Paragraph(
-        "A change counts if its interval excludes 1. Clearance: not detected after a detection, where the draw could "
-        f"have shown that level. Molecular response: at most 1/{LEAST_FOLD} of the baseline. Molecular progression: at "
-        f"least {LEAST_FOLD} times an earlier draw since baseline, or the most that a negative one could hide. Without "
-        f"levels or limits, a change of call is enough.{bare}",
+        f"A change counts if its interval excludes 1. {rules} Without levels or limits, a change of call is "
+        f"enough.{bare}",
         "small",
     )
 

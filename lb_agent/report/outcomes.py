@@ -28,7 +28,7 @@ from lb_assets.cohort.outcomes.survival_rows import (
 from lb_assets.cohort.outcomes.times import OUTCOME_ALPHA
 from lb_assets.cohort.stats.effects import FEATURE_FDR
 from lb_assets.stages.outcomes import Outcomes
-from lb_assets.wording import counted, p_value
+from lb_assets.wording import counted, listing, p_value
 from lb_assets.workspace.outputs import load_record
 
 _TOP_FEATURES = 5
@@ -89,7 +89,7 @@ def _survival_headline(results: Results) -> Iterator[Statement]:
     survival = f"Survival ({design.duration})"
     associations = [signal.details for signal in results.signals("survival_association")]
     if by_status := next((details for details in associations if "ratio" in details), None):
-        yield from _by_status(by_status, design.duration)
+        yield from _by_status(results, by_status)
     others = {details["in_short"]: details for details in reversed(associations) if "effect" in details}
     for name, details in list(reversed(others.items()))[:_MAX_ASSOCIATIONS]:
         shape = ", and hazards are not proportional" if "restricted_mean" in details else ""
@@ -109,21 +109,39 @@ def _survival_headline(results: Results) -> Iterator[Statement]:
         yield Doubt(text, Gravity.USUAL)
 
 
-def _by_status(details: Row, duration: str | None) -> Iterator[Statement]:
+def _by_status(results: Results, details: Row) -> Iterator[Statement]:
     """The patients with tumour DNA against those without."""
-    (found, free), ratio = details["groups"], details["hazard_ratio"]
+    (found, free), ratio, design = details["groups"], details["hazard_ratio"], results.state.design
     course = "differs" if ratio is None else "is shorter" if ratio > 1 else "is longer"
+    terms = listing([*design.covariates, *filter(None, [design.batch])])
+    adjusted = f"adjusted for {terms}" if terms else "unadjusted"
     yield Conclusion(
-        f"By {details['in_short']}, survival ({duration}) {course} if {found['group']}: {_events(found)} patients had "
-        f"the event, against {_events(free)} if {free['group']}. The {details['ratio']}.",
+        f"By {details['in_short']}, survival ({design.duration}) {course} if {found['group']}: {_events(found)} "
+        f"patients had the event, against {_events(free)} if {free['group']}. The {details['ratio']}, "
+        f"{adjusted}.{_left_out(results, details['row'])}",
         ("status_curves", "survival_curves"),
     )
     if free["events"] and ratio and ratio > 1:
-        yield Doubt(
-            f"The call often misleads about one patient. It missed {free['events']:,} of the "
-            f"{found['events'] + free['events']:,} who had the event, and {found['patients'] - found['events']:,} of "
-            f"the {found['patients']:,} with tumour DNA had no event while they were followed."
+        text = (
+            f"The call does not settle an individual's outcome. Of the {found['events'] + free['events']:,} who had "
+            f"the event, {free['events']:,} were “{free['group']}”."
         )
+        if details["median"]:
+            text += (
+                f" Of all {found['patients']:,} who were “{found['group']}”, half stayed free of it for "
+                f"{details['median']}, by Kaplan-Meier."
+            )
+        yield Doubt(text)
+
+
+def _left_out(results: Results, row: Row) -> str:
+    """A sentence on the patients who are in neither group of a comparison by tumour DNA."""
+    table = results.tables_of("outcomes")["survival_groups"]
+    reasons = table.filter(analysis=row["analysis"], landmark=row["landmark"] or 0)["left_out"].drop_nulls()
+    if reasons.is_empty():
+        return ""
+    why = f", as {reasons[0]}" if reasons.n_unique() == 1 else " (tables/survival_groups.tsv says why)"
+    return f" This leaves out {counted(len(reasons), 'patient')}{why}."
 
 
 def differing_groups(results: Results) -> list[Row]:

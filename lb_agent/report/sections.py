@@ -57,6 +57,12 @@ def comparison_section(results: Results) -> Iterator[Block]:
     columns = [*groups, "Difference (95% CI)", "Effect size (95% CI)", "Adjusted p"]
     if rows:
         yield Table(["Measure", *columns], rows, numeric=range(1, 6))
+    if called := [in_sentence(info.title_of(name)) for info in results.infos.values() for name in info.feature_calls]:
+        yield Paragraph(
+            f"The means of {listing(called)} are of estimates before the call, and leave out people who have none. "
+            "Where nothing was detected, an estimate is within noise, and no sign of a tumour.",
+            "small",
+        )
     yield from count_summaries(results)
     yield from _pictures(results, COMPARISON_SECTION)
     features = results.tables["group_contrast"].filter(
@@ -112,10 +118,13 @@ def quality_section(results: Results) -> Iterator[Block]:
     yield Heading("Sample quality")
     samples = results.samples("ok")
     faults, checked = _faults(results), _checked_samples(results)
-    text = f"{len(faults):,} of {counted(len(samples), 'measured sample')} failed a check or an audit."
+    kinds = "a check or an audit" if checked else "an audit"
+    text = f"{len(faults):,} of {counted(len(samples), 'measured sample')} failed {kinds}."
     if faults:
         text += " No sample is dropped for a flag."
-    if len(checked) < len(samples):
+    if not checked:
+        text += " These data allow no check of a single sample."
+    elif len(checked) < len(samples):
         text += f" No check of a single sample could be made on {len(samples) - len(checked):,}."
     yield Paragraph(text)
     labels = dict(samples["sample_id", "label"].rows()) if results.state.design.label else {}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lb_agent.report.models import Row, accuracy_cells, auc_text, load_models
+from lb_agent.report.models import Row, accuracy_cells, among_alike, auc_text, load_models
 from lb_agent.report.results import Results
 from lb_assets.assay.blocks import Block, Heading, Paragraph, Table
 from lb_assets.assay.headline import Conclusion, Doubt, Statement
@@ -93,9 +93,10 @@ def signature_headline(results: Results) -> list[Statement]:
         for check in tables["signature_baselines"]
         if check["check"] == "within" and _is_about(row, check) and check["column"] in tied and check["auc"] is not None
     ]
+    statements: list[Statement] = [Conclusion(f"{sentence}.", (record.figure.name,) if record.figure else ())]
     if least := min(within, key=lambda check: check["auc"], default=None):
-        sentence += f"; within each {least['column']}, {_area(least)}"
-    return [Conclusion(f"{sentence}.", (record.figure.name,) if record.figure else ())]
+        statements.append(Doubt(f"{among_alike(row, least)}, the signature's AUC is {_area(least)}."))
+    return statements
 
 
 def _area(row: Row) -> str:

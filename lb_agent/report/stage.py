@@ -95,9 +95,9 @@ def _write_report(results: "Results", opening: "Headline", body: list[Block], fo
     pictures = {block.path.stem: block for block in body if isinstance(block, Picture)}
     picture = next((pictures[name] for own in opening.conclusions for name in own.figures if name in pictures), None)
     is_undermined = bool(opening.doubts) and opening.doubts[0].gravity <= Gravity.GRAVE
-    design, samples = results.state.design, counted(len(results.samples("ok")), "sample")
-    pooled = f"{design.case_name}: {listing(design.case, 8)}" if design.case_name != " + ".join(design.case) else ""
-    facts = [samples, *(spec.title for spec in results.specs), results.state.genome_build, pooled]
+    design = results.state.design
+    pooled = f"“{design.case_name}” is {listing(design.case, 4)}" if design.case_name != " + ".join(design.case) else ""
+    facts = [_who(results), *(spec.title for spec in results.specs), results.state.genome_build, pooled]
     blocks: list[Block] = [
         Paragraph(" · ".join(filter(None, ["Plasmagraph report", *facts, "For research use, not diagnosis"])), "small"),
         Opening(
@@ -111,6 +111,19 @@ def _write_report(results: "Results", opening: "Headline", body: list[Block], fo
     render(results.dataset.title, blocks, folder, folded=True)
     figures = sorted(_figures(body), key=lambda figure: not picture or figure.name != picture.path.stem)
     write_text(folder / FIGURES_FILE, FigureIndex(figures=figures).model_dump_json(indent=1))
+
+
+def _who(results: "Results") -> str:
+    """The samples, and why the counts of people on the first screen are smaller."""
+    samples, comparison = results.cohort.sample_ids, results.comparison
+    text, people = counted(len(samples), "sample"), len(set(results.cohort.patients(samples)))
+    if people < len(samples):
+        recorded = len(set(map(results.state.study.person, samples)))
+        causes = ["some sampled repeatedly"] if recorded < len(samples) else []
+        causes += [counted(recorded - people, "likely duplicate")] if people < recorded else []
+        text += " of one person" if people == 1 else f" of {people:,} people ({'; '.join(causes)})"
+    compared = comparison.cases + (0 if comparison.paired else comparison.controls)
+    return text if comparison.not_made or compared >= people else f"{text}, {people - compared:,} not in the comparison"
 
 
 def _figures(blocks: list[Block]) -> list[FigureInfo]:

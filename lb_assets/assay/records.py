@@ -17,7 +17,7 @@ from lb_assets.stored import Stored
 from lb_assets.study.design import Design
 from lb_assets.study.matrix_info import MatrixInfo, MatrixSource
 from lb_assets.study.model import Material, Sample, Study
-from lb_assets.wording import listing
+from lb_assets.wording import counted, listing
 
 if TYPE_CHECKING:
     import polars as pl
@@ -207,18 +207,24 @@ class AssayResults(Generic[Settings_co]):
     people: Mapping[str, str] = field(default_factory=dict)  # whose each sample is; given for the report
 
     def tally(self, calls: Mapping[str, bool]) -> str:
-        """The positive calls of samples, as people and by group: "7 of 8 cancer and 1 of 56 healthy people"."""
+        """The positive calls of samples, as people and by group: "7 of 8 cancer and 1 of 56 healthy people".
+
+        Samples outside the compared groups are counted apart, and only if one of them is positive.
+        """
         labels, design = dict(self.samples["sample_id", "label"].rows()), self.design
-        groups: dict[str, dict[str, bool]] = {design.case_name: {}, design.control_name: {}} if design.compares else {}
-        for sample, is_positive in calls.items():
-            own = groups.setdefault(design.group_of(labels[sample]) or "other" if design.compares else "", {})
-            person = self.people.get(sample, sample)
+        group_of = {sample: design.group_of(labels[sample]) or "" if design.compares else "" for sample in calls}
+        grouped = {sample: call for sample, call in calls.items() if group_of[sample]} or calls
+        others = [call for sample, call in calls.items() if sample not in grouped]
+        rest = f", and in {counted(sum(others), 'sample')} of neither group" if any(others) else ""
+        groups: dict[str, dict[str, bool]] = {design.case_name: {}, design.control_name: {}, "": {}}
+        for sample, is_positive in grouped.items():
+            own, person = groups[group_of[sample]], self.people.get(sample, sample)
             own[person] = own.get(person, False) or is_positive
         parts = listing(f"{sum(own.values()):,} of {len(own):,} {name}".strip() for name, own in groups.items() if own)
-        if (people := sum(map(len, groups.values()))) == len(calls):
-            return f"{parts} {'sample' if people == 1 else 'samples'}"
-        samples = f"{sum(calls.values()):,} of {len(calls):,} samples"
-        return f"{samples} of one person" if people == 1 else f"{parts} people, in at least one sample ({samples})"
+        if (people := sum(map(len, groups.values()))) == len(grouped):
+            return f"{parts} {'sample' if people == 1 else 'samples'}{rest}"
+        samples = f"{sum(grouped.values()):,} of {len(grouped):,} samples"
+        return (f"{samples} of one person" if people == 1 else f"{parts} people (in {samples})") + rest
 
     def signals_of(self, finding: Finding) -> list[ResultSignal]:
         return [signal for signal in self.signals if signal.kind == finding.kind]

@@ -144,7 +144,10 @@ def is_finding(signal: ResultSignal) -> bool:
     return not FINDINGS[signal.kind].is_note
 
 
+_LEAK_TITLES = {"detection_limits": "the detection limits", "missingness": "which values are missing"}
+
+
 def column_title(column: str) -> str:
     """What a sentence calls a column: a technical measure by its title, and any other by its name."""
     titles = (spec.measure(column).title for spec in FEATURE_BOOK.values() if column in spec.technical_measures)
-    return next((f"“{title}”" for title in titles), column)
+    return next((f"“{title}”" for title in titles), _LEAK_TITLES.get(column, column))

@@ -131,6 +131,15 @@ def unit_variable(cohort: Cohort, units: Units, column: str) -> Variable:
     return coded
 
 
+def only_group_with(cohort: Cohort, column: str) -> str | None:
+    """The compared group for which alone the sheet fills this column, so that its blanks give the label away."""
+    design, samples = cohort.design, cohort.sample_ids
+    pairs = zip(cohort.cells(design.label, samples), cohort.cells(column, samples), strict=True)
+    # A cell that only repeats its sample's label, as "control" for a date, stands for a blank.
+    groups = {design.group_of(label) for label, cell in set(pairs) if cell not in (None, label)} - {None, ""}
+    return groups.pop() if len(groups) == 1 else None
+
+
 def coded_variable(name: str, cells_of_units: Sequence[Sequence[str | None]]) -> Variable:
     """Each unit has its commonest value."""
     cells = [own[0] or None if len(own) == 1 else _commonest(own) for own in cells_of_units]

@@ -67,7 +67,7 @@ def course_sentence(rows: Sequence[Row], when: Mapping[str, str]) -> Paragraph |
         text = f"{title}: {'; latest, '.join(results)}."
     spells = groupby((row for row in timed if row.get("state") in STATE_TITLES), key=itemgetter("state"))
     if states := [f"{STATE_TITLES[state]} at {when[next(own)['sample_id']]}" for state, own in spells]:
-        text += f" {'The latest states' if len(states) > _MAX_STATES else 'States'}: {listing(states[-_MAX_STATES:])}."
+        text += f" The {'latest ' if len(states) > _MAX_STATES else ''}draws show {listing(states[-_MAX_STATES:])}."
     elif len(draws) > 1 and any(row.get("change") for row in timed):
         text += " No clearance, molecular response or molecular progression is shown."
     if timed and len(timed) < len(rows):

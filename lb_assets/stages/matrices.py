@@ -215,6 +215,7 @@ def _save_measure_matrices(run: StageRun, results: dict[str, AssayResult]) -> li
                     audited=not spec.learns_from_controls,
                     feature_titles={m.name: m.title for m in spec.measures},
                     feature_units={m.name: SHARE if m.style.endswith("%") else m.unit for m in compared},
+                    feature_calls={m.name: m.call for m in compared if m.call},
                 )
             )
             values = np.array([[row[measure.value_column] for row in samples] for measure in compared], float)

@@ -89,7 +89,9 @@ def _save_figures(cohort: "Cohort", followed: "Followed", folder: Path) -> list[
     assays = by_assay(followed.draws)[:_MAX_COURSE_FIGURES]
     names = ["burden_courses", *(f"burden_courses_{number + 1}" for number in range(1, len(assays)))]
     with figure_style():
-        drawings = [draw_courses(own, clinical, *axis, name) for own, name in zip(assays, names, strict=True)]
+        drawings = [
+            draw_courses(own, followed.changes, clinical, *axis, name) for own, name in zip(assays, names, strict=True)
+        ]
         if assays[0]["patient"].n_unique() > 1:
             swimmer = draw_swimmer(assays[0], clinical, *axis, cohort.design.duration or "")
             drawings = [swimmer, draw_spider(assays[0], followed.changes, *axis), *drawings]

@@ -33,8 +33,11 @@ def control_rows(table: TextTable) -> list[bool]:
     return []
 
 
-def choose_label(columns: Sequence[str], rows: Rows, request: DesignRequest) -> Design:
-    """A design with only its label, classes and candidates, and the reasons and questions about them."""
+def choose_label(columns: Sequence[str], rows: Rows, request: DesignRequest, offered: Sequence[str]) -> Design:
+    """A design with only its label, classes and candidates, and the reasons and questions about them.
+
+    If no column looks like a label, the question names those of the `offered` columns that could be one.
+    """
     classes = {column: Counter(row[column] for row in rows if column in row) for column in columns}
     if request.label:
         candidates = chosen = [find_name(request.label, columns, "--label", "column of the sheet")]
@@ -57,7 +60,7 @@ def choose_label(columns: Sequence[str], rows: Rows, request: DesignRequest) -> 
         return design.without_label(f"Which column holds the groups: {listing(candidates, 10)}? Pass --label.")
     if request.case or request.control:
         raise InputError(f"No column of the sheet holds {listing(request.case + request.control)}. Pass --label.")
-    if not request.outcome and (possible := [column for column in columns if _could_group(classes[column])]):
+    if not request.outcome and (possible := [column for column in offered if _could_group(classes[column])]):
         return design.without_label(
             f"No column looks like a label. To compare groups, pass --label with one of: {listing(possible, 10)}."
         )

@@ -40,6 +40,8 @@ class MatrixInfo(BaseModel):
     wild_distance: float | None = None  # if some cells are wild, the SDs from which tests pull one in
     feature_titles: dict[str, str] = {}
     feature_units: dict[str, str] = {}  # of summary measures; `SHARE` for one that is shown as a percentage
+    feature_calls: dict[str, str] = {}  # of summary measures that are estimates, the measure with each one's call
+    feature_quantities: dict[str, str] = {}  # of features that are not of the matrix's `quantity`
 
     def title_of(self, feature: str) -> str:
         return self.feature_titles.get(feature, feature)

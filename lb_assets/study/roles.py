@@ -45,7 +45,8 @@ def infer_design(columns: Sequence[str], rows: Rows, request: DesignRequest) -> 
         roles["batch"] = SOURCE_COLUMN
 
     taken = {*roles.values(), *covariates, SOURCE_COLUMN}
-    design = choose_label([column for column in columns if column not in taken or column == label], rows, request)
+    untaken = [column for column in columns if column not in taken or column == label]
+    design = choose_label(untaken, rows, request, _worth_offering(untaken, roles, rows, request))
     reasons += design.reasons
     patients = values[roles["patient"]] if roles["patient"] else []
     if "patient" not in stated and len(set(patients)) == len(patients):
@@ -76,6 +77,15 @@ def infer_design(columns: Sequence[str], rows: Rows, request: DesignRequest) -> 
         reasons=reasons,
         questions=questions + design.questions,
     )
+
+
+def _worth_offering(columns: list[str], roles: dict[str, str | None], rows: Rows, request: DesignRequest) -> list[str]:
+    """As labels. A study that monitors tumour DNA needs none, and in other serial draws a group is the patient's."""
+    if not varies_within_patients(roles["time"] or "", roles["patient"], rows):
+        return columns
+    if request.burden or any(is_named_for(column, "burden") for column in columns):
+        return []
+    return [column for column in columns if not varies_within_patients(column, roles["patient"], rows)]
 
 
 def is_named_for(name: str, kind: str) -> bool:

@@ -162,7 +162,7 @@ def _offer_groups_of_names(study: Study) -> Study:
 
     Each is shown by a whole ID, since a part of one would not be known for an ID where those are hidden.
     """
-    is_needless = study.design.candidates or study.design.outcome
+    is_needless = study.design.candidates or study.design.outcome or (study.design.burdens and study.design.time)
     if is_needless or not (groups := groups_in_names([sample.sample_id for sample in study.usable])):
         return study
     first = {group: name for name, group in reversed(groups.items())}

@@ -10,6 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 from lb_agent import run_autopilot
 from lb_agent.report.render import render
 from lb_assets.assay.blocks import Heading, Opening, Table
+from lb_assets.study.design import DesignRequest
+from lb_assets.study.roles import infer_design
 
 
 def write_faint_cohort(folder, prefix, seed):
@@ -48,6 +50,7 @@ def test_differences_in_several_matrices_are_one_finding_and_a_blank_column_is_n
     assert "(10 people each) differ in 10 of 200" in summary(out)["answer"]
     assert summary(out)["doubt"].startswith("The sheet gives age for one group only (cancer)")
     assert "from age alone" not in result.headline
+    assert "| age alone |  |  | Not assessed: the sheet gives it for cancer only |" in report
     assert len(samples(out)) == 20 and "| passed |" not in report
 
 
@@ -63,8 +66,20 @@ def test_a_trial_leads_with_its_patients_courses_and_is_not_split_by_a_label_of_
     result = summary(out)
     assert "11 of 16 serial draws" in result["answer"] and "clearance in 5" in result["answer"]
     assert "in 5 of 8 patients rests on one draw" in result["doubt"]
-    assert "No two groups" not in result["headline"]
+    assert "The other 3 had no change" in result["answer"] and "No two groups" not in result["headline"]
+    assert "16 samples of 8 people" in (out / "report.md").read_text()
     assert "| People | all samples (8) |" in (out / "report.md").read_text()
+
+
+@pytest.mark.parametrize(("level", "offered"), [("ctdna_vaf", []), ("volume", ["wing"])])
+def test_serial_draws_are_offered_a_label_only_if_it_is_the_patients_and_nothing_is_monitored(level, offered):
+    rows = [
+        {"patient": f"P{number}", "day": str(day), level: str(day + number % 2), "wing": "EW"[number % 2]}
+        for number in range(4)
+        for day in (0, 84)
+    ]
+    questions = infer_design(list(rows[0]), rows, DesignRequest()).questions
+    assert re.findall(r"--label with one of: (.*)\.", " ".join(questions)) == offered
 
 
 @pytest.fixture(scope="module")

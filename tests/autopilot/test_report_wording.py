@@ -43,4 +43,7 @@ def test_calls_are_counted_as_people():
     calls = {"a": True, "b": False, "c": False, "d": False}
     assert results.tally(calls) == "1 of 3 cancer and 0 of 1 healthy samples"
     serial = replace(results, people={"a": "Ann", "b": "Ann", "c": "Bob", "d": "Cy"})
-    assert serial.tally(calls) == "1 of 2 cancer and 0 of 1 healthy people, in at least one sample (1 of 4 samples)"
+    assert serial.tally(calls) == "1 of 2 cancer and 0 of 1 healthy people (in 1 of 4 samples)"
+    unlabelled = replace(results, samples=samples.with_columns(label=pl.Series(["cancer", None, None, "healthy"])))
+    assert unlabelled.tally(calls) == "1 of 1 cancer and 0 of 1 healthy samples"
+    assert unlabelled.tally(calls | {"b": True}).endswith("healthy samples, and in 1 sample of neither group")

@@ -170,7 +170,7 @@ def test_a_difference_that_is_haemolysis_does_not_survive_its_follow_up(tmp_path
     main(["run", str(folder), "--out", str(out)], standalone_mode=False)
     assert "group_effect" in {found["kind"] for found in json.loads((out / "summary.json").read_text())["findings"]}
     report = (out / "report.md").read_text()
-    assert "may be one in blood handling or plate" in report
+    assert "may only reflect blood handling or plate" in report
     assert "a marker of blood handling" in report
 
 

@@ -77,10 +77,11 @@ def arm_matrix(grid: Grid, profiles: Mapping[str, Profile]) -> list[Matrix]:
         name="arm_copy_ratios",
         title="Copy ratio of arms",
         noun="arm features",
-        quantity="log2 copy ratio, or log2 SD",
+        quantity="log2 copy ratio",
+        feature_quantities={SPREAD_FEATURE: "log2 SD of arms' log ratios"},
         audited=False,
         feature_titles={name: f"the depth of {name if name[-1] in 'pq' else f'chromosome {name}'}" for name in names}
-        | {SPREAD_FEATURE: f"the {SPREAD_FEATURE}"},
+        | {SPREAD_FEATURE: "the unevenness of depth"},
     )
     spread = np.log2(np.maximum(np.nanstd(values, axis=0), 1e-6))
     return [Matrix(info, [*names, SPREAD_FEATURE], list(profiles), np.vstack([values[kept], spread]))]

@@ -12,6 +12,7 @@ from lb_assets.assays.copy_number.cohort import describe_call, matrix_bins, rank
 from lb_assets.cohort.data import PALETTE, Cohort
 from lb_assets.cohort.plots import Drawing, add_legend, mark_chromosomes, new_figure, short
 from lb_assets.formats.genome import analysed_contigs
+from lb_assets.wording import listing
 
 _COLOURS = {"none": "0.6", "loss": PALETTE[0], "gain": PALETTE[1]}
 _MAX_ROWS, _MAX_HEATMAP_NAMES, _HEATMAP_COLUMNS = 200, 40, 1000
@@ -20,10 +21,11 @@ MAX_GENOMES = 3
 _MAX_NAMED = 60
 _ESTIMATE = "tumour_fraction_estimate"
 _COLUMNS = ("sample_id", "tumour_call", "tumour_fraction", _ESTIMATE, "tumour_fraction_low", "tumour_fraction_high")
-_MARKS = (
-    "Filled: detected. Hollow: uncertain, and left out if it has no fraction. Triangles: not detected, at the most "
-    "that could be hidden."
-)
+_MARKS = {
+    "detected": " Dots: detected.",
+    "uncertain": " Rings: uncertain.",
+    "not_detected": " Triangles: not detected; the pale line is what cannot be ruled out.",
+}
 
 
 def draw_figures(cohort: Cohort) -> Iterator[Drawing]:
@@ -46,7 +48,11 @@ def _fractions(cohort: Cohort, assessed: pl.DataFrame) -> Drawing:
     add_legend(axes, handles)
     named = table if len(table) <= _MAX_NAMED else table.clear()
     axes.set_xticks(named["x"], [short(name, 16) for name in named["sample_id"]], rotation=90, fontsize=7)
-    caption = f"Each sample, with its 95% interval. {_MARKS}"
+    is_drawn = pl.col(_ESTIMATE).is_not_null() | (pl.col("tumour_call") == "not_detected")
+    calls = table.filter(is_drawn)["tumour_call"]
+    caption = "Each sample, with its 95% interval." + "".join(key for call, key in _MARKS.items() if call in calls)
+    if len(blank := table.filter(~is_drawn)):
+        caption += f" No point for {listing(blank['sample_id'], 4)}: uncertain, without a fraction."
     return Drawing("tumour_fractions", "Tumour fraction", caption, figure, table.drop("x"))
 
 
@@ -55,7 +61,7 @@ def _draw_calls(axes: Axes, table: pl.DataFrame, colour: str) -> object:
     fractions, lows, highs = (table[name].to_numpy() for name in _COLUMNS[3:])
     absent = calls == "not_detected"
     axes.vlines(x, lows, highs, color=colour, linewidth=1, alpha=np.where(absent, 0.25, 0.8))
-    axes.scatter(x[absent], highs[absent], 14, colour, marker="v", alpha=0.6, linewidths=0)
+    axes.scatter(x[absent], np.zeros(absent.sum()), 28, colour, marker="v", linewidths=0, zorder=3, clip_on=False)
     unsure, found = calls == "uncertain", calls == "detected"
     axes.scatter(x[unsure], fractions[unsure], 20, "white", edgecolors=colour, zorder=3, clip_on=False)
     axes.yaxis.set_major_formatter(PercentFormatter(1))

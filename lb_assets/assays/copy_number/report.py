@@ -90,7 +90,9 @@ def headline(results: AssayResults) -> Iterator[Statement]:
         named = listing(f"{_fraction(row)} in {row['sample_id']}" for row in detected.rows(named=True))
         span = " to ".join(f"{share:.1%}" for share in detected["tumour_fraction"].sort().gather([0, -1]))
         fractions = named if len(detected) <= _MAX_NAMED else span
-        text = f"Copy number shows tumour DNA in {tally}. Its share of the DNA is {fractions}."
+        text = f"Copy number shows tumour DNA in {tally}. Where detected, its share of the DNA is {fractions}."
+        if uncertain := len(assessed.filter(tumour_call="uncertain")):
+            text += f" The call is uncertain in {counted(uncertain, 'more sample')}."
         cases = detected.filter(pl.col("label").is_in(results.design.case))
         yield Conclusion(text, ("tumour_fractions",), bool(results.signals_of(EVENT)) and len(cases) == len(detected))
     yield from _doubts(assessed.join(results.tables["copy_number_samples"], on="sample_id", maintain_order="left"))

@@ -25,5 +25,5 @@ def draw_figures(cohort: Cohort) -> Iterator[Drawing]:
     draw_levels(axes, np.arange(len(levels)), levels, level_span(levels))
     named = table["sample_id"].to_list() if len(table) <= _MAX_NAMED else []
     axes.set_xticks(range(len(named)), [short(name, 16) for name in named], rotation=90, fontsize=7)
-    axes.set_ylabel("Allele fraction")
+    axes.set_ylabel("Allele fraction (log scale)")
     yield Drawing("residual_fractions", "Residual disease in each draw", level_marks(levels), figure, table)

@@ -37,7 +37,7 @@ def _composition(cohort: Cohort, table: pl.DataFrame, tissues: list[str]) -> Dra
     leading = pl.col("fraction").filter(tissue=named[0]).first().over("sample_id")
     bars = bars.sort(pl.col("group").replace_strict(order), -leading, maintain_order=True)
     samples = bars.select("group", "sample_id").unique(maintain_order=True).with_row_index("x")
-    figure, (axes,) = new_figure(height=3.8)
+    figure, (axes,) = new_figure(height=3.4)
     edges, base, handles = np.arange(len(samples) + 1) - 0.5, np.zeros(len(samples)), {}
     for tissue, colour in colours.items():
         if len(own := bars.filter(tissue=tissue)):
@@ -45,7 +45,7 @@ def _composition(cohort: Cohort, table: pl.DataFrame, tissues: list[str]) -> Dra
             handles[tissue] = axes.stairs(top, edges, baseline=base, fill=True, color=colour, linewidth=0)
             base = top
     labels = [short(tissue, 22) for tissue in reversed(handles)]
-    axes.legend(list(handles.values())[::-1], labels, loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)
+    axes.legend(list(handles.values())[::-1], labels, loc="center left", bbox_to_anchor=(1, 0.5), labelspacing=0.2)
     groups = samples.group_by("group", maintain_order=True).agg(pl.mean("x"), last=pl.max("x"))
     is_named = len(samples) <= _MAX_NAMED
     axes.vlines(edges if is_named else [], 0, 1, color="white", linewidth=0.8)
@@ -55,7 +55,8 @@ def _composition(cohort: Cohort, table: pl.DataFrame, tissues: list[str]) -> Dra
     axes.secondary_xaxis("top").set_xticks(groups["x"], [short(group, 16) for group in groups["group"]])
     axes.set(xlim=edges[[0, -1]], ylim=(0, 1), ylabel="Fraction")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return Drawing("tissue_composition", "Tissue composition", "A bar for each sample.", figure, bars)
+    caption = "A bar for each sample." + (" Unknown is what fits no tissue of the atlas." if UNKNOWN in handles else "")
+    return Drawing("tissue_composition", "Tissue composition", caption, figure, bars)
 
 
 def _by_tissue(cohort: Cohort, table: pl.DataFrame, tissues: list[str]) -> Drawing:

@@ -9,7 +9,7 @@ import polars as pl
 
 from lb_assets.assay.blocks import Block, Table, long_table
 from lb_assets.assay.findings import ResultSignal
-from lb_assets.assay.headline import Conclusion, Doubt, Gravity, Statement
+from lb_assets.assay.headline import Conclusion, Doubt, Statement
 from lb_assets.assay.records import AssayResults
 from lb_assets.assays.tissue_of_origin.contract import LEAST_GOOD_FIT, RAISED, UNKNOWN
 from lb_assets.cohort.data import Cohort
@@ -19,6 +19,7 @@ from lb_assets.wording import counted, interval, listing
 
 _COHORT_P = 0.05
 _MAX_GROUPS, _MAX_NAMED = 6, 3
+_NOTABLE_UNKNOWN = 0.01
 _NONE = 0.0005  # shown as 0.0%
 
 
@@ -66,14 +67,19 @@ def headline(results: AssayResults) -> Iterator[Statement]:
     shares = listing(f"{name} ({share:.0%})" for name, share in largest.rows()) or "no tissue of the atlas"
     text = f"The largest shares of the DNA are from {shares}: {whose}, fitted to an atlas of "
     text += f"{counted(len(known), 'tissue')}."
+    if (unknown := table.filter(tissue=UNKNOWN).select(pl.median("fraction")).item() or 0) >= _NOTABLE_UNKNOWN:
+        text += f" The unknown share, which fits none of them, is {unknown:.0%}."
     if len(judged):
         text += " No tissue is clearly raised against the controls."
     yield Conclusion(text, ("tissue_composition", "tissue_shares"))
     if judged.is_empty():
+        cause = "No groups were given, so there are no healthy controls"
+        if results.design.label:
+            has_some = control_classes(results.design)
+            cause = "Too few healthy controls fit the atlas" if has_some else "No group is marked as healthy controls"
         yield Doubt(
-            "Too few samples are marked as healthy controls, so no tissue was judged as raised. A small share does not "
-            "show that a tissue is there: an absent one can get 10%.",
-            Gravity.GRAVE,
+            f"{cause}, and no tissue could be judged as raised. A small share does not show that a tissue is there: "
+            "an absent one can get 10%."
         )
 
 

@@ -1,5 +1,6 @@
 """Figures of a comparison: all its features, and the strongest person by person."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -11,8 +12,8 @@ from lb_assets.cohort.exploration.summaries import Floats
 from lb_assets.cohort.plots import Drawing, draw_strips, draw_volcano, new_figure, short
 from lb_assets.cohort.stats.effects import FEATURE_FDR
 from lb_assets.cohort.units import Units, comparison_units
-from lb_assets.study.matrix_info import SHARE
-from lb_assets.wording import listing, p_value
+from lb_assets.study.matrix_info import SHARE, MatrixInfo
+from lb_assets.wording import in_sentence, listing, p_value
 
 MAX_PANELS = 4
 
@@ -48,7 +49,7 @@ def value_label(matrix: Matrix) -> str:
 def label_values(axes: Axes, matrix: Matrix, feature: str) -> None:
     """Name the y axis of one feature's values. A summary measure is in units of its own."""
     if not matrix.info.of_measures:
-        axes.set_ylabel(value_label(matrix))
+        axes.set_ylabel(matrix.info.feature_quantities.get(feature) or value_label(matrix))
         return
     unit = matrix.info.feature_units.get(feature, "")
     axes.set_ylabel(short(matrix.info.title_of(feature) + ("" if unit in ("", SHARE) else f" ({unit})"), 30))
@@ -70,26 +71,41 @@ def draw_strongest(
     if (best := strongest_rows(table, MAX_PANELS if len(colours) <= 4 else 2)).is_empty():
         return None
     figure, panels = new_figure(len(best), height=2.7)
-    shown = []
+    shown, notes = [], []
     for axes, row in zip(panels, best.rows(named=True), strict=True):
         matrix, feature = cohort.matrices[row["matrix"]], row["feature_id"]
         values = feature_values(matrix, feature, units)
         if units.paired:
             axes.plot([1, 0], np.reshape(values, (2, -1)), color="0.8", linewidth=0.6, zorder=0)
-        draw_strips(axes, values, groups, colours, feature_values(matrix, feature, units, as_tested=True))
+        draw_strips(axes, values, groups, colours, tested := feature_values(matrix, feature, units, as_tested=True))
+        notes += _gaps(matrix.info, feature, np.array(groups)[np.isnan(tested)].tolist())
         axes.locator_params("y", nbins=4)
-        axes.set_title(f"{short(matrix.info.title_of(feature))}\nadjusted p = {p_value(row['padj'])}")
+        title = short(matrix.info.title_of(feature).removeprefix("the "))
+        axes.set_title(f"{title}\nadjusted p = {p_value(row['padj'])}")
         label_values(axes, matrix, feature)
         names = {"matrix": row["matrix"], "feature_id": feature, "samples": list(map(",".join, units.members))}
         shown.append(pl.DataFrame(names | {"group": groups, "value": values}))
     caption = (
         f"One point for each person ({listing((f'{groups.count(own):,} {own}' for own in colours), 9)}), with the mean "
-        "as a bar. These features were picked for their difference, so new samples will show less of it."
+        "as a bar. These features were picked for their difference, so expect a smaller one in new samples."
     )
+    if any(len(members) > 1 for members in units.members):
+        caption += " A person's samples are averaged."
+    caption += "".join(notes)
     caption += limits_caption(cohort.matrices[name] for name in best["matrix"])
     if not (best["padj"] < FEATURE_FDR).any():
         caption += f" None passes a false discovery rate of {FEATURE_FDR:.0%}: chance gives gaps like these."
     return Drawing(name, "The strongest features", caption, figure, pl.concat(shown))
+
+
+def _gaps(info: MatrixInfo, feature: str, lacking: list[str]) -> Iterator[str]:
+    """What a panel's points leave out or are not, for its caption. `lacking` has the group of each without a value."""
+    name = in_sentence(info.title_of(feature))
+    if lacking:
+        counts = listing(f"{count:,} {group}" for group, count in Counter(lacking).items())
+        yield f" For {name}, {counts} had no value, and the points and the mean leave them out."
+    if feature in info.feature_calls:
+        yield f" Where nothing was detected, {name} is an estimate within noise, and no sign of a tumour."
 
 
 _MATRICES_SHOWN = 4

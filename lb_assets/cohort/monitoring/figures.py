@@ -1,5 +1,7 @@
 """The figures of monitoring: the swimmer plot, the spider plot and each patient's course."""
 
+import textwrap
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from lb_assets.cohort.data import PALETTE
 from lb_assets.cohort.monitoring.changes import CLEARED, LEAST_FOLD, PROGRESSION, RESPONSE
 from lb_assets.cohort.monitoring.clinical import CENSORED, COMPETING, EVENT, Clinical
 from lb_assets.cohort.monitoring.table import FRACTION
-from lb_assets.cohort.monitoring.wording import MAX_PANELS, amount
+from lb_assets.cohort.monitoring.wording import MAX_PANELS, STATE_TITLES, amount
 from lb_assets.cohort.outcomes.times import Timeline
 from lb_assets.cohort.outcomes.trajectory_plots import label_times
 from lb_assets.cohort.plots import Drawing, new_figure, short, show_percent
@@ -30,7 +32,7 @@ _STATES = {PROGRESSION: _RED, RESPONSE: PALETTE[2], CLEARED: _BLUE, "no change s
 _MARKS = {
     DETECTED: "Red points: detected, with any 95% interval.",
     UNCERTAIN: "Pale points: uncertain.",
-    NOT_DETECTED: "Blue triangles: not detected, at the most that could be hidden, or at the foot if that is unknown.",
+    NOT_DETECTED: "Blue triangles: not detected, drawn at the upper bound of the level, or at the foot without one.",
     None: "Grey points: levels without a call.",
 }
 
@@ -160,7 +162,9 @@ def draw_spider(draws: pl.DataFrame, changes: pl.DataFrame, timeline: Timeline, 
     return Drawing("spider", "Spider plot", caption, figure, table)
 
 
-def draw_courses(draws: pl.DataFrame, clinical: Clinical, timeline: Timeline, column: str, name: str) -> Drawing | None:
+def draw_courses(
+    draws: pl.DataFrame, changes: pl.DataFrame, clinical: Clinical, timeline: Timeline, column: str, name: str
+) -> Drawing | None:
     """A panel for each patient with several draws, on one scale. `draws` are of one assay."""
     table = draws.filter(pl.len().over("patient") > 1)
     if not (table["value"].fill_null(0) > 0).any() and not table["high"].count():
@@ -169,12 +173,14 @@ def draw_courses(draws: pl.DataFrame, clinical: Clinical, timeline: Timeline, co
     patients = table.sort(peak, descending=True, maintain_order=True).partition_by("patient")
     shown = patients[:MAX_PANELS]
     rows, columns = -(-len(shown) // _PANELS_A_ROW), min(len(shown), _PANELS_A_ROW)
-    figure = Figure(figsize=(8, max(0.7 + 1.7 * rows, 2.9)), layout="constrained")
+    figure = Figure(figsize=(8, max(0.7 + 1.9 * rows, 2.9)), layout="constrained")
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
     span = level_span(pl.concat(shown))
     for axes, own in zip(panels, shown, strict=False):
         draw_course(axes, own, clinical, span)
-        axes.set_title(short(", ".join(filter(None, [own["patient"][0], own["target"][0]])), 24))
+        who = short(", ".join(filter(None, [own["patient"][0], own["target"][0]])), 24)
+        states = changes.filter(patient=own["patient"][0], measure=own["measure"][0])["state"]
+        axes.set_title(f"{who}\n{_states_title(states)}")
     if len(shown) == 1:
         _name_levels(panels[0], shown[0])
     for axes in panels[len(shown) - columns : len(shown)]:
@@ -183,7 +189,8 @@ def draw_courses(draws: pl.DataFrame, clinical: Clinical, timeline: Timeline, co
     for axes in panels[len(shown) :]:
         axes.remove()
     unit = table["unit"][0]
-    figure.supylabel(short(title_of(table) if unit == FRACTION else unit or title_of(table), 40), fontsize=9)
+    quantity = short(title_of(table) if unit == FRACTION else unit or title_of(table), 30)
+    figure.supylabel(f"{quantity} (log scale)", fontsize=9)
     some = f"The {MAX_PANELS} patients with the highest levels. " if len(patients) > len(shown) else ""
     drawn = table.select("patient", "time", "sample_id", "measure", "call", "value", "low", "high", "limit")
     caption = some + level_marks(table) + (" Green: therapies and other events." if len(clinical.spans) else "")
@@ -194,7 +201,17 @@ def draw_courses(draws: pl.DataFrame, clinical: Clinical, timeline: Timeline, co
 def level_marks(draws: pl.DataFrame) -> str:
     """The key to those marks of `draw_levels` that these draws have."""
     keys = [key for call, key in _MARKS.items() if call in draws["call"].to_list()]
-    return " ".join([*keys, *(["Grey dashes: the limit of detection."] if draws["limit"].count() else [])])
+    if len(draws.filter(pl.col("call") == DETECTED, pl.col("value") < pl.col("limit"))):
+        keys.append("Grey dashes: the limit of reliable detection. A lower level is found only at times.")
+    elif draws["limit"].count():
+        keys.append("Grey dashes: the limit of detection.")
+    return " ".join(keys)
+
+
+def _states_title(states: pl.Series) -> str:
+    """The last four states that a patient reached, in their order."""
+    reached = [STATE_TITLES[state].removeprefix("molecular ") for state in states if state in STATE_TITLES]
+    return textwrap.fill(", ".join([state for state, _ in groupby(reached)][-4:]), 24) or "no clear change"
 
 
 def _name_levels(axes: Axes, draws: pl.DataFrame) -> None:

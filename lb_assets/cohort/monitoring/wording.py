@@ -4,13 +4,18 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from lb_assets.cohort.monitoring.changes import CLEARED, PROGRESSION, RESPONSE, WITHIN_NOISE
+from lb_assets.cohort.monitoring.changes import CLEARED, LEAST_FOLD, PROGRESSION, RESPONSE, WITHIN_NOISE
 from lb_assets.cohort.monitoring.table import FRACTION
 from lb_assets.study.burdens import NOT_DETECTED
 from lb_assets.wording import interval, percent, three_digits
 
 MAX_PANELS = 12  # the patients whose courses one figure shows
 STATE_TITLES = {CLEARED: "clearance", RESPONSE: "molecular response", PROGRESSION: "molecular progression"}
+STATE_RULES = {
+    CLEARED: "not detected after a detection, where the draw could have shown that level",
+    RESPONSE: f"at most 1/{LEAST_FOLD} of the baseline",
+    PROGRESSION: f"at least {LEAST_FOLD} times an earlier draw since baseline, or a negative draw's upper bound",
+}
 
 
 def amount(value: float, unit: str) -> str:

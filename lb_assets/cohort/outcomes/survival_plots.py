@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from lb_assets.cohort.data import PALETTE, Cohort
 from lb_assets.cohort.exploration.strongest import feature_values
@@ -69,8 +70,8 @@ def draw_statuses(survival: Survival, statuses: Statuses) -> Drawing | None:
 
 def _draw_panels(name: str, title: str, panels: list[_Panel], endpoint: Endpoint, more: str) -> Drawing:
     columns, lines = min(len(panels), 2), max(min(len(own.curves), _MAX_AT_RISK_ROWS) for own in panels)
-    rows, height = -(-len(panels) // columns), 3.1 + 0.15 * lines + 0.5 * any(own.means for own in panels)
-    figure = Figure(figsize=(8, rows * height), layout="constrained")
+    rows, height = -(-len(panels) // columns), 2.8 + 0.17 * lines + 0.5 * any(own.means for own in panels)
+    figure = Figure(figsize=(7.4, rows * height), layout=ConstrainedLayoutEngine(hspace=0.1))
     for index, panel in enumerate(panels):
         _draw_curves(figure.add_subplot(rows, columns, index + 1), panel, endpoint)
     caption = (
@@ -78,7 +79,9 @@ def _draw_panels(name: str, title: str, panels: list[_Panel], endpoint: Endpoint
         if endpoint.has_competing
         else "Kaplan-Meier curves."
     )
-    caption += " Ticks are censored patients, and the numbers below are those still at risk."
+    caption += " Ticks are censored patients, and “At risk” counts those still followed and free of the event."
+    if any(panel.landmark for panel in panels):
+        caption += " A panel from a later time has only those at risk then, with a draw by then."
     if any(panel.means for panel in panels):
         caption += (
             " Where hazards are not proportional, the difference in restricted mean survival is given with its 95% "
@@ -145,9 +148,9 @@ def _draw_curves(axes: Axes, panel: _Panel, endpoint: Endpoint) -> None:
 
 def _count_at_risk(axes: Axes, panel: _Panel, ticks: list[float]) -> None:
     def write(text: str, time: float, line: int, colour: str, *, in_margin: bool = False) -> None:
-        offset, align = (-14 if in_margin else 0, -36 - 10 * line), "right" if in_margin else "center"
+        offset, align = (-14 if in_margin else 0, -37 - 11.5 * line), "right" if in_margin else "center"
         at = ("data", "axes fraction")
-        axes.annotate(text, (time, 0), offset, at, "offset points", color=colour, ha=align, fontsize=8)
+        axes.annotate(text, (time, 0), offset, at, "offset points", color=colour, ha=align)
 
     write("At risk", 0, 0, "0.2", in_margin=True)
     for line, (group, curve) in enumerate(panel.curves.items(), 1):

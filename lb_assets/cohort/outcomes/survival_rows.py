@@ -83,5 +83,12 @@ def horizon(row: Row) -> str:
     return _amount(row["horizon"], row) + (" after the landmark" if row["landmark"] else "")
 
 
+def median_time(row: Row) -> str:
+    """Empty if the median is not reached, or if competing events make it mean something else."""
+    if row["median_survival"] is None or row["competing_events"] is not None:
+        return ""
+    return horizon(row | {"horizon": row["median_survival"]})
+
+
 def _amount(time: float, row: Row) -> str:
     return f"{round(time, 2):g} {row['unit'] or ''}".strip()

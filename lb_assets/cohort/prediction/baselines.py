@@ -15,7 +15,7 @@ from lb_assets.cohort.prediction.learners import fit_logistic
 from lb_assets.cohort.prediction.metrics import auc_interval
 from lb_assets.cohort.prediction.panels import MIN_CLASS, Panel
 from lb_assets.cohort.prediction.scores import CROSS_VALIDATION, MIN_SUBGROUP, Scored, auc_row, sheet_variable
-from lb_assets.cohort.units import DEPTH, ID_FAMILY, Variable
+from lb_assets.cohort.units import DEPTH, ID_FAMILY, Variable, only_group_with
 from lb_assets.wording import listing
 
 ALONE, WITHIN, ONE_FAMILY, LEFT_OUT, ONE_LEFT_OUT = "alone", "within", "one_family", "left_out", "one_left_out"
@@ -54,6 +54,10 @@ def baseline_rows(cohort: Cohort, scored: Scored, folds: Indices | None = None) 
         if len(np.unique(variable.numbers)) > 1
         if variable.name in stated or measure_tie(cohort, variable, labels.units.is_case)
     }
+    for column in list(variables):  # blanks would predict the label, and no assay can see them
+        if column != ID_FAMILY and (group := only_group_with(cohort, column)):
+            del variables[column]
+            yield _row(ALONE, column, scored.evaluation, not_assessed=f"the sheet gives it for {group} only")
     rivals = {column: variable.regressors() for column, variable in variables.items()}
     if len(together := [column for column in rivals if column in stated]) > 1:
         rivals[listing(together, 20)] = np.hstack([rivals[column] for column in together])
