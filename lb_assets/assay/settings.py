@@ -47,7 +47,10 @@ class AssaySettings(BaseModel):
         default=None, description="The genome that the reads were aligned to, as FASTA or 2bit."
     )
     min_mapq: int | None = Field(
-        default=None, ge=0, le=255, description="The least MAPQ of both mates; by default 30, and 20 for motifs."
+        default=None,
+        ge=0,
+        le=255,
+        description="The least MAPQ of both mates; by default 30, 20 for motifs and 10 for methylation.",
     )
     chemistry: Annotated[Literal["bisulfite", "taps", "tags", "none"], BeforeValidator(_as_chemistry)] | None = Field(
         default=None,

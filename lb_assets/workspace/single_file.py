@@ -23,6 +23,7 @@ from lb_assets.home import cache_folder, is_result_folder
 from lb_assets.options import Settings, parse_options
 from lb_assets.pages.files import PAGES_FOLDER
 from lb_assets.processors import scan_threads
+from lb_assets.reads.fragment_store import FragmentStore
 from lb_assets.study.model import Study
 from lb_assets.survey.readers import claim_file
 from lb_assets.survey.reads import describe_read_file
@@ -128,6 +129,9 @@ def measure_reads(
     specs = [FEATURE_BOOK[name] for name in assays if FEATURE_BOOK[name].applies({kind, CALLS_KIND}, settings)]
     names = [spec.name for spec in specs]
     genome = scan_file(path, kind, store, settings, cache, workers, on_progress, assays=names, chemistry=chemistry)
+    index = FragmentStore(store).index
+    if chemistry and index.layout == "long_reads" and not index.chunks:  # all are too long to be fragments
+        specs = [spec for spec in specs if CALLS_KIND in spec.accepts]
     given = AssayInput(settings, cache_folder(cache), {"sample": staging})
     summaries, pictures = [], []
     for spec in specs:

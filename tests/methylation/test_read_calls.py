@@ -123,6 +123,49 @@ def test_nanopore_reads_give_the_counts_of_modkit(shared_data, tmp_path):
         measure_methylation(folder / "bc_anchored_10_reads_old_tags.bam", tmp_path / "old", reference=options[1])
 
 
+def with_marks(*texts, length=22):
+    """A read of `ONE_CPG` for each MM tag, whose entries each list one base: 5mC as likely, and 5hmC as unlikely."""
+    tags = (
+        [("MM", text), ("ML", array("B", [250 if "m" in own else 1 for own in text.split(";")[:-1]]))] for text in texts
+    )
+    return [record(f"r{at}", 0, 0, 0, ONE_CPG["chr1"][: length + at], tags=own) for at, own in enumerate(tags)]
+
+
+ONE_CPG = {"chr1": "ATTACG" + "ATTA" * 400}
+
+
+@pytest.mark.parametrize(
+    ("texts", "calls", "has_5hmc"),
+    [
+        (["C+m?,0;G-m?,0;"], 2, False),
+        (["N+m?,4;"], 1, False),
+        (["C+m?,0;C+h?,0;G-h?,0;"], 1, True),
+        (["C+m?,0;C+h?,0;", "C+m?,0;"], 2, False),
+    ],
+)
+def test_a_base_is_called_only_for_the_marks_that_it_was_examined_for(tmp_path, texts, calls, has_5hmc):
+    found = measure(tmp_path, ONE_CPG, with_marks(*texts)).measures
+    assert counts_in(tmp_path / "out") == {("chr1", 4): (calls, 0)}
+    assert found["hydroxymethylation_level"] == (0 if has_5hmc else None)
+
+
+def test_reads_of_which_only_some_were_examined_for_5mc_give_no_levels(tmp_path):
+    with pytest.raises(InputError, match="only some of its reads"):
+        measure(tmp_path, ONE_CPG, with_marks("C+m?,0;", "C+h?,0;"))
+
+
+def test_reads_that_are_all_too_long_for_fragments_give_levels(tmp_path):
+    rng, bases = random.Random(8), GENOME["chr1"]
+    reads = [
+        record(
+            f"r{at}", 0, 0, at, molecule(bases, at, at + 3000, False, lambda _: True, stays=lambda: rng.random() < 0.01)
+        )
+        for at in range(20)
+    ]
+    found = measure(tmp_path, GENOME, reads, plot=True).measures
+    assert (found["methylation_level"], found["unconverted_fraction"]) == (1, 0) and "fragments" not in found
+
+
 def test_a_doubtful_tag_is_left_out_on_request(tmp_path):
     genome = {"chr1": "ATTACGATTACGATTACGATTA" * 3}
     tags = [("MM", "C+m?,0,0,0;"), ("ML", array("B", [250, 150, 5]))]
@@ -184,7 +227,50 @@ def test_a_jagged_end_is_measured_and_trimmed_from_both_mates(tmp_path):
     assert (found["trimmed_5p"], found["trimmed_3p"]) == (0, 15)
     assert found["end_repair_loss"] == pytest.approx(15 / 30, abs=0.03)
     assert found["methylation_level"] == pytest.approx(0.8, abs=0.01)
+    assert {"methylation_bias", "methylation_by_length"} <= {path.stem for path in (tmp_path / "out").glob("*.png")}
     assert measure(tmp_path, GENOME, reads, trim_ends=0).measures["methylation_level"] < 0.74
+
+
+def test_a_bias_at_the_start_of_short_single_reads_is_trimmed_there_alone(tmp_path):
+    def is_methylated(rng, _, at, place):
+        start, end, bottom = place
+        return (end - 2 - at if bottom else at - start) >= 12 and rng.random() < 0.8
+
+    reads = [read for read in library(GENOME, 4000, is_methylated, lengths=(36, 36)) if read.is_read1]
+    for read in reads:
+        read.flag &= 16
+    found = measure(tmp_path, GENOME, reads).measures
+    assert (found["trimmed_5p"], found["trimmed_3p"]) == (12, 0)
+    assert found["methylation_level"] == pytest.approx(0.8, abs=0.02)
+
+
+def test_the_filled_in_end_of_rrbs_does_not_cost_the_first_cpg(tmp_path):
+    rng, bases, reads = random.Random(4), GENOME["chr1"], []
+    cuts = [next(at for at in cpgs(bases) if at >= start) for start in range(0, 5500, 120)]
+    for number in range(1000):
+        piece, bottom = rng.randrange(len(cuts) - 1), rng.random() < 0.5
+        start, last = cuts[piece : piece + 2]
+        letters = molecule(bases, start, last + 2, bottom, lambda at, filled=(last, start)[bottom]: at != filled)
+        reads += pair(f"r{number}", 0, start, letters, bottom, length=100)
+    found = measure(tmp_path, GENOME, reads).measures
+    assert (found["trimmed_5p"], found["trimmed_3p"], found["methylation_level"]) == (0, 2, 1)
+
+
+def test_taps_reads_on_an_unknown_strand_give_no_levels(tmp_path):
+    reads = library(GENOME, 400, at_level(0.7), aligner="none", taps=True)
+    for read in reads[:400]:
+        read.flag ^= 64 | 128
+    with pytest.raises(InputError, match="not directional"):
+        measure(tmp_path, GENOME, reads, chemistry="taps")
+
+
+def test_a_spike_in_that_the_reference_lacks_and_too_few_calls_are_noted(tmp_path):
+    genome = GENOME | random_genome(random.Random(5), phage_lambda=2000)
+    path = write_reads(tmp_path / "S.bam", genome, library(genome, 100, at_level(0.7)))
+    notes = " ".join(
+        measure_methylation(path, tmp_path / "out", reference=write_genome(tmp_path / "g.fa", GENOME)).notes
+    )
+    assert "the reference lacks phage_lambda" in notes and "Too few calls to show a bias" in notes
 
 
 def test_amplicons_are_not_taken_for_a_bias(tmp_path):
@@ -205,10 +291,11 @@ def test_copies_count_once_unless_the_fragments_were_cut_at_cpgs(tmp_path):
         reads = [
             r for start, letters in places for copy in "abc" for r in pair(f"{start}{copy}", 0, start, letters, False)
         ]
-        return measure(tmp_path, GENOME, reads).measures["cpg_depth"]
+        summary = measure(tmp_path, GENOME, reads)
+        return summary.measures["cpg_depth"], any("--keep-calls duplicates" in note for note in summary.notes)
 
     apart = [next(at for at in cpgs(bases) if at >= start) for start in range(100, 5500, 300)]
-    assert (depth([start - 1 for start in apart]), depth(apart)) == (1, 3)
+    assert (depth([start - 1 for start in apart]), depth(apart)) == ((1, True), (3, False))
 
 
 def test_unconverted_fragments_are_dropped_and_controls_are_measured(tmp_path):
@@ -239,9 +326,11 @@ def test_cpgs_that_are_variants_are_dropped(tmp_path):
     assert every.keys() - counts_in(tmp_path / "out").keys() == {("chr1", lost_c), ("chr1", lost_g)}
 
 
-def test_short_fragments_have_their_own_level(tmp_path):
+def test_short_fragments_have_their_own_level_which_is_no_bias_of_their_ends(tmp_path):
     reads = library(GENOME, 2500, lambda rng, _, at, place: rng.random() < (0.5 if place[1] - place[0] <= 150 else 0.8))
-    assert measure(tmp_path, GENOME, reads).measures["short_methylation_gap"] == pytest.approx(-0.3, abs=0.02)
+    found = measure(tmp_path, GENOME, reads).measures
+    assert found["short_methylation_gap"] == pytest.approx(-0.3, abs=0.02)
+    assert (found["trimmed_5p"], found["trimmed_3p"], found["end_repair_loss"]) == pytest.approx((0, 0, 0), abs=0.03)
     table = pl.read_csv(tmp_path / "out/methylation_by_length.tsv", separator="\t")
     assert table["calls"].sum() == sum(map(sum, counts_in(tmp_path / "out").values()))
 
@@ -282,3 +371,14 @@ def test_a_missing_or_wrong_reference_gives_no_levels(tmp_path, clean):
 def test_repeats_at_the_start_of_a_plain_file_are_no_conversion(tmp_path, repeat):
     reads = [record(f"r{at}", 0, 0, at, (repeat * 100)[:100]) for at in range(50)]
     assert chemistry_of(write_reads(tmp_path / "S.bam", GENOME, reads), "bam", None) is None
+
+
+@pytest.mark.parametrize("is_converted", [False, True])
+def test_a_pile_of_reads_at_the_start_does_not_decide_the_chemistry(tmp_path, is_converted):
+    """An amplicon that is poor in C before plain reads, and a telomere before converted ones."""
+    rng = random.Random(0)
+    pile = ("TTTTAA" if is_converted else "TTGATGGTAT") * 17
+    reads = [record(f"p{at}", 0, 0, 0, pile[:100], qualities=rng.choices([11, 37], k=100)) for at in range(3000)]
+    reads += library(GENOME, 2000, at_level(0.7), aligner="none", stays=lambda: not is_converted)
+    path = write_reads(tmp_path / "S.bam", GENOME, reads)
+    assert chemistry_of(path, "bam", None) == ("bisulfite" if is_converted else None)

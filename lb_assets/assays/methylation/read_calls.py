@@ -34,6 +34,8 @@ MOST_MISFITS = 0.01
 VARIANT_SHARE = 0.25  # of one strand's reads; a heterozygous variant has half
 RESTRICTED_SHARE = 0.3  # of fragments begin at a CpG after MspI, and a few in a hundred otherwise
 _MOST_TAPS_NOISE, _LEAST_TAPS_SIGNAL = 0.05, 0.005
+_MOST_MISMATCHED = 0.1  # bases for each call; true variants give a few in a hundred
+_NEARLY_ALL = 0.9
 _CALLS_TO_FIND_BIAS = 2_000_000
 # Columns of a CpG's counts after the three states: each strand's calls before trimming, and its variant bases.
 _SEEN, _VARIED, _IS_VARIANT, _COLUMNS = 3, 5, 7, 8
@@ -58,14 +60,14 @@ class Sites(NamedTuple):
 
 @dataclass(frozen=True)
 class ReadCalls:
-    """`dropped` has the flags of fragments that do not count. `trim` is in bases, at the 5' and at the 3' end."""
+    """`dropped` has the flags of fragments that do not count."""
 
     store: CallStore
     min_mapq: int
     min_quality: int
     dropped: int
     drops_variants: bool
-    trim: tuple[int, int] = (0, 0)
+    trim: bias.Trim = (0, 0)
     profile: bias.EndProfile | None = None
 
     @property
@@ -113,14 +115,25 @@ def open_calls(fragments: FragmentStore, reference: Reference | None, settings: 
         dropped=COPY * drops_copies | codes.UNCONVERTED * ("unconverted" not in kept),
         drops_variants="variants" not in kept,
     )
-    profile = _end_profile(calls)
-    at_5p, at_3p = (min(bases, codes.LONGEST_READ) for bases in settings.trim_ends or bias.biased_ends(profile))
+    profile, mismatched = _end_profile(calls)
+    if store.index.chemistry == "taps" and mismatched > _MOST_MISMATCHED * max(profile.calls.sum(), MIN_CONTROL_CALLS):
+        raise UnusableCalls(
+            f"{name} gives no methylation levels: many CpGs are converted on the strand that their read's direction "
+            "rules out. TAPS reads of a library that is not directional need their strand in an XG or YD tag."
+        )
+    trim = settings.trim_ends or bias.biased_ends(profile, lambda trim: _end_profile(replace(calls, trim=trim))[0])
+    at_5p, at_3p = (min(bases, codes.LONGEST_READ) for bases in trim)
     return replace(calls, profile=profile, trim=(at_5p, at_3p))
 
 
 def is_restricted(index: CallIndex) -> bool:
     """As in RRBS, where distinct molecules share both ends."""
     return index.cut_at_cpg > RESTRICTED_SHARE * index.fragments
+
+
+def is_called_throughout(index: CallIndex, mark: int) -> bool:
+    """Whether the reads with tags were examined for a mark, which is `WITH_5MC` or `WITH_5HMC`."""
+    return index.tagged_reads[mark] >= _NEARLY_ALL * index.tagged_reads[codes.TAGGED]
 
 
 def control_counts(index: CallIndex) -> dict[str, tuple[int, int]]:
@@ -171,18 +184,21 @@ def _tag_fault(index: CallIndex) -> str | None:
         return (
             "no MM tag of its aligned reads has the code m or h, for 5mC or 5hmC. Tags with other codes need updating."
         )
+    if reads[codes.WITH_5MC] and reads[codes.WITH_5HMC] and not is_called_throughout(index, codes.WITH_5MC):
+        return "only some of its reads were examined for 5mC. Call the modifications of all of them with one model."
     return None
 
 
-def _end_profile(calls: ReadCalls) -> bias.EndProfile:
-    """From the first CpGs of the host, which are enough."""
-    profile = bias.EndProfile.empty()
+def _end_profile(calls: ReadCalls) -> tuple[bias.EndProfile, int]:
+    """From the first CpGs of the host, which are enough; and how many bases there look like variants."""
+    profile, mismatched = bias.EndProfile.empty(), 0
     hosts = [name for name in calls.contigs if not any(pattern.search(name) for pattern in SPIKE_INS.values())]
     for sites in (sites for contig in analysed_contigs(hosts) for sites in calls.by_site(contig)):
         profile.add(sites.calls, sites.site_of, sites.counts[:, UNMETHYLATED], sites.counts[:, :_SEEN].sum(axis=1))
+        mismatched += int(sites.counts[:, _VARIED:_IS_VARIANT].sum())
         if profile.calls.sum() >= _CALLS_TO_FIND_BIAS:
             break
-    return profile
+    return profile.without(calls.trim), mismatched
 
 
 @kernel

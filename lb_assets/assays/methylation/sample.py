@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from lb_assets.assay.contract import Measures
 from lb_assets.assay.records import InputFile, SampleSummary
 from lb_assets.assays.methylation import bias
-from lb_assets.assays.methylation.contract import METHYLATION, MIN_CONTROL_CALLS, MethylationSettings
+from lb_assets.assays.methylation.contract import METHYLATION, MIN_CONTROL_CALLS, SPIKE_INS, MethylationSettings
 from lb_assets.assays.methylation.read_calls import (
     ReadCalls,
     UnusableCalls,
     control_counts,
+    is_called_throughout,
     is_restricted,
     open_calls,
 )
@@ -30,12 +31,13 @@ from lb_assets.formats.methylation.sites import Calls as SiteCalls
 from lb_assets.formats.native import kernel
 from lb_assets.formats.reference import Reference
 from lb_assets.formats.tables.table import write_tsv
-from lb_assets.reads.call_store import Calls
+from lb_assets.reads.call_store import COPY, Calls
 from lb_assets.reads.fragment_store import FragmentStore
 from lb_assets.wording import counted
 
 SHORT_LENGTHS, USUAL_LENGTHS = (1, 150), (151, 220)
 LENGTH_STEP = 10
+_CALLS_TO_SHOW_BIAS = 2000
 _MARK_STATES = {METHYL: (METHYLATED, codes.WITH_5MC), HYDROXYMETHYL: (HYDROXYMETHYLATED, codes.WITH_5HMC)}
 
 
@@ -63,6 +65,8 @@ def _measure(
     calls = open_calls(store, reference, settings)
     index, sources = calls.store.index, store.index.sources
     marks = [mark for mark, (_, slot) in _MARK_STATES.items() if index.tagged_reads[slot]] or [METHYL]
+    if not is_called_throughout(index, codes.WITH_5HMC):
+        marks = marks[:1]
     found = dict(zip(calls.contigs, store.map_contigs(partial(_count, calls, marks), calls.contigs), strict=True))
     by_mark = {mark: {name: own.marks[mark] for name, own in found.items() if own.marks} for mark in marks}
     if not by_mark[marks[0]]:
@@ -99,7 +103,7 @@ def _measure(
             "inputs": [InputFile(name=own.name, size=own.size, checksum=own.checksum) for own in sources],
             "not_assessed": {name: why for name, why in _WHY_NOT.items() if measures[name] is None},
             "qc_flags": METHYLATION.qc_flags(measures),
-            "notes": _notes(calls, store),
+            "notes": _notes(calls, store, settings),
         }
     )
 
@@ -108,7 +112,7 @@ _OF_COHORTS_AND_TABLES = ("shared_cpgs", "region_level", "regions_covered")
 _WHY_NOT = {
     "cpg_depth": "no autosomal CpG has a call",
     "methylation_level": "no autosomal CpG has a call of 5mC",
-    "hydroxymethylation_level": "the reads do not tell 5hmC from 5mC",
+    "hydroxymethylation_level": "the reads, or some of them, do not tell 5hmC from 5mC",
     **dict.fromkeys(("conversion_rate", "conversion_basis"), "that needs enough reads of bisulfite or EM-seq"),
     "methylated_control": "too few reads of pUC19",
     "non_cpg_level": "that needs enough converted reads",
@@ -172,7 +176,7 @@ def _length_measures(by_length: NDArray[np.int64]) -> Measures:
     return {"short_methylation_gap": float(short[METHYLATED] / short.sum() - usual[METHYLATED] / usual.sum())}
 
 
-def _notes(calls: ReadCalls, store: FragmentStore) -> list[str]:
+def _notes(calls: ReadCalls, store: FragmentStore, settings: MethylationSettings) -> list[str]:
     index, notes = calls.store.index, []
     if misfits := index.tagged_reads[codes.MISFITS]:
         notes.append(f"The MM tags of {counted(misfits, 'read')} do not fit their bases, and were left out.")
@@ -180,4 +184,19 @@ def _notes(calls: ReadCalls, store: FragmentStore) -> list[str]:
         notes.append(
             "The fragments were cut at CpGs, as in RRBS, so those with the same ends all count for methylation."
         )
+    elif store.index.duplicates == "by_ends" and calls.dropped & COPY and _are_mostly_copies(store):
+        notes.append(
+            "Most fragments share both ends with another, and gave no methylation calls. If they are of RRBS or of "
+            "amplicons, pass --keep-calls duplicates."
+        )
+    for name, pattern in SPIKE_INS.items():
+        contigs = [*filter(pattern.search, store.index.extents)]
+        if contigs and index.cytosines.keys().isdisjoint(contigs):
+            notes.append(f"The reads on {name} gave no calls: the reference lacks {contigs[0]}, or has another length.")
+    if not settings.trim_ends and calls.profile and calls.profile.calls.sum() < _CALLS_TO_SHOW_BIAS:
+        notes.append("Too few calls to show a bias at the molecules' ends. If the protocol has one, pass --trim-ends.")
     return notes
+
+
+def _are_mostly_copies(store: FragmentStore) -> bool:
+    return 2 * sum(chunk.copies for chunk in store.index.chunks) > sum(chunk.fragments for chunk in store.index.chunks)

@@ -33,7 +33,7 @@ UNMETHYLATED, METHYLATED, HYDROXYMETHYLATED, OTHER_BASE, VARIANT = range(5)
 POSITION_SHIFT, BOTTOM_SHIFT, STATE_SHIFT, LAST = 16, 15, 8, 1 << 14
 FIRST_CALL_SHIFT, CALL_COUNT_SHIFT, UNCONVERTED = 24, 8, 1
 LONGEST_READ = 60_000  # so that 16 bits place a call within its fragment
-RETAINED_IF_UNCONVERTED = 3  # cytosines outside CpGs in one read
+RETAINED_IF_UNCONVERTED, RETAINED_SHARE = 3, 0.05  # of one read's cytosines outside CpGs; it must reach both
 
 # Columns of each contig's tally: calls that read as methylated and all calls, at CpGs and at other cytosines.
 CPG_HITS, CPG_CALLS, OTHER_HITS, OTHER_CALLS = range(4)
@@ -57,7 +57,7 @@ _BASE_OF_LETTER[list(b"ACGTUN")] = _A, _C, _G, _T, _T, 15
 _COMPLEMENT = np.array([int(f"{code:04b}"[::-1], 2) for code in range(16)])
 _COMMA, _SEMICOLON, _PLUS, _MINUS, _UNKNOWN_IF_SKIPPED, _DOT, _ZERO, _NINE = b",;+-?.09"
 _CODE_5MC, _CODE_5HMC, _CHEBI_5MC, _CHEBI_5HMC = ord("m"), ord("h"), 27551, 76792
-# Columns of a read's bases: the chance of 5mC, of 5hmC and of other modifications, and whether a tag covers the base.
+# Columns of a read's bases: the chance of 5mC, of 5hmC and of other modifications, and a bit for each that covers it.
 _OF_5MC, _OF_5HMC, _OF_OTHER, _IS_COVERED = range(4)
 _CERTAIN = 512  # a byte of ML stands for the middle of its range
 
@@ -84,7 +84,7 @@ def call_converted(
                 tallies[contig, OTHER_HITS] += hits
                 tallies[contig, OTHER_CALLS] += others
                 _tally_cpgs(calls, count, last, tallies, contig)
-            flags = UNCONVERTED * (hits >= RETAINED_IF_UNCONVERTED and not is_taps)
+            flags = UNCONVERTED * (hits >= RETAINED_IF_UNCONVERTED and hits >= RETAINED_SHARE * others and not is_taps)
             labels[record] = (first_call + count) << FIRST_CALL_SHIFT | (last - count) << CALL_COUNT_SHIFT | flags
             count = last
         offset, record = end, record + 1
@@ -272,11 +272,18 @@ def _read_chances(data: Bytes, offset: int, end: int, chances: NDArray[np.int32]
     for index in range(bases):
         for column in range(4):
             chances[index, column] = 0
+    marks = 0
     while fits and text < text_end:
-        text, likelihood = _read_entry(
-            data, text, text_end, likelihood, likelihoods_end, sequence, bases, is_reverse, chances, reads
+        text, likelihood, covers = _read_entry(
+            data, text, text_end, likelihood, likelihoods_end, sequence, bases, is_reverse, chances
         )
-        fits = text >= 0
+        fits, marks = text >= 0, marks | covers
+    has_5mc, has_5hmc = marks >> _OF_5MC & 1, marks >> _OF_5HMC & 1
+    # PacBio calls 5hmC on both strands and 5mC on one. A base that was not examined for 5mC is not unmethylated.
+    for index in range(bases * has_5mc * has_5hmc):
+        chances[index, _IS_COVERED] &= 1 << _OF_5MC
+    reads[WITH_5MC] += has_5mc
+    reads[WITH_5HMC] += has_5hmc
     fits = fits and likelihood == likelihoods_end
     reads[MISFITS] += not fits
     return fits
@@ -285,18 +292,21 @@ def _read_chances(data: Bytes, offset: int, end: int, chances: NDArray[np.int32]
 @helper
 def _read_entry(
     data: Bytes, text: int, text_end: int, likelihood: int, likelihoods_end: int, sequence: int, bases: int,
-    is_reverse: int, chances: NDArray[np.int32], reads: Numbers,
-) -> tuple[int, int]:  # fmt: skip
-    """Add one entry of MM, such as `C+mh?,4,0;`. Returns where the next starts in MM and in ML, or -1 for a misfit."""
+    is_reverse: int, chances: NDArray[np.int32],
+) -> tuple[int, int, int]:  # fmt: skip
+    """Add one entry of MM, such as `C+mh?,4,0;`.
+
+    Returns where the next starts in MM and in ML, or -1 for a misfit; and the bits of the marks that it covers.
+    """
     if text + 3 > text_end:
-        return -1, -1
+        return -1, -1, 0
     counted, sign = _BASE_OF_LETTER[load_u8(data, text)], load_u8(data, text + 1)
     codes = text + 2
     chebi, text = _number(data, codes, text_end)
     while chebi < 0 and text < text_end and load_u8(data, text) > _UNKNOWN_IF_SKIPPED:
         text += 1
     if not counted or (sign != _PLUS and sign != _MINUS) or text == codes:
-        return -1, -1
+        return -1, -1, 0
     code_count = 1 if chebi >= 0 else text - codes
     mode = load_u8(data, text)
     text += (mode == _UNKNOWN_IF_SKIPPED) | (mode == _DOT)
@@ -304,30 +314,27 @@ def _read_entry(
     cytosine = counted & (_C if sign == _PLUS else _G)
     if is_reverse:
         counted, cytosine = _COMPLEMENT[counted], _COMPLEMENT[cytosine]
-    covers = False
+    covers = 0
     for code in range(code_count if cytosine else 0):
-        column = _column(load_u8(data, codes + code), chebi)
-        covers |= column != _OF_OTHER
-        reads[WITH_5MC] += column == _OF_5MC
-        reads[WITH_5HMC] += column == _OF_5HMC
+        covers |= 1 << _column(load_u8(data, codes + code), chebi) & ~(1 << _OF_OTHER)
 
     skipped, cycle = -1, 0
     while True:
         if skipped < 0 and text < text_end and load_u8(data, text) == _COMMA:
             skipped, text = _number(data, text + 1, text_end)
             if skipped < 0:
-                return -1, -1
+                return -1, -1, 0
         if cycle == bases:
             is_whole = skipped < 0 and (text == text_end or load_u8(data, text) == _SEMICOLON)
-            return (text + 1, likelihood) if is_whole else (-1, -1)
+            return (text + 1, likelihood, covers) if is_whole else (-1, -1, 0)
         index = bases - 1 - cycle if is_reverse else cycle
         base, cycle = _base(data, sequence, index), cycle + 1
         if base != counted and counted != 15:
             continue
         is_cytosine = cytosine != 0 and base == cytosine
-        chances[index, _IS_COVERED] |= covers and is_cytosine and (skipped == 0 or mode != _UNKNOWN_IF_SKIPPED)
+        chances[index, _IS_COVERED] |= covers * (is_cytosine and (skipped == 0 or mode != _UNKNOWN_IF_SKIPPED))
         if skipped == 0 and likelihood >= 0 and likelihood + code_count > likelihoods_end:
-            return -1, -1
+            return -1, -1, 0
         for code in range(code_count if skipped == 0 else 0):
             chance = 2 * load_u8(data, likelihood) + 1 if likelihood >= 0 else _CERTAIN - 1
             chances[index, _column(load_u8(data, codes + code), chebi)] += chance * is_cytosine

@@ -1,13 +1,15 @@
-"""Whether the reads of a file carry methylation, and how, from its header and its first records."""
+"""Whether the reads of a file carry methylation, and how, from a sample of its records."""
 
 import re
-import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 from lb_assets.errors import InputError
+from lb_assets.formats import bgzf
 from lb_assets.formats.decompress import read_head
 from lb_assets.formats.kinds import ALIGNMENT_KINDS, FileKind
 
@@ -24,9 +26,12 @@ _IN_CRAM_TAG_LIST = rb"(?s)TD.{1,3}(?:\w\w[A-Za-z]|\0){0,300}?"
 _CRAM_MODIFICATION_TAG = re.compile(_IN_CRAM_TAG_LIST + rb"M[Mm]Z")
 _CRAM_STRAND_TAG = re.compile(_IN_CRAM_TAG_LIST + rb"(?:XGZ|YD[AZ])")
 _HEAD_BYTES, _LONG_HEAD_BYTES = 1 << 19, 1 << 22
-_READS_JUDGED, _LEAST_READS, _LEAST_BASES, _CONVERTED_SHARE = 400, 10, 30, 0.7
+_PLACES, _READS_A_PLACE, _BYTES_A_PLACE = 12, 32, 1 << 14
+_LEAST_READS, _LEAST_BASES, _CONVERTED_SHARE = 10, 30, 0.7
 _BAM_LETTERS = str.maketrans("1248", "ACGT")
-_FIXED_FIELDS = struct.Struct("<i8xB3xH2xi")
+# A block need not start at a record, so one is known by its fixed fields, from the contig to the name: the contig is
+# its mate's too or the mate has none, and the counts are small.
+_RECORD = re.compile(rb"(?s)\0(..\0\0).{4}(.)...(..).[\0-\x0f](..)\0\0(?:\1|\xff{4}).{8}([!-~]+\0)")
 
 
 def chemistry_of(path: Path, kind: FileKind, declared: Declared) -> Chemistry | None:
@@ -36,7 +41,7 @@ def chemistry_of(path: Path, kind: FileKind, declared: Declared) -> Chemistry | 
 
 def _recognise(path: Path, kind: FileKind) -> Chemistry | None:
     """None for plain reads, and for a file that cannot be read, which the scan reports. TAPS reads look plain."""
-    with suppress(InputError, OSError, struct.error):
+    with suppress(InputError, OSError):
         head = read_head(path, _HEAD_BYTES)
         if head.count(b"@SQ") > _HEAD_BYTES // 400:  # so many contigs may leave no room for reads
             head = read_head(path, _LONG_HEAD_BYTES)
@@ -44,35 +49,41 @@ def _recognise(path: Path, kind: FileKind) -> Chemistry | None:
             return "tags"
         if kind == "cram":  # its bases cannot be read without the reference
             return "bisulfite" if _CRAM_STRAND_TAG.search(head) else None
-        reads = _bam_bases(head) if kind == "bam" else _sam_bases(head)
-        verdicts = [_is_converted(bases) for bases, _ in zip(reads, range(_READS_JUDGED), strict=False) if bases]
+        first = [*_bam_bases(head)] if kind == "bam" else _sam_bases(head)
+        reads = {*first, *(_later_bases(path) if kind == "bam" else ())}
+        verdicts = [_is_converted(bases) for bases in reads if len(bases) >= _LEAST_BASES]
         is_converted = len(verdicts) >= _LEAST_READS and sum(verdicts) > _CONVERTED_SHARE * len(verdicts)
-        if is_converted or len(_STRAND_TAG.findall(head)) > len(verdicts) / 2:
+        if is_converted or len(_STRAND_TAG.findall(head)) > min(len(first), _READS_A_PLACE) / 2:
             return "bisulfite"
     return None
 
 
 def _is_converted(bases: str) -> bool:
-    """Poor in C and rich in T, or the same on the other strand. Telomeres, where a sorted file starts, are not rich."""
-    a, c, g, t = map(bases.count, "ACGT")
-    return len(bases) >= _LEAST_BASES and ((2 * c < g < t) or (2 * g < c < a))
+    """Rich in T and with few Cs outside CpGs, or the same on the other strand. Telomeres are not rich."""
+    a, c, g, t, cpgs = map(bases.count, (*"ACGT", "CG"))
+    return 4 * (c - cpgs) < g < t or 4 * (g - cpgs) < c < a
 
 
-def _bam_bases(head: bytes) -> Iterator[str]:
-    with suppress(struct.error):  # the head has ended
-        offset = 8 + struct.unpack_from("<I", head, 4)[0]
-        contigs, offset = struct.unpack_from("<I", head, offset)[0], offset + 4
-        for _ in range(contigs):
-            offset += 8 + struct.unpack_from("<I", head, offset)[0]
-        while True:
-            size, name, operations, bases = _FIXED_FIELDS.unpack_from(head, offset)
-            if not 0 <= bases < size:
-                return
-            start = offset + 36 + name + 4 * operations
-            yield head[start : start + bases // 2].hex().translate(_BAM_LETTERS)
-            offset += 4 + size
+def _later_bases(path: Path) -> Iterator[str]:
+    """From all over a BAM. A sorted one may start with thousands of reads of a telomere, or of one amplicon."""
+    size = path.stat().st_size
+    with path.open("rb") as handle:
+        for place in range(1, _PLACES):
+            handle.seek(size * place // _PLACES)
+            stored = handle.read(bgzf.MAX_BLOCK_BYTES + _BYTES_A_PLACE)
+            with suppress(ValueError, zlib.error):
+                block = stored[stored.index(bgzf.END_OF_FILE[10:16], 10) - 10 :]
+                yield from _bam_bases(zlib.decompressobj(31).decompress(block, _BYTES_A_PLACE))
 
 
-def _sam_bases(head: bytes) -> Iterator[str]:
+def _bam_bases(data: bytes) -> Iterator[str]:
+    for record in islice(_RECORD.finditer(data), _READS_A_PLACE):
+        name, operations, bases = (int.from_bytes(field, "little") for field in record.group(2, 3, 4))
+        if name == len(record[5]):
+            start = record.end() + 4 * operations
+            yield data[start : start + bases // 2].hex().translate(_BAM_LETTERS)
+
+
+def _sam_bases(head: bytes) -> list[str]:
     rows = (line.split(b"\t", 10) for line in head.splitlines() if not line.startswith(b"@"))
-    return (row[9].decode(errors="replace").upper().strip("*") for row in rows if len(row) > 10)
+    return [row[9].decode(errors="replace").upper() for row in rows if len(row) > 10]
