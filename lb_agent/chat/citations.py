@@ -25,6 +25,7 @@ CITING_EXPLAINED = (
 REFERENCE = re.compile(r"\{\{? *([rl]\d+(?:_\d+)?[.\[][^{}\n]{1,200}?) *(%?) *\}\}?")
 _LOOK_BACK = 24
 _MAX_LABELS, _LONGEST_LABEL = 4, 40
+_NAMING = ("feature", "feature_id", "gene_set", "sample", "sample_id", "patient", "group")  # however long, or numeric
 
 
 class Value(NamedTuple):
@@ -169,10 +170,15 @@ def _leaves(value: Any, references: list[str], names: list[str]) -> Iterator[tup
 
 
 def _label(record: dict[str, Any]) -> str:
-    """What a record is about: its first few short texts, such as a matrix and a feature."""
-    cells = [item for name, item in record.items() if name != KEY]
-    texts = [one for cell in cells for one in (cell if isinstance(cell, list) else [cell]) if isinstance(one, str)]
-    return ", ".join([one for one in texts if len(one) <= _LONGEST_LABEL and not NUMBER.fullmatch(one)][:_MAX_LABELS])
+    """What a record is about: its first few names and short texts, such as a matrix and a feature."""
+    texts = [
+        one
+        for name, cell in record.items()
+        for one in (cell if isinstance(cell, list) else [cell])
+        if isinstance(one, str) and name != KEY
+        if name in _NAMING or (len(one) <= _LONGEST_LABEL and not NUMBER.fullmatch(one))
+    ]
+    return ", ".join(texts[:_MAX_LABELS])
 
 
 def _has_number(value: Any) -> bool:

@@ -31,13 +31,17 @@ RESULT = {
 }
 
 
-def written(text, size=None):
-    """With each cited value in angle brackets."""
+def values_of(result):
     use = ToolUse(id="1", name="read", arguments={}, result=ToolResult(text="", source="read"))
     turns = [Turn(question="", steps=[Step(tools=[use])])]
     use.sent_arguments = {"prevalence": 0.017, "goal": "find 7 outliers", "limit": 24}
-    use.sent_result = with_references(json.dumps(RESULT), turns)
-    writer, size = AnswerWriter(citable_values(turns), str, set), size or len(text) or 1
+    use.sent_result = with_references(json.dumps(result), turns)
+    return citable_values(turns)
+
+
+def written(text, size=None):
+    """With each cited value in angle brackets."""
+    writer, size = AnswerWriter(values_of(RESULT), str, set), size or len(text) or 1
     pieces = [piece for start in range(0, len(text), size) for piece in writer.feed(text[start : start + size])]
     return "".join(f"<{one.text}>" if isinstance(one, Citation) else one for one in pieces + writer.finish())
 
@@ -75,6 +79,12 @@ def test_a_reference_is_printed_from_the_result(text, shown):
 def test_every_typed_figure_is_marked_and_no_name(marked):
     text = marked.replace("!", "")
     assert written(text) == written(text, size=2) == marked.replace("!", MARK)
+
+
+@pytest.mark.parametrize("feature", ["TP53", "7157", "HALLMARK_EPITHELIAL_MESENCHYMAL_TRANSITION"])
+def test_a_value_is_named_by_its_row(feature):
+    values = values_of({"rows": [{"feature": "KRAS", "padj": 0.5}, {"feature": feature, "padj": 0.01}]})
+    assert values["r1_2.padj"].name == f"rows \u203a {feature} \u203a padj"
 
 
 @given(
