@@ -85,7 +85,7 @@ def _converse(lung):
         agent = lb_agent.Agent(lung, llm=model.profile())
         agent.go("Run a check on P07.", run=True)
     with ScriptedModel(call("scan_dataset"), call("run_analysis"), "There are {{r1.samples.ok}} samples.") as model:
-        lb_agent.Agent(lung.with_name("origins"), llm=model.profile()).go("How many are there?")
+        lb_agent.Agent(lung.with_name("origins"), llm=model.profile()).ask("How many are there?")
     lb("conversations", "rename", agent.conversation.id, "Lung pilot")
     lb("conversations", "link", agent.conversation.id)
     lb("memory", "remember", "Give intervals.")
