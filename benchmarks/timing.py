@@ -73,4 +73,4 @@ def publish(name: str, markdown: str, *, some_rows: bool = False) -> None:
     if some_rows:
         lines = [*block.findall(pages[0].read_text())[0].splitlines(), *markdown.strip().splitlines()]
         markdown = "\n".join({line.split("|")[1]: line for line in lines}.values())
-    pages[0].write_text(block.sub(lambda _: f"{markdown.strip()}\n", pages[0].read_text()))
+    pages[0].write_text(block.sub(lambda _: f"{markdown.strip()}\n", pages[0].read_text(), count=1))
