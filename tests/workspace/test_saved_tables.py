@@ -116,3 +116,9 @@ def test_the_remedies_for_a_stray_count_and_for_two_scales_work(tmp_path):
 def test_a_folder_with_nothing_usable_says_what_is_read(tmp_path):
     (blocker,) = survey(tmp_path, {"a.fastq": ["@r", "ACGT", "+", "IIII"]}).blockers
     assert "align them first" in blocker and "Add aligned reads (BAM" in blocker and "digital_pcr" in blocker
+
+
+def test_a_thousands_point_far_below_the_first_rows_is_no_decimal_point(tmp_path):
+    rows = [f"G{row}\t{row % 700 + 100}\t{row % 300 + 100}\n" for row in range(90_000)]
+    (path := tmp_path / "counts.tsv").write_text("".join(["gene\tA\tB\n", *rows, "last\t1.234\t980\n"]))
+    assert read_numbers(path, None, ["gene"], ["A", "B"]).values[-1].tolist() == [1234, 980]

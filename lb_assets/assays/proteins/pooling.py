@@ -119,7 +119,8 @@ def _agreement(values: Floats, differences: Floats) -> float:
     """The correlation of the two exports in what sets the shared samples apart."""
     paired = np.isfinite(differences)
     both = (np.where(paired, own, np.nan) for own in (values, values + differences))
-    return float(np.corrcoef(*((own - row_medians(own)[:, None])[paired] for own in both)).item(1))
+    first, second = ((own - row_medians(own)[:, None])[paired] for own in both)
+    return float(np.corrcoef(first, second).item(1))
 
 
 def _bridged(held: ProteinRun, run: ProteinRun, differences: Floats, pooled: Pooled) -> ProteinRun:

@@ -63,13 +63,12 @@ def read_numbers(
 ) -> Numbers:
     """Read these columns of a file. A cell that is neither a number, a detection limit nor missing is an error."""
     table = read_text_table(path, part, first_rows=True, header_line=header_line)
-    if not table.complete and not _may_group_by_points(_cells(table, columns[:100])):
-        try:
-            return _gather(
-                _typed_blocks(path, table, id_columns, columns), len(id_columns), len(columns), table.lines[0]
-            )
-        except (_NotClean, pl.exceptions.PolarsError, pl.exceptions.PanicException):
-            pass
+    if not table.complete and (signs := _signs_of_points(_cells(table, columns[:100]))) != _MAY_GROUP:
+        with suppress(_NotClean, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            blocks = _typed_blocks(path, table, id_columns, columns)
+            numbers = _gather(blocks, len(id_columns), len(columns), table.lines[0])
+            if signs != {_SHORT} or not _may_be_grouped(numbers.values):
+                return numbers
     table = table if table.complete else read_text_table(path, part, header_line=header_line)
     return table_numbers(table, id_columns, columns)
 
@@ -218,6 +217,12 @@ def _cells(table: TextTable, columns: list[str]) -> pl.Series:
 def _may_group_by_points(cells: pl.Series) -> bool:
     """Whether every point could separate thousands, and no other whole number lacks such a point."""
     return _signs_of_points(cells) == _MAY_GROUP
+
+
+def _may_be_grouped(values: NDArray) -> bool:
+    """The same of numbers that were read as decimals, under first rows that had only small whole ones."""
+    pointed = np.abs(values[values % 1 > 0])
+    return bool(len(pointed) and pointed.min() > 1 and np.nanmax(np.abs(values)) < 1000)
 
 
 def _signs_of_points(cells: pl.Series) -> set[str]:
