@@ -199,7 +199,7 @@ def option_text(value: Any) -> str:
     """A stated value as it would be typed."""
     if not isinstance(value, list):
         return str(value)
-    return inline_tables(value) if any(isinstance(item, dict) for item in value) else ",".join(value)
+    return inline_tables(value) if any(isinstance(item, dict) for item in value) else ",".join(map(str, value))
 
 
 def parse_options(values: Mapping[str, Any], *, base: Path, source: str) -> Options:

@@ -90,6 +90,12 @@ def find_calls(study: Study, reference: Path | None, settings: AssaySettings) ->
         warnings.append(
             f"The reads of {listing(uncalled, 4)} carry methylation, which was not called: that needs --reference."
         )
+    plain = [s.sample_id for s in study.usable if not s.chemistry and {*s.reads.values()} & {*ALIGNMENT_KINDS}]
+    if carriers and plain:
+        warnings.append(
+            f"The reads of {listing(plain, 4)} show no methylation, though those of "
+            f"{listing([sample.sample_id for sample in carriers], 4)} do. They are plain, or their conversion failed."
+        )
     if (converted := [s.sample_id for s in carriers if s.chemistry in CONVERTING]) and _counts_molecules(
         study, settings
     ):

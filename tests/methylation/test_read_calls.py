@@ -223,7 +223,9 @@ def test_a_jagged_end_is_measured_and_trimmed_from_both_mates(tmp_path):
         return (at + 1 - start if bottom else end - 1 - at) >= 15 and rng.random() < 0.8
 
     reads = library(GENOME, 3000, is_methylated, lengths=(90, 200))
-    found = measure(tmp_path, GENOME, reads, plot=True).measures
+    summary = measure(tmp_path, GENOME, reads, plot=True)
+    found = summary.measures
+    assert summary.notes[-1] == "Calls were left out within 15 bases of a molecule's 3' end."
     assert (found["trimmed_5p"], found["trimmed_3p"]) == (0, 15)
     assert found["end_repair_loss"] == pytest.approx(15 / 30, abs=0.03)
     assert found["methylation_level"] == pytest.approx(0.8, abs=0.01)

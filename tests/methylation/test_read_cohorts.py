@@ -87,6 +87,14 @@ def test_a_new_atlas_needs_no_second_scan_and_one_of_another_build_is_refused(st
     assert "another genome build" in table("tables/tissue_samples.tsv").filter(sample_id="reads")["not_assessed"][0]
 
 
+def test_a_new_trim_is_applied_to_the_kept_calls(study, tmp_path):
+    def calls(*options):
+        table = analyse(study, tmp_path / "out", "--assay", "methylation", *options)
+        return table("samples.tsv").filter(sample_id="reads")["cpg_calls"].item()
+
+    assert calls("--trim-ends", "0,40") / calls("--trim-ends", "0") == pytest.approx(1 - 40 / 160, abs=0.02)
+
+
 def test_the_survey_calls_methylation_only_with_a_reference_and_unless_told_not_to(study):
     def assays(**options):
         state = survey_folder(study, Options(exclude=["*.pat", "output*/*", *options.pop("exclude", [])], **options))
@@ -97,6 +105,13 @@ def test_the_survey_calls_methylation_only_with_a_reference_and_unless_told_not_
         (False, True),
         (False, False),
     ]
+
+
+def test_the_survey_names_plain_reads_among_converted_ones(tmp_path):
+    write_reads(tmp_path / "A.bam", GENOME, mixture((1, 0, 0), 1, 50)[0])
+    write_reads(tmp_path / "B.bam", GENOME, mixture((1, 0, 0), 2, 50, stays=lambda: True, aligner="none")[0])
+    warnings = survey_folder(tmp_path, Options()).warnings
+    assert any("reads of B show no methylation, though those of A do" in text for text in warnings)
 
 
 @pytest.mark.parametrize(("tumour_effect", "verdict"), [(0.02, "holds"), (0, "described")])

@@ -4,16 +4,18 @@ Read 1 starts at the 5' end of the converted strand and read 2 at its 3' end. En
 unmethylated cytosines, and both mates read them, so ends are trimmed from molecules and not from reads.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from lb_assets.assay.contract import Measures
 from lb_assets.formats.alignments.call_kernel import UNMETHYLATED, VARIANT
 from lb_assets.formats.native import kernel
 from lb_assets.reads.call_store import Calls
+from lb_assets.wording import counted
 
 FURTHEST = 255  # calls further from an end are counted together
 END_BASES = 100  # no more are trimmed or listed
@@ -134,6 +136,17 @@ def bias_table(profile: EndProfile, trim: Trim) -> pl.DataFrame:
             rows.with_columns(level=pl.col("methylated") / pl.col("calls"), trimmed=pl.col("distance") < trim[end])
         )
     return pl.concat(ends)
+
+
+def trim_notes(samples: list[Measures]) -> Iterator[str]:
+    """What was trimmed from these samples, if anything."""
+    ends = []
+    for end in "53":
+        least, most = (pick([int(own[f"trimmed_{end}p"] or 0) for own in samples], default=0) for pick in (min, max))
+        if most:
+            ends.append(f"{f'{least} to ' * (least < most)}{counted(most, 'base')} of a molecule's {end}' end")
+    if ends:
+        yield f"Calls were left out within {' and '.join(ends)}."
 
 
 @kernel

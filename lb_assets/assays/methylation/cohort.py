@@ -11,6 +11,7 @@ import polars as pl
 from lb_assets.assay.contract import Measures
 from lb_assets.assay.gathering import own_cohort, sample_notes, stacked
 from lb_assets.assay.records import AssayInput, AssayOutput, DataFile, SampleSummary, read_summary
+from lb_assets.assays.methylation.bias import trim_notes
 from lb_assets.assays.methylation.contract import METHYLATION, MethylationSettings
 from lb_assets.assays.methylation.regions import (
     MIN_REGION_CALLS,
@@ -195,12 +196,7 @@ def _scan_notes(given: AssayInput, scans: dict[str, SampleSummary]) -> Iterator[
     yield from sample_notes(scans)
     if beside := [sample for sample in given.sample_folders if sample in given.sample_files and sample not in scans]:
         yield f"In {listing(beside, 4)}, the file of calls was measured, and not the reads beside it."
-    trims = [[int(own.measures[end] or 0) for end in ("trimmed_5p", "trimmed_3p")] for own in scans.values()]
-    if trims and np.any(trims):
-        first, second = (
-            f"{min(end)} to {max(end)}" if min(end) < max(end) else end[0] for end in zip(*trims, strict=True)
-        )
-        yield f"Calls were left out within {first} bases of a molecule's 5' end, and {second} bases of its 3' end."
+    yield from trim_notes([summary.measures for summary in scans.values()])
     if len(kinds := {str(own.measures["chemistry"]) for own in scans.values()}) > 1:
         yield f"The reads are of several chemistries ({listing(sorted(kinds))}), whose levels differ for that alone."
 

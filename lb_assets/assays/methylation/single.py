@@ -6,14 +6,16 @@ from typing import Any
 
 import polars as pl
 
-from lb_assets.assay.records import DataFile, SampleSummary
+from lb_assets.assay.records import SUMMARY_FILE, DataFile, SampleSummary
 from lb_assets.assays.fragmentomics.single import FRAGMENT_ASSAYS
+from lb_assets.assays.methylation.bias import trim_notes
 from lb_assets.assays.methylation.contract import EXPORTS, METHYLATION
 from lb_assets.assays.methylation.summary import SampleSites, load_sites_saved, remove_saved
 from lb_assets.disks import using_cache
 from lb_assets.errors import InputError
 from lb_assets.formats.alignments.chemistry import chemistry_of
 from lb_assets.formats.alignments.header import read_header
+from lb_assets.formats.files import write_text
 from lb_assets.formats.kinds import ALIGNMENT_KINDS
 from lb_assets.formats.methylation.layout import HYDROXYMETHYL, METHYL
 from lb_assets.workspace.sample_scan import OnProgress
@@ -66,6 +68,8 @@ def measure_methylation(
         summary = measure_reads(source, staging, assays, settings, cache, workers, on_progress, plot, chemistry)
         if "cpg_sites" not in summary.measures:
             raise InputError(summary.not_assessed["cpg_sites"])
+        summary.notes += trim_notes([summary.measures])
+        write_text(staging / SUMMARY_FILE, summary.model_dump_json(indent=2))
         sites = load_sites_saved(sample_name(path), path, staging)
         pl.concat(_cpg_frames(sites)).sink_parquet(staging / CPG_FILE, compression="lz4", statistics=False)
         for layout in write:
