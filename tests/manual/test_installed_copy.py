@@ -40,6 +40,8 @@ def assert_the_demo_found_what_was_planted(out):
     states = {(row["patient"], float(row["time"])): row["state"] for row in changes}
     assert [states[patient, 168] for patient in ("P03", "P05", "P15")] == ["progression", "progression", "cleared"]
     assert states["P03", 84] == "cleared"
+    assert "of 12 cancer and 0 of 12 healthy people" in result["answer"]
+    assert "the tumour fraction, higher in cancer (" not in result["headline"]  # no mean of undetected estimates
     assert all(samples(out)[name]["label"] == "cancer" for own in (tumours, *faint) for name in own)
     assert {(f["kind"], *f["samples"]) for f in result["findings"] if f["kind"] != "copy_number_event"} == {
         ("group_effect",),

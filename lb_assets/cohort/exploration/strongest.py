@@ -71,7 +71,7 @@ def draw_strongest(
     if (best := strongest_rows(table, MAX_PANELS if len(colours) <= 4 else 2)).is_empty():
         return None
     figure, panels = new_figure(len(best), height=2.7)
-    shown, notes = [], []
+    shown, notes = [], list[str]()
     for axes, row in zip(panels, best.rows(named=True), strict=True):
         matrix, feature = cohort.matrices[row["matrix"]], row["feature_id"]
         values = feature_values(matrix, feature, units)
