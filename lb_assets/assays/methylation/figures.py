@@ -68,7 +68,7 @@ def _bias(cohort: Cohort, table: pl.DataFrame) -> Drawing | None:
     colours = cohort.colours()
     for (sample, end), own in points.partition_by("sample_id", "end", as_dict=True).items():
         axes, colour = panels[end == "3p"], colours[cohort.groups([sample])[0]]
-        for rows, style in ((own.head(own["trimmed"].sum() + 1), ":"), (own.filter(~pl.col("trimmed")), "-")):
+        for rows, style in ((own.head(int(own["trimmed"].sum()) + 1), ":"), (own.filter(~pl.col("trimmed")), "-")):
             axes.plot(rows["distance"], rows["level"], style, color=colour, linewidth=1, alpha=0.8)
     reach = table["distance"].to_numpy().max() + 1
     panels[0].set(xlabel="Bases from the 5' end", ylabel="Methylation level", xlim=(0, reach), ylim=(0, 1))
