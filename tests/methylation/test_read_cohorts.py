@@ -10,7 +10,10 @@ from cohorts import lb
 from converted_reads import cpgs, library, random_genome, write_genome, write_reads
 
 from lb_agent import measure_methylation
+from lb_assets.assay.records import DataFile
 from lb_assets.assays.methylation.dosage import check_segments
+from lb_assets.assays.methylation.regions import Series, tile_matrix
+from lb_assets.assays.methylation.summary import summarise
 from lb_assets.cohort.data import Cohort, Matrix, MatrixInfo
 from lb_assets.options import Options
 from lb_assets.study.model import Study
@@ -131,3 +134,11 @@ def test_gains_are_less_methylated_than_losses_only_with_a_tumour(tumour_effect,
     answer = check_segments(cohort, samples=["T"])
     row = answer.tables["segments"].row(0, named=True)
     assert answer.verdict == verdict and row["gap"] - row["control_gap"] == pytest.approx(-2 * tumour_effect, abs=0.008)
+
+
+@pytest.mark.parametrize(("depth", "title"), [(1, "10 kb tiles"), (4, "1 kb tiles")])
+def test_shallow_calls_get_tiles_that_they_can_fill(tmp_path, depth, title):
+    path = tmp_path / "S.bismark.cov"
+    path.write_text("".join(f"chr1\t{at}\t{at}\t100\t{depth}\t0\n" for at in range(1, 200_000, 250)))
+    sites = summarise("S", DataFile(path, "methylation_sites"), None, tmp_path)
+    assert tile_matrix(Series("5mC", False, [sites]), None).info.title == f"Methylation of {title}"

@@ -5,6 +5,8 @@ import openpyxl
 import pytest
 from collected import collect, survey
 
+from lb_assets.formats.tables.numbers import read_numbers
+
 SAMPLES, MARKERS, GROUPS = [f"S{number}" for number in range(6)], ["CEA", "AFP", "Leptín"], ["cancer", "healthy"] * 3
 VALUES = np.random.default_rng(0).lognormal(3, 1, (3, 6)).round(2)
 SHEET = [["sample_id", "group"], *map(list, zip(SAMPLES, GROUPS, strict=True))]

@@ -51,7 +51,7 @@ class MethylationSettings(CallSettings):
         ge=100,
         le=10**7,
         multiple_of=100,
-        description="Bases in a methylation tile; 1000 or 10000 by default.",
+        description="Bases in a methylation tile; by default 1000, 10000 or 100000, as the depth allows.",
     )
 
 

@@ -109,15 +109,17 @@ def _sum_rows(counts: np.ndarray, first: np.ndarray, last: np.ndarray, sums: np.
 
 
 def _fitting_step(series: Series, contigs: list[str], unit: int) -> int:
-    """The finest tiles of which the widest sample fills a manageable number."""
+    """The finest tiles of which the widest sample fills a manageable number, and most of them with enough calls."""
     widest = max(series.members, key=lambda sites: sites.facts.marks[series.mark].sites)
     for step in (size // unit for size in TILE_SIZES[:-1]):
-        filled = 0
+        filled = deep = 0
         for contig in contigs:
-            filled += int(np.count_nonzero(np.diff(widest.calls(series.mark, contig)[0] // step)))
+            starts, _, depths = widest.calls(series.mark, contig)
+            calls = np.bincount(starts // step, depths)
+            filled, deep = filled + np.count_nonzero(calls), deep + np.count_nonzero(calls >= MIN_REGION_CALLS)
             if filled > MAX_TILES:
                 break
-        else:
+        if filled <= min(MAX_TILES, 2 * deep):
             return step
     return TILE_SIZES[-1] // unit
 
