@@ -69,7 +69,7 @@ def shuffled_auc(name: str, work: Path, seed: int) -> float:
 def show_cohorts(work: Path, shuffles: int) -> None:
     print("| Cohort | AUC (95% CI) | Sensitivity at 99% | Specificity | Mean shuffled AUC | CPU s | Confounders |")
     print("|---|--:|--:|--:|--:|--:|---|")
-    lines = [f"| Cohort (cases, controls) | AUC (95% CI) | Authors' AUC | Mean of {shuffles} label shuffles |"]
+    lines = ["| Cohort (cases, controls) | AUC (95% CI) | Authors' AUC | With shuffled labels |"]
     lines.append("|---|--:|--:|--:|")
     for name, (_, _, options) in COHORTS.items():
         summary, cpu = lb("run", folder_of(name, work / name), *options, out=work / "out" / name)
