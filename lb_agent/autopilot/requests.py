@@ -195,7 +195,7 @@ def _add_region(idea: AnalysisIdea, found: re.Match[str], state: DataState) -> N
     elif not (offered := genome_figures(idea.assays) or genome_figures(state.signal_families)):
         idea.missing.append("Looking at a region needs data along the genome, such as reads, fragments or read counts.")
     else:
-        idea.questions.append(_region_question(*offered[0], offered[0][1].matrix, region, []))
+        idea.questions.append(_region_question(*offered[0], None, region, []))
 
 
 def _coordinates(found: re.Match[str]) -> str | None:
@@ -209,14 +209,19 @@ def _coordinates(found: re.Match[str]) -> str | None:
     return f"{canonical_name(contig)}:{low}-{high}" if low < high else None
 
 
-def _region_question(card: FollowUp, figure: GenomeFigure, matrix: str, region: str, samples: list[str]) -> Question:
+def _region_question(
+    card: FollowUp, figure: GenomeFigure, matrix: str | None, region: str, samples: list[str]
+) -> Question:
     question = region_question(region, samples)
     if len(samples) > 1:
         question.subject += f" and {len(samples) - 1} more ({digest(samples)[:8]})"
-    if card.kind == question.kind:
+    if card.kind == question.kind and not matrix:
         return question
+    matrix = matrix or figure.matrix
     whose = f" of {listing(samples, 3)}" if samples else ""
-    subject = f"{question.subject}, {matrix}" if "*" in figure.matrix else question.subject
+    subject = (
+        f"{question.subject}, {matrix}" if "*" in figure.matrix or card.kind == question.kind else question.subject
+    )
     text = f"Does the {figure.quantity}{whose} stand out in {region_title(region)}?"
     return card.question(text, subject, matrix=matrix, **question.parameters)
 
@@ -339,7 +344,7 @@ def _region(request: FollowUpRequest, state: DataState) -> Question:
     if not region:
         raise AdvisedError("Give one region, as chr8:120-130Mb.")
     samples = _among(request.samples, [sample.sample_id for sample in state.usable], "analysed sample")
-    return _region_question(*offered[0], request.matrix or offered[0][1].matrix, region, samples)
+    return _region_question(*offered[0], request.matrix, region, samples)
 
 
 def _influence(request: FollowUpRequest, state: DataState) -> Question:

@@ -246,3 +246,10 @@ def test_a_region_that_stands_out_in_one_sample_is_looked_at_more_finely(tmp_pat
     answers = {c.novelty_key: c.answer for c in run_autopilot(tmp_path / "in", out=tmp_path / "out").concepts}
     answer = answers["region_detail:chr1:20000000-25000000 in S3"]
     assert answer.startswith("In chr1:20-25 Mb, S3 has") and "from chr1:21,000,000 to 24,000,000." in answer
+
+    picked = {"kind": "region_detail", "region": "chr1:20-25Mb", "samples": ["S3"], "matrix": "short_long_ratio"}
+    closer = lb_agent.request_follow_up(lb_agent.scan_project_profile(tmp_path / "in"), picked).result.answer
+    ratios = pl.read_parquet(tmp_path / "out/matrices/short_long_ratio.parquet")
+    plotted = ratios.filter(feature_id="chr1:20000000-25000000")["S3"].item()
+    assert closer.startswith(f"In chr1:20-25 Mb, S3 has a short/long ratio of {plotted:.2f} (1 bin)")
+    assert closer.endswith(answer)

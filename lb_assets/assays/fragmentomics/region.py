@@ -1,11 +1,14 @@
 """A region at finer resolution, from the fragment stores."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from lb_assets.cohort.data import Cohort
 from lb_assets.cohort.follow_ups.answer import Answer, Unanswerable
-from lb_assets.cohort.follow_ups.region import Bins, Region, answer_region
+from lb_assets.cohort.follow_ups.region import Bins, Region, answer_region, matrix_bins
 from lb_assets.reads.fragment_store import FragmentStore
 from lb_assets.reads.kernels import LONG_LENGTHS, SHORT_LENGTHS
 
@@ -13,7 +16,24 @@ BINS_IN_REGION = 10
 MIN_BIN_FRAGMENTS = 30
 
 
-def region_detail(cohort: Cohort, *, region: str, samples: list[str] | None = None) -> Answer:
+def region_detail(cohort: Cohort, *, region: str, samples: list[str] | None = None, matrix: str = "") -> Answer:
+    """The region in finer bins. `matrix` has the ratios of a figure that it was picked from, and they come first."""
+    plotted = None
+    if matrix in cohort.matrices:
+        with suppress(Unanswerable):
+            bins = matrix_bins(cohort.matrices[matrix], Region.parse(region), "short/long ratio")
+            plotted = answer_region(cohort, bins, samples)
+    try:
+        finer = _in_finer_bins(cohort, region, samples)
+    except Unanswerable:
+        if plotted:
+            return plotted
+        raise
+    lead = f"{plotted.text} What follows is in finer bins, over each sample's own ratio. " if plotted else ""
+    return replace(finer, text=lead + finer.text)
+
+
+def _in_finer_bins(cohort: Cohort, region: str, samples: list[str] | None) -> Answer:
     """Short/long ratios across the region and as much again on each side, relative to each sample's own."""
     contig, start, end = place = Region.parse(region)
     width = max((end - start) // BINS_IN_REGION, 1)
