@@ -40,11 +40,12 @@ _PLACEHOLDER = re.compile(
 def describe_read_file(path: str, location: Path, kind: FileKind, damage: str) -> ReadFile:
     groups: list[dict[str, str]] = []
     lengths: dict[str, int] = {}
-    if kind in ALIGNMENT_KINDS and not damage:
+    if not damage:
         try:
-            header = read_header(location, kind)
-            groups = header.lines("@RG")
-            lengths = {name: header.lengths[name] for name in analysed_contigs(header.lengths)}
+            if kind in ALIGNMENT_KINDS:
+                header = read_header(location, kind)
+                groups = header.lines("@RG")
+                lengths = {name: header.lengths[name] for name in analysed_contigs(header.lengths)}
             require_complete(location, kind)
         except InputError as error:
             damage = str(error)

@@ -1,6 +1,7 @@
 """What the page is told of samples and of a table's rows."""
 
 import polars as pl
+import pysam
 import pytest
 from cohorts import write_fragments, write_pairs, write_table_cohort
 from running_ui import ask, new_session
@@ -11,11 +12,22 @@ from lb_agent.web.backend.tables import RowQuery, TableQuery, as_tsv, page_of
 TABLE = pl.DataFrame({"name": ["=a", "b", "c"], "value": ["-0.123456789", "52311.7", None], "p": [3.14159e-9, 1, 2]})
 
 
-def test_a_truncated_bam_is_failed_once_a_run_has_read_it_and_until_it_is_replaced(client, tmp_path):
+def test_a_file_without_its_end_marker_is_failed_before_any_run(client, tmp_path):
+    write_fragments(text := tmp_path / "in" / "whole.frag.tsv", count=60_000)
+    write_pairs(bam := tmp_path / "in" / "cut.bam", pairs=20_000, contig=("chr1", 100_000_000))
+    pysam.tabix_compress(str(text), str(packed := tmp_path / "in" / "short.frag.tsv.gz"))
+    for path in (bam, packed):
+        path.write_bytes(path.read_bytes()[:-28])
+    rows = ask(client, "GET", f"{new_session(client, bam.parent)}/scan/samples")["rows"]
+    assert {row[0]: row[2] for row in rows} == {"cut": "failed", "short": "failed", "whole": "ok"}
+    assert all("end-of-file marker is missing" in row[3] for row in rows if row[2] == "failed")
+
+
+def test_a_bam_with_a_gap_is_failed_once_a_run_has_read_it_and_until_it_is_replaced(client, tmp_path):
     write_fragments(tmp_path / "in" / "whole.frag.tsv")
     write_pairs(bam := tmp_path / "in" / "cut.bam", pairs=20_000, contig=("chr1", 100_000_000))
     whole = bam.read_bytes()
-    bam.write_bytes(whole[: len(whole) * 3 // 4])
+    bam.write_bytes(whole[: len(whole) * 3 // 4] + whole[-28:])
     session = new_session(client, bam.parent, out=str(tmp_path / "out"))
     reason = run_autopilot(bam.parent, out=tmp_path / "out", budget=0).failed_samples["cut"]
 

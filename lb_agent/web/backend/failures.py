@@ -1,4 +1,4 @@
-"""The samples that a run has failed. A scan reads only the start of each file, and so takes them for usable."""
+"""The samples that a run has failed. A scan reads only the ends of each file, and so takes them for usable."""
 
 from contextlib import suppress
 from dataclasses import replace
