@@ -34,7 +34,7 @@ def pytest_collection_modifyitems(items):
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
     # The page's tests wait the longest, so they start early. The manual's use the kernels that the others compile.
-    places = {"reads": 0, "ui": 1, "manual": 3}
+    places = {"reads": 0, "ui": 1, "jobs": 1.5, "manual": 3}
     items.sort(key=lambda item: places.get(item.get_closest_marker("xdist_group").args[0], 2))
 
 

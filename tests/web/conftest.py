@@ -1,5 +1,6 @@
 import shutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import keyring
@@ -15,11 +16,19 @@ from lb_agent.web.app import create_app
 sys.path.append(str(Path(__file__).parents[1] / "chat"))  # for scripted_model
 
 
+@pytest.fixture(scope="session")
+def shared_ui(tmp_path_factory):
+    with ExitStack() as stack:
+        yield stack.enter_context(running_ui(tmp_path_factory.mktemp("ui"))), stack.close
+
+
 @pytest.fixture(scope="module")
-def ui(tmp_path_factory):
-    """A real `lb ui`, which ends with the module, since its daemon is never idle. Give that module an xdist group."""
-    with running_ui(tmp_path_factory.mktemp("ui")) as running:
-        yield running
+def ui(shared_ui, request):
+    """One real `lb ui` for the modules of the xdist group "ui". It ends with the last, as its daemon is never idle."""
+    running, stop = shared_ui
+    yield running
+    if request.module is [item.module for item in request.session.items if "shared_ui" in item.fixturenames][-1]:
+        stop()
 
 
 @pytest.fixture(scope="session")

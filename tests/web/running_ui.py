@@ -16,6 +16,7 @@ from cohorts import LB
 from lb_agent.chat.settings import PROVIDERS
 
 KEY_VARIABLES = {"LB_MODEL", *(provider.key_variable for provider in PROVIDERS.values())}
+LAB_KEY = "dummy-0123456789"
 ENDED = ("succeeded", "failed", "cancelled")
 
 
@@ -54,6 +55,7 @@ def running_ui(root, port=0):
     environment = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES}
     environment |= {
         "LB_HOME": str(home),
+        "LAB_KEY": LAB_KEY,
         "LB_LOOKUP_URL": "off",
         "PYTHON_KEYRING_BACKEND": "keyring.backends.null.Keyring",
     }

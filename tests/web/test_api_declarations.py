@@ -2,7 +2,7 @@
 
 import pytest
 from click.testing import CliRunner
-from cohorts import write_unknown_table
+from cohorts import write_table_cohort, write_unknown_table
 from running_ui import ask, new_session
 
 from lb_agent.cli import main
@@ -31,6 +31,15 @@ def test_a_guess_is_accepted_and_the_folder_stays_as_it_is(client, tmp_path):
     (folder / "lb.toml").write_text(printed.stdout)
     assert "declare" not in printed.stdout
     assert ask(client, "PATCH", f"{session}/sources/study", {"options": {"declare": None}})["samples"] == {"ok": 12}
+
+
+@pytest.mark.parametrize("name", ["../other/lab.csv", "{root}/other/lab.csv", "../*/*.csv", "/*"])
+def test_a_declaration_reaches_no_file_outside_the_folder(client, tmp_path, name):
+    session, name = new_session(client, write_table_cohort(tmp_path / "study")), name.format(root=tmp_path)
+    write_unknown_table(tmp_path / "other")
+    refused = client.post(f"{session}/declarations", json={"table": {"file": name, "samples_in": "rows"}})
+    assert refused.status_code == 400 and "file of the folder" in refused.text
+    assert client.get(f"{session}/scan/head", params={"file": name}).status_code == 404
 
 
 @pytest.mark.parametrize(

@@ -9,19 +9,11 @@ from pathlib import Path
 import pytest
 from cohorts import summary, write_table_cohort, write_unknown_table
 from playwright.sync_api import expect
-from running_ui import ask, new_session
+from running_ui import LAB_KEY, ask, new_session
 from scripted_model import Failure, Reply, ScriptedModel, call, last_result
-from test_browser import SKILL, browser, user  # noqa: F401
+from test_browser import browser, user  # noqa: F401
 
-pytestmark = pytest.mark.xdist_group("chat")
-KEY = "dummy-0123456789"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def key_in_the_environment():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LAB_KEY", KEY)
-        yield
+pytestmark = pytest.mark.xdist_group("ui")
 
 
 @pytest.fixture
@@ -110,7 +102,7 @@ def test_profiles_take_a_variable_and_are_not_replaced_or_chosen_in_silence(user
     model.steps = ["No tool."]
     lab.get_by_role("button", name="Test").click()
     expect(lab.locator(".notice")).to_be_visible()
-    assert KEY in str(model.headers[0])
+    assert LAB_KEY in str(model.headers[0])
 
     lab.get_by_role("button", name="Remove").click()
     user.page.get_by_role("dialog").get_by_role("button", name="Remove").click()
@@ -123,7 +115,7 @@ def test_profiles_take_a_variable_and_are_not_replaced_or_chosen_in_silence(user
 
 
 def test_escape_asks_before_a_draft_is_lost_and_an_accepted_change_is_withdrawn(user):
-    user.open(f"skills?key={SKILL}")
+    user.open("skills?key=default:copy-number")
     user.press("Draft a change")
     (text := user.role("textbox", "Instructions")).fill(f"{text.input_value()}\nGive medians first.\n")
     for _ in range(2):

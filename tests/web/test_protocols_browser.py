@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 from running_ui import ask, new_session
 from scripted_model import Reply, ScriptedModel, last_result
 
-pytestmark = pytest.mark.xdist_group("protocols")
+pytestmark = pytest.mark.xdist_group("ui")
 MODELS = {"anthropic": "claude-sonnet-5-6", "openai": "qwen", "responses": "gpt-6-astra"}
 
 
