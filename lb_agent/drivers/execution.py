@@ -1,20 +1,25 @@
 """Create a Dagster run, execute it in this process, and say why it failed."""
 
+import json
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pkgutil import resolve_name
 from threading import Event
+from typing import Any
 
 import dagster as dg
+from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.execution.api import execute_run
 
-from lb_agent.drivers.internals import DEFINITIONS, InMemoryJob, execute_run, job_origin
 from lb_agent.drivers.orders import Order
 from lb_assets.errors import InputError, RunCancelled, RunFailed
 from lb_assets.graph.assets import INPUT_ERROR
 from lb_assets.graph.ownership import INTERRUPTS, Owner, ask_to_stop, close_run, is_cancelled, owning
 from lb_assets.graph.resources import DATASET_TAG, PARTITION_TAG, add_dataset
 
+DEFINITIONS = "lb_agent.definitions"
+LOCATION = "plasmagraph"
 CANCELLED = "Cancelled. What was finished is kept."
 _FAILURES = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.RUN_FAILURE}
 
@@ -27,6 +32,14 @@ def job_named(name: str) -> dg.JobDefinition:
     """Any job that a run can name, also the implicit one of selected assets."""
     definitions: dg.Definitions = resolve_name(f"{DEFINITIONS}:defs")  # they import this package
     return definitions.get_repository_def().get_job(name)
+
+
+def job_origin(job: str) -> Any:
+    """Where the Dagster UI finds a job. The classes are private, so it is read from the form that Dagster stores."""
+    location = {"__class__": "RegisteredRepositoryLocationOrigin", "location_name": LOCATION}
+    repository = {"repository_location_origin": location, "repository_name": "__repository__"}
+    origin = {"external_repository_origin": {"__class__": "ExternalRepositoryOrigin"} | repository}
+    return dg.deserialize_value(json.dumps({"__class__": "ExternalPipelineOrigin", "pipeline_name": job} | origin))
 
 
 def create_run(

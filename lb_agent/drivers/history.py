@@ -1,5 +1,6 @@
 """Dagster's history: each dataset's snapshot, read from asset metadata, check results and runs; and its pruning."""
 
+import shutil
 import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
@@ -16,7 +17,7 @@ from lb_assets.graph.assets import INPUTS_METADATA
 from lb_assets.graph.ownership import live_runs
 from lb_assets.graph.resources import DATASET_TAG, PARTITION_TAG
 from lb_assets.workspace.registry import registered_ids
-from lb_assets.workspace.space import history_folder
+from lb_assets.workspace.space import history_folder, run_pictures
 
 _CANCELLED_RUNS_READ = 100
 _LAST_TICKS_SECONDS = 3600
@@ -96,6 +97,7 @@ def prune_history(instance: dg.DagsterInstance, before: float) -> int:
     ]
     for run_id in old:
         instance.delete_run(run_id)
+        shutil.rmtree(run_pictures(run_id), ignore_errors=True)  # which only our own storage deletes with the run
         for path in (history_folder() / "runs").glob(f"{run_id}.db*"):  # Dagster empties the file, and leaves it
             path.unlink()
     _forget_what_has_gone(instance, before)

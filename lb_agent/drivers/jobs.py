@@ -25,7 +25,6 @@ from lb_assets.graph.assets import (
     Outputs,
     Work,
     asset_metadata,
-    figure_metadata,
     input_errors_as_failures,
     step_assets,
 )
@@ -73,9 +72,8 @@ def _answer(work: Work, run_name: str, text: str) -> dict[str, Any]:
     if result := concept.result:
         facts |= result.model_dump(include={"verdict", "answer", "blocked", "outputs"}, exclude_defaults=True)
         figures = [result.figure] if result.figure else []
-    return asset_metadata(facts | {"reused": reused}) | figure_metadata(
-        figures, follow_up_folder(work.dataset, run_name)
-    )
+    pictures = work.figure_metadata(figures, follow_up_folder(work.dataset, run_name))
+    return asset_metadata(facts | {"reused": reused}) | pictures
 
 
 def _plan(work: Work) -> Outputs:

@@ -47,6 +47,7 @@ class Run(BaseModel):
     steps: int
     url: str
     tags: dict[str, str] = Field(default={}, exclude=True)
+    ended: float | None = Field(default=None, exclude=True)
 
     def steps_before(self, step: str) -> int:
         """Follow-ups are answered as part of the agenda."""
@@ -209,4 +210,5 @@ def _run(record: "dg.RunRecord") -> Run:
         steps=len(_STEPS.get(name, _STAGE_NAMES)),
         url=run_url(run.run_id),
         tags=dict(run.tags),
+        ended=record.end_time,
     )

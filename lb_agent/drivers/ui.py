@@ -16,7 +16,7 @@ from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import WorkspaceFileTarget
 from starlette.applications import Starlette
 
-from lb_agent.drivers.internals import DEFINITIONS, LOCATION
+from lb_agent.drivers.execution import DEFINITIONS, LOCATION
 from lb_agent.drivers.launcher import open_launching_instance
 from lb_agent.drivers.processes import end_with_parent
 from lb_assets.formats.files import write_text

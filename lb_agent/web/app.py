@@ -14,6 +14,7 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Literal
+from uuid import UUID
 
 import psutil
 import uvicorn
@@ -31,7 +32,7 @@ from lb_agent.drivers.orders import RESULTS_LINK
 from lb_agent.drivers.processes import end_child, kill_all, log_path, start_module
 from lb_agent.drivers.runs import DAGSTER_PREFIX
 from lb_agent.web.access import DOCS_PATH, HEALTH_PATH, Guard, page_root, route_path
-from lb_agent.web.backend.files import inert_response, is_own_page, result_file
+from lb_agent.web.backend.files import file_inside, inert_response, is_own_page, result_file
 from lb_agent.web.backend.jobs import JobBoard
 from lb_agent.web.routes import chat, guidance, jobs, models, results, sessions, sources
 from lb_agent.web.routes.context import Problem, Server, as_not_found, explain_errors
@@ -39,6 +40,7 @@ from lb_assets import __version__
 from lb_assets.errors import InputError, RunFailed
 from lb_assets.home import lb_home
 from lb_assets.workspace.registry import load_dataset
+from lb_assets.workspace.space import PICTURES_LINK, run_pictures
 
 STATIC = Path(__file__).with_name("static")
 
@@ -122,6 +124,12 @@ def create_app(token: str) -> FastAPI:
         with as_not_found():
             file = result_file(dataset := load_dataset(dataset_id), name)
         return inert_response(file, download=False, is_report=is_own_page(dataset, file))
+
+    @app.get(f"{DAGSTER_PREFIX}/{{page:path}}{PICTURES_LINK}/{{run_id}}/{{checksum}}.png", include_in_schema=False)
+    def picture(run_id: UUID, checksum: str) -> FileResponse:
+        """A figure in an asset's metadata, as that run made it."""
+        file = file_inside(run_pictures(str(run_id)).resolve(), f"{checksum}.png")
+        return inert_response(file, download=False, is_report=False)
 
     for topic in (sessions, sources, jobs, results, chat, models, guidance):
         app.include_router(topic.router)

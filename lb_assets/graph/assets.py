@@ -4,7 +4,7 @@ Dagster skips all that lies below an asset that was not materialized, and most d
 in steps. A step ends in a stage that every dataset has, and that one brings the step's others up to date.
 """
 
-import base64
+import shutil
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -17,14 +17,15 @@ from typing import Any
 import dagster as dg
 
 from lb_assets.errors import InputError
+from lb_assets.formats.files import file_checksum
 from lb_assets.graph.ownership import INTERRUPTS, ask_to_stop, owning
 from lb_assets.graph.resources import DATASET_TAG, DATASETS, Compute
 from lb_assets.workspace.registry import Dataset, load_dataset
-from lb_assets.workspace.stage import FigureInfo, Stage, StageRecord, run_stage, stage_folder
+from lb_assets.workspace.space import PICTURES_LINK, run_pictures
+from lb_assets.workspace.stage import Check, FigureInfo, Stage, StageRecord, run_stage, stage_folder
 
 MAX_TABLE_ROWS = 100
 _DETAILS_IN_DESCRIPTION = 12
-MAX_PREVIEW_BYTES = 120_000  # a larger picture is linked only: the event log keeps every copy
 
 DATASET_GROUP = "dataset"
 INPUTS_METADATA = "inputs_key"
@@ -86,8 +87,7 @@ class Work:
         if record.status == "ok":
             metadata = self._metadata(stage, record, reused)
             self.context.log_event(dg.AssetMaterialization(stage.name, partition=self.dataset.id, metadata=metadata))
-        else:
-            self._blank(stage)
+        self._blank(stage, record)
         for result in _check_results(stage, record):
             self._log_check(result)
 
@@ -95,8 +95,7 @@ class Work:
         """Likewise, of a stage that was selected."""
         if record.status == "ok":
             yield dg.MaterializeResult(asset_key=stage.name, metadata=more | self._metadata(stage, record, reused))
-        else:
-            self._blank(stage)
+        self._blank(stage, record)
         selected = {(key.asset_key, key.name) for key in self.context.selected_asset_check_keys}
         for result in _check_results(stage, record):
             if (result.asset_key, result.check_name) in selected:
@@ -104,19 +103,37 @@ class Work:
             else:
                 self._log_check(result)
 
-    def _blank(self, stage: Stage) -> None:
-        """What an earlier run made of it would keep it green. Not every storage can wipe one partition."""
-        instance, key = self.context.instance, dg.AssetKey(stage.name)
-        if key in self._known_assets and self.dataset.id in instance.get_materialized_partitions(key):
+    def figure_metadata(self, figures: Iterable[FigureInfo], folder: Path) -> dict[str, Any]:
+        """Each picture with its title and caption. The run keeps it as a file, since Dagster stores an event twice."""
+        metadata, run_id = {}, self.context.run.run_id
+        for figure in figures:
+            kept = _keep_picture(folder / "figures" / f"{figure.name}.png", run_pictures(run_id))
+            picture = f"![{_literal(figure.title)}]({PICTURES_LINK}/{run_id}/{kept.name})"
+            metadata[figure.name] = dg.MetadataValue.md(
+                f"**{_literal(figure.title)}**\n\n{picture}\n\n{_literal(figure.caption)}"
+            )
+        return metadata
+
+    def _blank(self, stage: Stage, record: StageRecord) -> None:
+        """An asset that was not made, or a check that was not assessed, would keep the colour of an earlier run.
+
+        Only our own storage can forget one partition.
+        """
+        instance, key, partition = self.context.instance, dg.AssetKey(stage.name), self.dataset.id
+        is_unmade = record.status != "ok" and key in self._known_assets
+        if is_unmade and partition in instance.get_materialized_partitions(key):
             with suppress(NotImplementedError):
-                instance.wipe_asset_partitions(key, [self.dataset.id])
+                instance.wipe_asset_partitions(key, [partition])
+        unassessed = [check.name for check in stage.checks if not _was_assessed(check, record)]
+        if unassessed and (wipe := getattr(instance.event_log_storage, "wipe_check_partition", None)):
+            wipe(key, unassessed, partition)
 
     @cached_property
     def _known_assets(self) -> set[dg.AssetKey]:
         return set(self.context.instance.get_asset_keys())
 
     def _metadata(self, stage: Stage, record: StageRecord, reused: bool) -> dict[str, Any]:
-        figures = figure_metadata(record.previews, stage_folder(self.dataset, stage.name))
+        figures = self.figure_metadata(record.previews, stage_folder(self.dataset, stage.name))
         state = {"status": record.status, "reused": reused, INPUTS_METADATA: record.origin}
         return asset_metadata(record.facts) | figures | state
 
@@ -135,12 +152,15 @@ class Work:
         )
 
 
+def _was_assessed(check: Check, record: StageRecord) -> bool:
+    """A stage that had nothing to do passes nothing."""
+    return check.name in record.checks and (record.status == "ok" or not record.checks[check.name].passed)
+
+
 def _check_results(stage: Stage, record: StageRecord) -> Iterator[dg.AssetCheckResult]:
     """Only those that were assessed. After them, a blocking one that failed ends the run."""
-    for check in stage.checks:
-        outcome = record.checks.get(check.name)
-        if not outcome or (outcome.passed and record.status != "ok"):
-            continue
+    for check in (check for check in stage.checks if _was_assessed(check, record)):
+        outcome = record.checks[check.name]
         facts = {"flagged": len(outcome.details), "details": [{"flagged": line} for line in outcome.details]}
         yield dg.AssetCheckResult(
             asset_key=stage.name,
@@ -219,19 +239,15 @@ def asset_metadata(facts: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _value(fact) for name, fact in facts.items() if fact != []}
 
 
-def figure_metadata(figures: Iterable[FigureInfo], folder: Path) -> dict[str, Any]:
-    """Each picture with its title and caption."""
-    metadata = {}
-    for figure in figures:
-        path = folder / "figures" / f"{figure.name}.png"
-        if path.stat().st_size <= MAX_PREVIEW_BYTES:
-            picture = f"![{figure.name}](data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()})"
-        else:
-            picture = _literal(f"The picture is figures/{path.name} in the result folder.")
-        metadata[figure.name] = dg.MetadataValue.md(
-            f"**{_literal(figure.title)}**\n\n{picture}\n\n{_literal(figure.caption)}"
-        )
-    return metadata
+def _keep_picture(path: Path, folder: Path) -> Path:
+    """Where links work, all runs that show an unchanged picture share one file."""
+    if not (kept := folder / f"{file_checksum(path)}.png").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            kept.hardlink_to(path)
+        except OSError:
+            shutil.copyfile(path, kept)
+    return kept
 
 
 def _literal(text: str) -> str:

@@ -4,6 +4,7 @@ This extends private classes, so Dagster is held to one minor version.
 """
 
 import os
+import shutil
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -20,7 +21,7 @@ from filelock import FileLock
 
 from lb_assets.graph.resources import DATASETS
 from lb_assets.workspace.registry import registered_ids
-from lb_assets.workspace.space import history_folder
+from lb_assets.workspace.space import history_folder, run_pictures
 
 _INDEX = "index"  # the shard with the events of assets; each run has one more
 _OPEN_SHARDS = 8
@@ -70,22 +71,27 @@ class _PooledEventLog(SqliteEventLogStorage):
         os.utime(self.path_for_shard(event.run_id))
 
     def delete_events(self, run_id: str) -> None:
-        """With the results of its checks, which Dagster would leave."""
+        """With its pictures, and the results of its checks, which Dagster would leave."""
         super().delete_events(run_id)
-        self._delete("asset_check_executions", run_id=run_id)
+        self._delete("asset_check_executions", run_id=[run_id])
+        shutil.rmtree(run_pictures(run_id), ignore_errors=True)
 
     def wipe_asset_partitions(self, asset_key: dg.AssetKey, partition_keys: Sequence[str]) -> None:
         """Dagster's own can only wipe a whole asset."""
-        for partition in partition_keys:
-            for table in ("event_logs", "asset_check_executions"):
-                self._delete(table, asset_key=asset_key.to_string(), partition=partition)
+        self._delete("event_logs", asset_key=[asset_key.to_string()], partition=partition_keys)
         if self.get_materialized_partitions(asset_key):
             self.wipe_asset_cached_status(asset_key)
         else:
             self.wipe_asset(asset_key)
 
-    def _delete(self, table: str, **values: str) -> None:
-        matches = (sqlalchemy.column(name) == value for name, value in values.items())
+    def wipe_check_partition(self, asset_key: dg.AssetKey, names: Sequence[str], partition: str) -> None:
+        """Dagster has no result for "not assessed", so these checks are left as if they had never run."""
+        self._delete(
+            "asset_check_executions", asset_key=[asset_key.to_string()], check_name=names, partition=[partition]
+        )
+
+    def _delete(self, table: str, **among: Sequence[str]) -> None:
+        matches = (sqlalchemy.column(name).in_(values) for name, values in among.items())
         with self.index_connection() as connection:
             connection.execute(sqlalchemy.delete(sqlalchemy.table(table)).where(*matches))
 

@@ -17,6 +17,8 @@ from lb_assets.home import cache_folder, lb_home
 from lb_assets.wording import listing
 from lb_assets.workspace.registry import load_dataset, registered_ids
 
+PICTURES_LINK = "plasmagraph-pictures"  # lb ui serves `run_pictures` by this name, below every page of Dagster
+
 _KEY = "[0-9a-f]{24}"
 _SCRATCH = r"\.[a-z0-9_]{8}"
 _UNFINISHED = re.compile(r"\.(.+)\.[0-9a-f]{8}\.part")
@@ -52,9 +54,14 @@ def history_folder() -> Path:
     return home / "history" if is_local(home) else private_local_folder() / "history" / digest(home)
 
 
+def run_pictures(run_id: str) -> Path:
+    """The pictures that the metadata of a run's assets show. Every host of the home can read them."""
+    return dagster_home() / "pictures" / run_id
+
+
 def history_size() -> int:
     """In bytes."""
-    return _size(history_folder())
+    return _size(history_folder()) + _size(run_pictures(""))
 
 
 def known_caches() -> dict[Path, list[str]]:
@@ -109,12 +116,14 @@ def _final_name(path: Path) -> str:
 
 
 def _size(entry: Path) -> int:
-    size = 0
+    """A file with several names counts once."""
+    sizes = {}
     inside = [] if entry.is_symlink() else [Path(top, name) for top, _, names in os.walk(entry) for name in names]
     for path in inside or [entry]:
         with suppress(FileNotFoundError):  # a run is at work
-            size += 0 if path.is_dir() else path.lstat().st_size
-    return size
+            status = path.lstat()
+            sizes[status.st_ino if status.st_nlink > 1 else path] = 0 if path.is_dir() else status.st_size
+    return sum(sizes.values())
 
 
 def _remove(entry: Path) -> None:

@@ -3,6 +3,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import dagster as dg
 import pytest
@@ -11,14 +12,15 @@ from cohorts import lb, write_table_cohort
 from lb_agent import execute_assistant_task, plan_assistant_tasks, run_autopilot, scan_project_profile
 from lb_agent.definitions import defs
 from lb_agent.drivers import sensors
+from lb_agent.drivers.execution import job_origin
 from lb_agent.drivers.history import read_snapshots
-from lb_agent.drivers.internals import job_origin
 from lb_agent.headless import run_dataset
+from lb_agent.web.backend.jobs import JobBoard
 from lb_assets.errors import RunCancelled
 from lb_assets.graph.ownership import SILENT_SECONDS, live_runs
 from lb_assets.graph.resources import open_instance
 from lb_assets.stages import inputs
-from lb_assets.workspace.space import history_size
+from lb_assets.workspace.space import history_size, run_pictures
 
 pytestmark = pytest.mark.dagster
 
@@ -147,12 +149,21 @@ def test_questions_on_results_of_older_code_lead_to_a_new_analysis(tmp_path, ins
     assert requested(tick(sensors.folder_sensor, instance)) == [("analyse", profile.dataset.id)]
 
 
-def test_an_asset_that_no_longer_applies_is_no_longer_green(tmp_path, instance):
+def test_an_asset_or_a_check_that_no_longer_applies_is_no_longer_green(tmp_path, instance):
+    def results(name):
+        found = instance.event_log_storage.get_asset_check_partition_info([key for key in checks if key.name == name])
+        return {one.partition_key: one.latest_execution_status.value for one in found}
+
+    checks = defs.resolve_asset_graph().asset_check_keys
     changed, kept = (registered(tmp_path, name).dataset for name in "ab")
     for dataset in (changed, kept):
-        run_autopilot(dataset.folder, budget=0)
+        run_autopilot(write_table_cohort(dataset.folder, site=["north"] * 10 + ["south"] * 10), budget=0)
+    names = ("sheet_covers_every_sample", "audit_ties")
+    assert list(map(results, names)) == [{changed.id: "SUCCEEDED", kept.id: "SUCCEEDED"}] * 2
     (changed.folder / "samples.csv").unlink()
     run_autopilot(changed.folder)
+    assert list(map(results, names)) == [{kept.id: "SUCCEEDED"}] * 2
+    assert results("audit_outliers") == {changed.id: "SUCCEEDED", kept.id: "SUCCEEDED"}
     assert instance.get_materialized_partitions(dg.AssetKey("contrasts")) == {kept.id}
     assert instance.get_materialized_partitions(dg.AssetKey("proteins")) == {changed.id, kept.id}
 
@@ -165,13 +176,22 @@ def test_pruning_frees_the_history_and_the_sensors_find_nothing_to_do(tmp_path, 
     last, before = instance.get_runs()[0].run_id, history_size()
     assert "run history" in lb("cache") and "Deleted 0 runs" in lb("cache", "prune", "--keep-days", 1)
     assert "Deleted 3 runs" in lb("cache", "prune")
-    assert history_size() < before / 2 and [run.run_id for run in instance.get_runs()] == [last]
+    assert [path.name for path in run_pictures("").iterdir()] == [last]
+    assert history_size() < before * 0.6 and [run.run_id for run in instance.get_runs()] == [last]
     assert "up to date" in tick(sensors.folder_sensor, instance).skip_reason.skip_message
 
 
 @dg.job
 def idle():
     pass
+
+
+def test_the_page_puts_first_the_run_that_ended_last(instance):
+    queued, younger = (instance.create_run_for_job(idle) for _ in range(2))
+    instance.report_run_canceled(younger)
+    instance.report_run_failed(queued)
+    with closing(JobBoard()) as board:
+        assert [job.status for job in board.recent(5)] == ["failed", "cancelled"]
 
 
 def test_a_run_that_was_killed_before_its_first_event_does_not_block_its_dataset(instance, monkeypatch):

@@ -20,14 +20,14 @@ from test_browser import browser, user  # noqa: F401
 from lb_agent import PlanLedger, scan_project_profile
 from lb_agent.autopilot.ledger import RequestRecord
 from lb_agent.autopilot.stages import open_questions
-from lb_agent.drivers.execution import job_named
-from lb_agent.drivers.internals import job_origin
+from lb_agent.drivers.execution import job_named, job_origin
 from lb_agent.drivers.orders import LOOP_TAG
 from lb_agent.drivers.sensors import SETTLE_SECONDS, SWEEPS
 from lb_assets.formats.files import write_text
+from lb_assets.graph.ownership import GONE
 from lb_assets.graph.resources import DATASET_TAG, add_dataset, open_instance
 
-pytestmark = [pytest.mark.xdist_group("ui"), pytest.mark.dagster]
+pytestmark = [pytest.mark.xdist_group("jobs"), pytest.mark.dagster]
 NAMES = [f"S{number:02}" for number in range(12)]
 PLACE = {"repositoryLocationName": "plasmagraph", "repositoryName": "__repository__"}
 
@@ -300,6 +300,11 @@ def test_a_folder_from_the_launchpad_is_analysed_and_a_sensors_failure_shows_its
     link = instance.get_latest_materialization_event(dg.AssetKey("report")).asset_materialization.metadata
     assert "cancer" in ui.client.get(f"/dagster/assets/{link['open_the_report'].value}").text
 
+    shown = instance.get_latest_materialization_event(dg.AssetKey("figures")).asset_materialization.metadata
+    name, text = next((name, one.value) for name, one in shown.items() if isinstance(one, dg.MarkdownMetadataValue))
+    picture = ui.client.get(f"/dagster/runs/{text.partition('](')[2].partition(')')[0]}")
+    assert picture.content == (ui.root / "results" / added["dataset"] / "figures" / f"{name}.png").read_bytes()
+
     session = new_session(ui.client, folder)
     user.open(f"{session}/agenda")
     asked = ask(ui.client, "POST", f"{session}/follow-ups", {"kind": "detectable_effect"})
@@ -329,6 +334,14 @@ def test_a_question_over_the_budget_is_not_called_answered_and_stopping_lb_ui_ca
     asked = ui.finished(ask(ui.client, "POST", f"{session}/follow-ups", {"kind": "detectable_effect"}))
     assert asked["unanswered"] and "budget" in asked["message"]
     with dataset.lock():
+        wait_for(lambda: not run_processes(ui))
+        killed = ask(ui.client, "POST", f"{session}/autopilot")
+        wait_for(
+            lambda: "Waiting for another" in ask(ui.client, "GET", f"/api/jobs/{killed['id']}")["progress"]["text"]
+        )
+        for process in run_processes(ui):
+            process.kill()
+        assert {"status": "failed", "message": GONE}.items() <= ui.finished(killed).items()
         job = ask(ui.client, "POST", f"{session}/autopilot")
         assert ui.stop() == []
     assert instance.get_run_by_id(job["id"]).status == dg.DagsterRunStatus.FAILURE

@@ -31,7 +31,7 @@ def result_names(dataset: Dataset) -> list[str]:
 
 def result_file(dataset: Dataset, name: str) -> Path:
     """`name` is relative to the result folder."""
-    path = _inside(out := dataset.out.resolve(), name)
+    path = file_inside(out := dataset.out.resolve(), name)
     is_own = any(path.is_relative_to(out / folder) for folder in _OWN_FOLDERS)
     if not (is_own or path.relative_to(out).as_posix() in published_files(dataset)):
         raise HTTPException(404, f"There is no result {name!r}.")
@@ -42,7 +42,7 @@ def session_file(session: Conversation, dataset: Dataset | None, name: str) -> P
     """A result of `dataset`; or by its whole path, a result of any source, an upload, or what a turn made."""
     if (path := Path(name)).is_absolute():
         if path.is_relative_to(session.folder):
-            return _inside(session.folder.resolve(), name)
+            return file_inside(session.folder.resolve(), name)
         dataset = next((one for one in session.datasets if path.is_relative_to(one.out)), None)
     if not dataset:
         raise HTTPException(403, f"{name!r} is not in a result folder of this session.")
@@ -70,7 +70,7 @@ def inert_response(path: Path, *, download: bool, is_report: bool) -> FileRespon
     )
 
 
-def _inside(folder: Path, name: str) -> Path:
+def file_inside(folder: Path, name: str) -> Path:
     try:
         path = (folder / name).resolve()
     except RuntimeError:

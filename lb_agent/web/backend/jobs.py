@@ -95,11 +95,11 @@ class JobBoard:
         return record.events if (record := _stored(job_id)) else self.log().events(job_id)
 
     def recent(self, limit: int) -> list[Job]:
-        """The latest first. Those that are running are always among them."""
+        """The latest first: a queued run can end after a younger one. Those that are running are always among them."""
         stored = _stored_ids()
         runs = {run.id: run for run in (*self.log().live(), *self.log().runs(limit)) if run.job not in stored}
         jobs = [*map(self._job, runs.values()), *(record.job for record in map(_stored, stored[-limit:]) if record)]
-        jobs.sort(key=lambda job: job.created, reverse=True)
+        jobs.sort(key=_last_news, reverse=True)
         return [job for place, job in enumerate(jobs) if place < limit or job.status not in ENDED]
 
     def cancel(self, job_id: str) -> Job:
@@ -143,6 +143,10 @@ class JobBoard:
             job.progress, job.steps_done = Progress(text=now.text, share=share), run.steps_before(now.step)
             job.step = None if now.step == "start" else now.step
         return job
+
+
+def _last_news(job: Job) -> float:
+    return (job.runs and job.runs[-1].ended) or job.created.timestamp()
 
 
 def _stored_folder() -> Path:
