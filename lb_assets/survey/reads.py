@@ -40,14 +40,14 @@ _PLACEHOLDER = re.compile(
 def describe_read_file(path: str, location: Path, kind: FileKind, damage: str) -> ReadFile:
     groups: list[dict[str, str]] = []
     lengths: dict[str, int] = {}
-    if not damage:
+    if kind in READ_KINDS and not damage:
         try:
             if kind in ALIGNMENT_KINDS:
                 header = read_header(location, kind)
                 groups = header.lines("@RG")
                 lengths = {name: header.lengths[name] for name in analysed_contigs(header.lengths)}
             require_complete(location, kind)
-        except InputError as error:
+        except (InputError, OSError) as error:
             damage = str(error)
     samples = frozenset(group["SM"] for group in groups if not _PLACEHOLDER.fullmatch(group.get("SM", "")))
     read_groups = frozenset((group.get("ID", ""), group.get("PU", "")) for group in groups)
