@@ -15,7 +15,7 @@ from dagster._core.execution.api import execute_run
 from lb_agent.drivers.orders import Order
 from lb_assets.errors import InputError, RunCancelled, RunFailed
 from lb_assets.graph.assets import INPUT_ERROR
-from lb_assets.graph.ownership import INTERRUPTS, Owner, ask_to_stop, close_run, is_cancelled, owning
+from lb_assets.graph.ownership import INTERRUPTS, Owner, ask_to_stop, close_run, is_cancelled, note_interrupt, owning
 from lb_assets.graph.resources import DATASET_TAG, PARTITION_TAG, add_dataset
 
 DEFINITIONS = "lb_agent.definitions"
@@ -92,6 +92,7 @@ def execute(instance: dg.DagsterInstance, run_id: str) -> None:
         raise RunCancelled(CANCELLED)
     ended = execute_run(InMemoryJob(job_named(run.job_name)), run, instance).dagster_run
     if ended.tags.get("dagster/failure_reason") == "UNEXPECTED_TERMINATION":  # interrupted between two stages
+        note_interrupt()
         instance.report_run_canceled(ended)
     if not ended.is_success:
         raise KeyboardInterrupt if is_cancelled(instance, run_id) else failure_of(instance, run_id)

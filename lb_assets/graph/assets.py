@@ -18,7 +18,7 @@ import dagster as dg
 
 from lb_assets.errors import InputError
 from lb_assets.formats.files import file_checksum
-from lb_assets.graph.ownership import INTERRUPTS, ask_to_stop, owning
+from lb_assets.graph.ownership import INTERRUPTS, ask_to_stop, note_interrupt, owning
 from lb_assets.graph.resources import DATASET_TAG, DATASETS, Compute
 from lb_assets.workspace.registry import Dataset, load_dataset
 from lb_assets.workspace.space import PICTURES_LINK, run_pictures
@@ -59,6 +59,7 @@ class Work:
                 owner.begin(asset, text)
                 yield
         except INTERRUPTS:
+            note_interrupt()
             ask_to_stop(instance, run_id)
             raise
         except dg.Failure:

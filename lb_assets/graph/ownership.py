@@ -54,6 +54,7 @@ class Owner:
     stop: threading.Event
     activity: Activity | None = None
     was_told: bool = False
+    _was_interrupted: bool = False
     _thread: int = field(default_factory=threading.get_ident)
     _ended: threading.Event = field(default_factory=threading.Event)
 
@@ -76,6 +77,8 @@ class Owner:
         logged = None
         while not self._ended.wait(_POLL_SECONDS):
             if self.stop.is_set() or is_cancelled(self.instance, self.run_id):
+                if self._was_interrupted:
+                    return
                 ask_to_stop(self.instance, self.run_id)
                 if self._thread == threading.main_thread().ident and not self._ended.is_set():
                     signal.pthread_kill(self._thread, signal.SIGINT)
@@ -108,6 +111,12 @@ def owning(instance: dg.DagsterInstance, run_id: str, stop: threading.Event | No
             _OWNER.reset(outer)
             watcher.join()
             _forget(marker)
+
+
+def note_interrupt() -> None:
+    """Before the owner cancels its own run, so that it does not take that for an order, and interrupt itself again."""
+    if owner := _OWNER.get():
+        owner._was_interrupted = True
 
 
 def is_cancelled(instance: dg.DagsterInstance, run_id: str) -> bool:

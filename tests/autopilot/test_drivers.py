@@ -86,6 +86,7 @@ def test_a_folder_that_is_slow_to_list_holds_up_neither_the_tick_nor_the_others(
 def test_an_interrupted_command_is_cancelled_and_left_alone_until_a_change(tmp_path, instance, monkeypatch, change):
     folder = registered(tmp_path, "a").dataset_root
     (folder / "spare.txt").touch()
+    monkeypatch.setattr("lb_assets.graph.ownership._POLL_SECONDS", 0.001)  # its watcher sees it cancel itself
     monkeypatch.setattr("lb_assets.stages.inputs.survey_folder", lambda *_: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         run_autopilot(folder)
