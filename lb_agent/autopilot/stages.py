@@ -50,7 +50,7 @@ from lb_assets.stages.outcomes import OUTCOMES
 from lb_assets.stages.trends import TRENDS
 from lb_assets.survey.state import DataState
 from lb_assets.wording import listing
-from lb_assets.workspace.outputs import load_record, load_tables, save_record
+from lb_assets.workspace.outputs import load_record, load_shared, load_tables, save_record
 from lb_assets.workspace.registry import Dataset
 from lb_assets.workspace.stage import (
     Check,
@@ -93,7 +93,7 @@ class Agenda(BaseModel):
 
 def current_evidence(dataset: Dataset) -> str:
     """The key of all that an answer rests on: matrices, sample table, design, test of counts, release and plug-ins."""
-    index, samples = load_record(dataset, "matrices", CohortIndex), stage_folder(dataset, "matrices") / "samples.tsv"
+    index, samples = load_shared(dataset, "matrices", CohortIndex), stage_folder(dataset, "matrices") / "samples.tsv"
     count_test = load_record(dataset, "contrasts", Comparison).count_test
     plugins = outside_code(load_state(dataset).signal_families)
     return digest(__version__, index.model_dump(), file_checksum(samples), count_test, *plugins.values())
@@ -342,7 +342,7 @@ def answer_concept(dataset: Dataset, run_name: str) -> tuple[Concept, bool]:
 
 def uses_another_test(dataset: Dataset, kind: str, matrix: str | None) -> bool:
     """Than the main comparison, for counts. A follow-up without a `matrix` is about them all."""
-    infos = load_record(dataset, "matrices", CohortIndex).infos
+    infos = load_shared(dataset, "matrices", CohortIndex).infos
     has_counts = any(info.scale == "counts" and matrix in (None, name) for name, info in infos.items())
     by_deseq2 = load_record(dataset, "contrasts", Comparison).count_test == "deseq2"
     return by_deseq2 and has_counts and FOLLOW_UPS[kind] in (*COHORT_FOLLOW_UPS, TECHNICAL_CHECK)

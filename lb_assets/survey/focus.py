@@ -9,7 +9,7 @@ from lb_assets.formats.tables.table import MISSING, TextTable
 from lb_assets.study.labels import MAX_CLASSES, is_label_column
 from lb_assets.study.levels import names_samples, patient_columns
 from lb_assets.study.names import squash
-from lb_assets.study.sheet import READS, SheetMatch, loose, match_sheet
+from lb_assets.study.sheet import READS, loose, match_sheet
 from lb_assets.survey.claim import Claims
 from lb_assets.survey.copies import without_copies
 from lb_assets.survey.layouts import Layout
@@ -68,11 +68,7 @@ def _without_foreign_data(claims: Claims) -> Claims:
     data = list(_data(claims))
     if len(data) < 2:
         return claims
-    sources = claims.sources
-    sheets = [
-        (own.table, _names(own, match_sheet(own.without_features().table, sources), claims))
-        for own in claims.tables.sheets
-    ]
+    sheets = [(own.table, _names(own, claims)) for own in claims.tables.sheets]
     sheets += [(match.table, set(match.id_of)) for _, match in claims.own_sheets]
     stated = {own.table.name for own in claims.tables.sheets if own.file == claims.stated_sheet}
     anchors = [
@@ -80,7 +76,13 @@ def _without_foreign_data(claims: Claims) -> Claims:
         for table, names in sheets
         if (table.name in stated if stated else has_label(table, claims.request.label))
     ]
-    reached = _reach([names for _, names in anchors], [*(names for _, names in sheets), *(own.names for own in data)])
+    start, others = [names for _, names in anchors], [*(names for _, names in sheets), *(own.names for own in data)]
+    reached = _reach(start, others)
+    if not all(own.is_stated or own.names & reached for own in data):  # only then is the slow matching needed
+        for layout, (_, names) in zip(claims.tables.sheets, sheets, strict=False):
+            if match := match_sheet(layout.without_features().table, claims.sources):
+                names.update(match.id_of)
+        reached = _reach(start, others)
     foreign = [own for own in data if not (own.is_stated or own.names & reached)]
     if not foreign or not any(own.names & reached for own in data):
         return claims
@@ -116,12 +118,11 @@ def _data(claims: Claims) -> Iterator[_Data]:
         yield _Data([], files, samples, not files.isdisjoint(claims.files.exports))
 
 
-def _names(layout: Layout, match: SheetMatch | None, claims: Claims) -> set[str]:
-    """The data that a table describes, and the names of its samples and patients."""
+def _names(layout: Layout, claims: Claims) -> set[str]:
+    """The names of a table's samples and patients."""
     table = layout.table
     keys = {*layout.id_columns, *filter(names_samples, table.columns), *patient_columns(table.columns, claims.request)}
-    cells = {loose(cell) for key in keys for cell in table.column(key) if cell.casefold() not in MISSING}
-    return cells | set(match.id_of if match else ())
+    return {loose(cell) for key in keys for cell in table.column(key) if cell.casefold() not in MISSING}
 
 
 def _reach(start: Sequence[set[str]], others: Sequence[set[str]]) -> set[str]:

@@ -182,7 +182,8 @@ def read_columns(
     path: Path, part: str | None, wanted: Callable[[str], bool] = lambda _: True, *, ragged: bool = False
 ) -> Columns:
     """`wanted` is given each column's `column_key`. The rows of a `ragged` table may end after their last value."""
-    table = read_text_table(path, part, first_rows=True, may_repeat=True)
+    may_scan = table_format(path) == "parquet" or path.stat().st_size >= LARGE_BYTES
+    table = read_text_table(path, part, first_rows=may_scan, may_repeat=True)
     if not table.complete and (columns := _scanned(path, table, wanted)):
         return columns
     table = table if table.complete else read_text_table(path, part, may_repeat=True)
@@ -195,14 +196,14 @@ def read_columns(
 
 
 def _scanned(path: Path, head: TextTable, wanted: Callable[[str], bool]) -> Columns | None:
-    """None for a file that is small, or too untidy for polars."""
+    """None for a file that is too untidy for polars."""
     names = [name for name in head.columns if wanted(column_key(name))]
     try:
         if table_format(path) == "parquet":
             stored = pl.scan_parquet(path, glob=False)
             stored = stored.rename(lambda name: " ".join(name.split()))
             chosen = stored.select(pl.selectors.by_name(names).cast(pl.String))
-        elif path.stat().st_size >= LARGE_BYTES and _ends_whole(path, head):
+        elif _ends_whole(path, head):
             schema = {str(index): pl.String() for index in range(head.width)}
             stored = pl.scan_csv(
                 read_head(path, -1) if is_gzip(path) else path,  # polars would inflate it without a limit

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from scipy import special
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from lb_assets.cohort.data import Matrix, row_blocks
 from lb_assets.cohort.scales import betas
@@ -22,6 +23,7 @@ Floats = NDArray[np.float64]
 
 _WIDE_ALPHA = 0.1
 _THREADS = min(pl.thread_pool_size(), 8)
+_thread_pools = cache(ThreadpoolController)  # it looks through every loaded library
 
 
 def contrast(
@@ -121,10 +123,10 @@ def _of_counts(matrix: Matrix, units: Units, design: Floats, counted: NDArray[np
 
 
 def _in_blocks(statistics: Callable[[slice], dict[str, Floats]], blocks: Iterable[slice]) -> dict[str, Floats]:
-    if len(blocks := list(blocks)) == 1:  # limiting the threads would take longer
+    if len(blocks := list(blocks)) == 1:
         return statistics(blocks[0])
     parts = defaultdict(list)
-    with ThreadPoolExecutor(_THREADS) as pool, threadpool_limits(1):
+    with ThreadPoolExecutor(_THREADS) as pool, _thread_pools().limit(limits=1):
         for block in pool.map(statistics, blocks):
             for name, column in block.items():
                 parts[name].append(column)

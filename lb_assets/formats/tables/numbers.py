@@ -84,6 +84,8 @@ def read_sample_rows(
             return _gather_rows(stream, rows, head.name, len(id_columns), columns)
     if rows or len(id_columns) != 1:  # typed blocks would take a key's `NA` for nothing
         return table_numbers(read_text_table(path, part, header_line=header_line), id_columns, columns)
+    if head.complete:
+        return table_numbers(head, id_columns, columns)
     return read_numbers(path, part, id_columns, columns, header_line)
 
 
