@@ -13,13 +13,13 @@ from lb_assets.cohort.prediction.labels import Labels
 
 DEPTH = 4
 _LEAVES = 2**DEPTH
-_ROUNDS = (20, 100)  # one for each training row, within these bounds
-_TOTAL_STEP = 15
+_ROUNDS = (20, 200)  # one for each training row, within these bounds
+_TOTAL_STEP, _LEAST_STEP = 15, 0.15
 _ROW_SHARE = 0.7
 _SPLITS_TRIED = 50  # at each level
 _SPLITS_A_FEATURE, _MOST_SPLITS = 32, 4000
 _LEAF_PEOPLE = (2, 5)
-_CUT_SD = 0.7
+_CUT_ROWS, _CUT_SDS = (100, 1000), (0.7, 1)  # a larger cohort can fill leaves further out in the tails
 
 
 class Trees(BaseModel):
@@ -64,7 +64,7 @@ def fit_trees(x: Floats, labels: Labels) -> Trees:
             goes_right, [slice(at, at + tried) for at in firsts], residuals, weights, least
         )
         curvatures = np.bincount(leaves, weights * fitted * (1 - fitted), _LEAVES) + 1
-        steps[turn] = np.bincount(leaves, residuals, _LEAVES) / curvatures * (_TOTAL_STEP / rounds)
+        steps[turn] = np.bincount(leaves, residuals, _LEAVES) / curvatures * max(_TOTAL_STEP / rounds, _LEAST_STEP)
         scores += steps[turn][leaves]
     nodes, at_leaves = np.tile(np.arange(2 * _LEAVES - 1), (rounds, 1)), ((0, 0), (0, _LEAVES))
     return Trees(
@@ -82,7 +82,7 @@ def _draw_splits(x: Floats, random: np.random.Generator) -> tuple[Indices, Float
     count = x.shape[1]
     turns = int(np.clip(_MOST_SPLITS // max(count, 1), 1, _SPLITS_A_FEATURE))
     features = random.permuted(np.tile(np.arange(count), (turns, 1)), axis=1).ravel()
-    cuts = random.normal(0, _CUT_SD, len(features)).astype(np.float32)
+    cuts = random.normal(0, np.interp(len(x), _CUT_ROWS, _CUT_SDS), len(features)).astype(np.float32)
     goes_right = np.zeros((len(features) + 1, len(x)), np.float32)
     np.greater(np.ascontiguousarray(x.T, np.float32)[features], cuts[:, None], out=goes_right[1:])
     return np.append(0, features), np.append(np.inf, cuts), goes_right
