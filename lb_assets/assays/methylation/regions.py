@@ -116,7 +116,8 @@ def _fitting_step(series: Series, contigs: list[str], unit: int) -> int:
         for contig in contigs:
             starts, _, depths = widest.calls(series.mark, contig)
             calls = np.bincount(starts // step, depths)
-            filled, deep = filled + np.count_nonzero(calls), deep + np.count_nonzero(calls >= MIN_REGION_CALLS)
+            filled += int(np.count_nonzero(calls))
+            deep += int(np.count_nonzero(calls >= MIN_REGION_CALLS))
             if filled > MAX_TILES:
                 break
         if filled <= min(MAX_TILES, 2 * deep):
