@@ -194,4 +194,4 @@ def test_a_model_of_classes_alone_is_trained_scored_and_told(tmp_path):
     dataset = dataset_at(tmp_path / "model")
     answer = call_tool("assess_test", {"part": "classes"}, ToolContext(datasets=[dataset], out=tmp_path))
     assert answer.data["accuracy"]["people"] == 24
-    assert asset_metadata(read_record(dataset, "models").facts, [])["classes"]
+    assert asset_metadata(read_record(dataset, "models").facts)["classes"]
