@@ -25,13 +25,13 @@ _UNFINISHED = re.compile(r"\.(.+)\.[0-9a-f]{8}\.part")
 # For each kind of entry, the pattern of every part of its path. Nothing else is counted or deleted: the folder may
 # hold the user's own files too.
 _ENTRIES = (
-    ("samples", _KEY, rf"fragments\.store|{_KEY}\.failed|\w+-{_KEY}|{_SCRATCH}"),
-    ("references", _KEY, rf"genome\.2bit|{_KEY}\.(fa|fa\.fai|md5)"),
+    ("samples", _KEY, rf"(fragments|methylation)\.store|{_KEY}\.failed|\w+-{_KEY}|{_SCRATCH}"),
+    ("references", _KEY, rf"genome\.2bit|{_KEY}\.(fa|fa\.fai|md5|lock)"),
     ("archives", _KEY),
     ("archives", _SCRATCH, "files"),
     ("checksums", _KEY),
     ("methylation", _KEY),
-    ("molecules", rf"{_KEY}\.parquet"),
+    ("molecules", rf"{_KEY}\.(parquet|npy)"),
     ("tissue_markers", rf"{_KEY}\.npy"),
     ("tracks", _KEY),
 )

@@ -54,6 +54,7 @@ def test_only_what_the_product_wrote_is_counted_and_deleted(tmp_path, archive):
     Reference(tmp_path / "g.fa", cache).as_fasta(["chr1"])
     cached_checksum(archive, cache)
     unpack(archive, cache)
+    write(cache / f"samples/{KEY}/methylation.store")
     write(cache / f"samples/{KEY}/.fragments.store.0123abcd.part")  # as killed runs leave them
     write(cache / "archives/.ab_12xyz/files/half.txt")
     written = sum(files(cache).values()) - sum(own.values())

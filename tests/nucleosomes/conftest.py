@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from lb_assets.assays.fragmentomics import single
 from lb_assets.reads import sorting
+from lb_assets.workspace import single_file
 
 
 @pytest.fixture
@@ -21,4 +21,4 @@ def small_chunks(monkeypatch):
 def no_figures(monkeypatch, request):
     """They take most of a small sample's time. A test that is marked `figures` draws them."""
     if not request.node.get_closest_marker("figures"):
-        monkeypatch.setattr(single, "draw_sample", lambda *_: None)
+        monkeypatch.setattr(single_file, "draw_sample", lambda *_: None)
