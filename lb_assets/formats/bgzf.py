@@ -33,7 +33,7 @@ def compress(data: bytes, level: int) -> bytes:
 MAX_BLOCK_BYTES = 1 << 16
 _READ_BYTES = 1 << 18
 _CHUNK_BYTES = 1 << 20
-_CHUNKS_AHEAD = 24  # so that the threads go on while the caller sorts
+_CHUNKS_A_THREAD = 3  # ahead of the caller: more would fall out of the processor's cache
 _BLOCK_HEADER = struct.Struct("<4s6x6sH")
 _STATED_SIZE = struct.Struct("<I")
 _SIGNATURE = (END_OF_FILE[:4], END_OF_FILE[10:16])
@@ -52,12 +52,11 @@ def require_eof_marker(path: Path) -> None:
 
 def inflate(stream: IO[bytes], name: str, *, threads: int = 1, on_read: OnBytes = len) -> Generator[memoryview]:
     """The inflated content in order, in chunks that are valid until the next. `on_read` sees the stored bytes."""
+    ahead = _CHUNKS_A_THREAD * threads if threads > 1 else 0
     # Used in turn: fresh memory would cost a page fault for every 4 kB.
-    buffers = itertools.cycle(
-        memoryview(bytearray(_CHUNK_BYTES + MAX_BLOCK_BYTES)) for _ in range(_CHUNKS_AHEAD + 1 if threads > 1 else 1)
-    )
+    buffers = itertools.cycle(memoryview(bytearray(_CHUNK_BYTES + MAX_BLOCK_BYTES)) for _ in range(ahead + 1))
     jobs = zip(_block_groups(stream, name, on_read), buffers, strict=False)
-    return map_ahead(lambda job: _inflate_blocks(*job, name), jobs, threads, _CHUNKS_AHEAD)
+    return map_ahead(lambda job: _inflate_blocks(*job, name), jobs, threads, ahead)
 
 
 def _block_groups(stream: IO[bytes], name: str, on_read: OnBytes) -> Iterator[list[memoryview]]:

@@ -7,7 +7,7 @@ throughout, so it does not stand out from its own neighbourhood.
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -58,8 +58,14 @@ def _find_capture(path: Path, threads: int, targets_file: Path | None, _identiti
     targets = read_spans(targets_file, store.index) if targets_file else {}
     extents = store.index.extents
     contigs = analysed_contigs(extents)
-    depths = dict(zip(contigs, store.map_contigs(lambda c: _window_depths(store, c, extents[c]), contigs), strict=True))
-    if not targets and not _is_captured(list(depths.values())):
+
+    def look_at(contig: str) -> tuple[NDArray[np.float32], _Peaks]:
+        own = _window_depths(store, contig, extents[contig])
+        return own, _find_peaks(own)
+
+    found = dict(zip(contigs, store.map_contigs(look_at, contigs), strict=True))
+    depths = {contig: own for contig, (own, _) in found.items()}
+    if not targets and not _is_captured([peaks for _, peaks in found.values()]):
         return None
     backgrounds = np.concatenate([np.empty(0), *(_backgrounds(rows[rows.any(axis=1)]) for rows in depths.values())])
     least = PEAK_FOLD * (np.median(backgrounds) if len(backgrounds) else 0) + PEAK_EXCESS
@@ -85,15 +91,21 @@ def _window_depths(store: FragmentStore, contig: str, extent: int) -> NDArray[np
     return depths
 
 
-def _is_captured(contigs: list[NDArray[np.float32]]) -> bool:
-    in_peaks = total = 0.0
-    neighbourhoods = 0
-    for depths in contigs:
-        total += float(depths.sum())
-        rows = depths[depths.max(axis=1) > PEAK_EXCESS]
-        is_peak = rows > PEAK_FOLD * _backgrounds(rows)[:, None] + PEAK_EXCESS
-        in_peaks += float(rows[is_peak].sum())
-        neighbourhoods += int(is_peak.any(axis=1).sum())
+class _Peaks(NamedTuple):
+    fragments: float
+    in_peaks: float
+    neighbourhoods: int
+
+
+def _find_peaks(depths: NDArray[np.float32]) -> _Peaks:
+    rows = depths[depths.max(axis=1) > PEAK_EXCESS]
+    is_peak = rows > PEAK_FOLD * _backgrounds(rows)[:, None] + PEAK_EXCESS
+    return _Peaks(float(depths.sum()), float(rows[is_peak].sum()), int(is_peak.any(axis=1).sum()))
+
+
+def _is_captured(contigs: list[_Peaks]) -> bool:
+    neighbourhoods, in_peaks = sum(own.neighbourhoods for own in contigs), sum(own.in_peaks for own in contigs)
+    total = sum(own.fragments for own in contigs)
     return neighbourhoods >= MIN_PEAK_NEIGHBOURHOODS and in_peaks >= MIN_PEAK_SHARE * total
 
 

@@ -106,8 +106,14 @@ def _add_kmers(
     counts: Floats,
     cpgs: Positions,
 ) -> None:
+    gap = 0
     for row in range(len(starts)):
-        start, gap = starts[row], np.searchsorted(gap_ends, starts[row], side="right")
+        start = starts[row]
+        # A walk from the last row's gap: numba's `searchsorted` would import SciPy into every scan.
+        while gap and gap_ends[gap - 1] > start:
+            gap -= 1
+        while gap_ends[gap] <= start:
+            gap += 1
         while start < ends[row]:
             code = 0
             for at in range(start, min(ends[row], gap_starts[gap])):
@@ -115,6 +121,8 @@ def _add_kmers(
                 if at - start >= size - 1:
                     counts[code] += weights[row]
                     cpgs[row] += code == _CPG
+            if gap == len(gap_ends) - 1:
+                break
             start, gap = gap_ends[gap], gap + 1
 
 
