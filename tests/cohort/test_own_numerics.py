@@ -63,3 +63,9 @@ def test_tsne_keeps_neighbours_as_well_as_scikit_learn(count):
     x[1] = x[0]
     theirs = TSNE(perplexity=min(30, (count - 1) // 3), max_iter=500, random_state=0).fit_transform(x)
     assert trustworthiness(x, tsne(x)) > trustworthiness(x, theirs) - 0.01
+
+
+def test_lowess_of_few_points_is_finite():
+    for seed in range(200):
+        x, y = np.random.default_rng(seed).normal(size=(2, 6))
+        assert np.isfinite(lowess(x, y, 0.5)[1]).all()

@@ -26,7 +26,7 @@ def lowess(x: Floats, y: Floats, span: float) -> tuple[Floats, Floats]:
     centred, at, trust = x - x.mean(), np.array(knots) - x.mean(), np.ones(len(x))
     terms = np.array([np.ones(len(x)), centred, centred**2, y, centred * y])
     for _ in range(_ROBUST_ROUNDS + 1):
-        weighted = terms * trust
+        weighted = terms * np.maximum(trust, 1e-12)  # so that a window of outliers alone still has a line
         sums = np.array([weighted[:, rows] @ nearness for rows, nearness in windows]).T
         mean_x, square, mean_y, product = sums[1:] / sums[0]
         heights = mean_y + (at - mean_x) * (product - mean_x * mean_y) / np.maximum(square - mean_x**2, 1e-12)
