@@ -26,7 +26,9 @@ from lb_assets.simulate.plasma import simulate_genome
 from lb_assets.simulate.tables import Plant, Study, simulate_table
 from lb_assets.stages.audits import AUDITS_STAGE
 from lb_assets.stages.contrasts import CONTRASTS
+from lb_assets.stages.genes import GENES
 from lb_assets.stages.models import MODELS
+from lb_assets.stages.monitoring import MONITORING
 from lb_assets.workspace.outputs import load_tables
 from lb_assets.workspace.registry import find_dataset, register
 from lb_assets.workspace.stage import run_stage, stage_folder
@@ -35,7 +37,9 @@ SAMPLES = 60
 FRAGMENTS = 20_000
 POOL = 180
 MEGABASES = {"chr1": 15, "chr2": 10, "chr3": 10, "chr4": 10, "chrX": 5, "chrY": 3}
-STAGES = list(dict.fromkeys([*CONTRASTS.ancestors(), CONTRASTS, *AUDITS_STAGE.ancestors(), AUDITS_STAGE]))
+STAGES = list(
+    dict.fromkeys(own for last in (CONTRASTS, AUDITS_STAGE, MONITORING, GENES) for own in (*last.ancestors(), last))
+)
 
 Writer = Callable[[float, Path, int], list[str]]  # size, folder and seed; gives what was planted
 Seeds = Callable[[int], range]  # so many that were not used yet
