@@ -17,6 +17,13 @@ HEADERS: dict[str, str] = {}
 _ENDINGS: dict[str, Ending] = {"length": "max_tokens", "content_filter": "refusal"}
 
 
+def open_client(profile: ModelProfile, settings: AgentSettings, key: str, http: httpx2.Client) -> openai.OpenAI:
+    """The SDK's client, for Chat Completions and for Responses."""
+    return openai.OpenAI(
+        api_key=key, base_url=profile.url, http_client=http, timeout=http.timeout, max_retries=settings.max_retries
+    )
+
+
 def ask(
     prompt: Prompt,
     profile: ModelProfile,
@@ -25,9 +32,7 @@ def ask(
     http: httpx2.Client,
     on_text: Callable[[str], object],
 ) -> Reply:
-    client = openai.OpenAI(
-        api_key=key, base_url=profile.url, http_client=http, timeout=http.timeout, max_retries=settings.max_retries
-    )
+    client = open_client(profile, settings, key, http)
     with client.chat.completions.create(stream=True, **_request(prompt, profile, settings)) as chunks:
         return _read((chunk.to_dict(warnings=False) for chunk in chunks), on_text)
 

@@ -9,6 +9,7 @@ import httpx2
 import openai
 
 from lb_agent.chat.events import Usage
+from lb_agent.chat.models.openai_protocol import open_client
 from lb_agent.chat.models.prompt import Call, Ending, Outcome, Prompt, Question, Reply, parse_arguments
 from lb_agent.chat.settings import AgentSettings, ModelProfile
 
@@ -24,9 +25,7 @@ def ask(
     http: httpx2.Client,
     on_text: Callable[[str], object],
 ) -> Reply:
-    client = openai.OpenAI(
-        api_key=key, base_url=profile.url, http_client=http, timeout=http.timeout, max_retries=settings.max_retries
-    )
+    client = open_client(profile, settings, key, http)
     with client.responses.create(stream=True, **_request(prompt, profile, settings)) as events:
         return _read((event.to_dict(warnings=False) for event in events), events.response.request, on_text)
 
