@@ -97,18 +97,13 @@ def find_calls(study: Study, reference: Path | None, settings: AssaySettings) ->
             f"The reads of {listing(plain, 4)} show no methylation, though those of "
             f"{listing([sample.sample_id for sample in carriers], 4)} do. They are plain, or their conversion failed."
         )
-    if (converted := [s.sample_id for s in carriers if s.chemistry in CONVERTING]) and _counts_molecules(
-        study, settings
-    ):
+    converted = [sample.sample_id for sample in carriers if sample.chemistry in CONVERTING]
+    if converted and (settings.targets or any(sample.files for sample in study.samples)):
         warnings.append(
             f"No variant or molecule is counted in the reads of {listing(converted, 4)}: their converted cytosines "
             "would pass for mutations."
         )
     return study.with_samples(called.values()), Notes(tuple(warnings))
-
-
-def _counts_molecules(study: Study, settings: AssaySettings) -> bool:
-    return bool(settings.targets) or any(sample.files for sample in study.samples)
 
 
 def find_reference(claimed: ClaimedFiles, stated: Path | None) -> tuple[Path | None, Notes]:
